@@ -1,0 +1,1 @@
+//! Executes GPU machine code without a GPU.

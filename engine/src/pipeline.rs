@@ -1,0 +1,181 @@
+//! What is compiled: SPIR-V stages and the Vulkan state that shapes their code.
+
+use std::sync::Arc;
+
+/// A shader stage, in pipeline order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Stage {
+    Vertex,
+    TessControl,
+    TessEval,
+    Geometry,
+    Task,
+    Mesh,
+    Fragment,
+    #[default]
+    Compute,
+}
+
+impl Stage {
+    pub const ALL: [Stage; 8] = {
+        use Stage::*;
+        [Vertex, TessControl, TessEval, Geometry, Task, Mesh, Fragment, Compute]
+    };
+
+    /// The usual file extension, which is also the stage's name in statistics.
+    pub fn name(self) -> &'static str {
+        ["vert", "tesc", "tese", "geom", "task", "mesh", "frag", "comp"][self as usize]
+    }
+
+    pub fn from_name(name: &str) -> Option<Stage> {
+        Stage::ALL.into_iter().find(|stage| stage.name().eq_ignore_ascii_case(name))
+    }
+}
+
+/// Stages that are linked and compiled together.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Pipeline {
+    /// In pipeline order. A lone graphics stage keeps all its varyings.
+    pub stages: Vec<StageSource>,
+    pub state: PipelineState,
+}
+
+/// One entry point of a SPIR-V module.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct StageSource {
+    pub stage: Stage,
+    /// The module's words, in the host's byte order.
+    pub spirv: Arc<[u32]>,
+    /// `None` takes the module's first entry point for `stage`.
+    pub entry: Option<String>,
+    pub specialization: Vec<Specialization>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Specialization {
+    pub id: u32,
+    pub value: SpecializationValue,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum SpecializationValue {
+    Bits(u64),
+    /// `true`, `-7`, `0.25` or raw bits as `0x3c00`, read according to the constant's type.
+    Text(String),
+}
+
+/// Fixed-function state. Whatever is `None` is derived from what the shaders declare.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PipelineState {
+    pub layout: Option<PipelineLayout>,
+    /// By default: binding 0, packed in location order, in 32-bit formats of each input's type.
+    pub vertex_attributes: Option<Vec<VertexAttribute>>,
+    /// Indexed by location. By default every output has a four-channel 32-bit target.
+    pub color_targets: Option<Vec<ColorTarget>>,
+    pub topology: Topology,
+    /// Zero takes the control shader's output size.
+    pub patch_control_points: u32,
+    /// Zero and one both mean a single sample.
+    pub samples: u32,
+    pub sample_shading: bool,
+    pub alpha_to_coverage: bool,
+    /// The views of a multiview pass; zero without multiview.
+    pub view_mask: u32,
+    pub robust_buffer_access: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PipelineLayout {
+    /// Sorted by set, then binding.
+    pub bindings: Vec<Binding>,
+    pub push_constant_bytes: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Binding {
+    pub set: u32,
+    pub binding: u32,
+    pub kind: DescriptorKind,
+    pub count: u32,
+}
+
+/// In the order of `VkDescriptorType`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum DescriptorKind {
+    Sampler,
+    CombinedImageSampler,
+    SampledImage,
+    StorageImage,
+    UniformTexelBuffer,
+    StorageTexelBuffer,
+    UniformBuffer,
+    StorageBuffer,
+    DynamicUniformBuffer,
+    DynamicStorageBuffer,
+    InputAttachment,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct VertexAttribute {
+    pub location: u32,
+    pub binding: u32,
+    pub offset: u32,
+    pub stride: u32,
+    pub per_instance: bool,
+    pub format: Format,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ColorTarget {
+    /// `None` where the location has no attachment.
+    pub format: Option<Format>,
+    /// Bit 0 is red.
+    pub write_mask: u8,
+    pub blends: bool,
+    /// A blend factor reads the source's alpha.
+    pub blend_reads_alpha: bool,
+    pub dual_source: bool,
+}
+
+/// The layout of a vertex attribute or texel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Format {
+    /// Width of red, green, blue and alpha; zero where the channel is absent.
+    pub bits: [u8; 4],
+    pub numeric: Numeric,
+    /// Blue is stored in the lowest bits, and red in blue's place.
+    pub bgra: bool,
+}
+
+impl Format {
+    pub fn channels(self) -> u32 {
+        self.bits.iter().filter(|&&bits| bits != 0).count() as u32
+    }
+
+    pub fn bytes(self) -> u32 {
+        self.bits.iter().map(|&bits| u32::from(bits)).sum::<u32>().div_ceil(8)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Numeric {
+    Unorm,
+    Snorm,
+    Uscaled,
+    Sscaled,
+    Uint,
+    Sint,
+    Float,
+    Srgb,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Topology {
+    Points,
+    Lines,
+    #[default]
+    Triangles,
+    LinesWithAdjacency,
+    TrianglesWithAdjacency,
+    Patches,
+}

@@ -1,0 +1,1 @@
+//! The SPIR-V importer of the kiln shader compiler.

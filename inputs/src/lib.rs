@@ -1,0 +1,1 @@
+//! Shader files, archives and source languages for the kiln shader compiler.

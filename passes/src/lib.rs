@@ -1,0 +1,1 @@
+//! The optimiser and the shared back-end systems of the kiln shader compiler.

@@ -1,0 +1,1 @@
+//! A fast batch shader compiler.

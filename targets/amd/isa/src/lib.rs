@@ -1,0 +1,1 @@
+//! AMD GPU instruction sets, devices and code objects.
