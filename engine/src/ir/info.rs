@@ -1,0 +1,105 @@
+//! Facts about a whole shader.
+
+use super::{FpMode, ScalarKind, Type};
+use crate::pipeline::{DescriptorKind, Stage};
+
+/// How far compilation has come, which decides the rules that the IR follows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    /// Mid-level SSA.
+    #[default]
+    Mid,
+    /// Machine instructions in SSA form, with structured control flow.
+    Selected,
+    /// Every value has a `Register`. Phis remain, and copies before them put their operands in place.
+    Allocated,
+    /// Only real instructions and branches. Values merely name registers.
+    Linear,
+}
+
+/// A descriptor binding that the module declares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Resource {
+    pub set: u32,
+    pub binding: u32,
+    pub kind: DescriptorKind,
+    /// Zero for an array without a size.
+    pub count: u32,
+}
+
+/// A variable that is indexed at run time, as a row of scalar slots.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LocalArray {
+    /// The range of `Info::local_slots` with the type of each slot.
+    pub slots: std::ops::Range<u32>,
+    /// Where the array is a constant table: its offset in `Info::constant_data`, at `slot_bytes` a slot.
+    pub table: Option<u32>,
+    /// The distance between slots in memory: eight if any has 64 bits, otherwise four.
+    pub slot_bytes: u32,
+}
+
+/// A location that a vertex shader declares as input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct VertexInput {
+    pub location: u32,
+    /// In 32-bit slots.
+    pub components: u8,
+    pub kind: ScalarKind,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct FragmentInfo {
+    pub early_tests: bool,
+    /// The shader itself asks to run once per sample.
+    pub per_sample: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Info {
+    pub stage: Stage,
+    pub workgroup_size: [u32; 3],
+    /// Zero until a target is chosen.
+    pub subgroup_size: u32,
+    pub fp_mode: FpMode,
+    /// Signed zeros, infinities and NaNs must be preserved: a bit each for 16, 32 and 64-bit floats.
+    pub preserve_specials: u8,
+    /// Denormal results must be flushed, not merely may be: bits as above.
+    pub must_flush: u8,
+    pub shared_bytes: u32,
+    /// Per lane.
+    pub scratch_bytes: u32,
+    pub push_constant_bytes: u32,
+    pub clip_distances: u8,
+    pub cull_distances: u8,
+    pub fragment: FragmentInfo,
+    pub resources: Vec<Resource>,
+    pub vertex_inputs: Vec<VertexInput>,
+    pub local_arrays: Vec<LocalArray>,
+    pub local_slots: Vec<Type>,
+    pub constant_data: Vec<u32>,
+    /// Source positions as an index into `files` and a line number.
+    pub lines: Vec<(u32, u32)>,
+    pub files: Vec<String>,
+}
+
+impl Info {
+    /// Resets everything, but keeps the lists' memory.
+    pub(crate) fn clear(&mut self) {
+        fn emptied<T>(list: &mut Vec<T>) -> Vec<T> {
+            list.clear();
+            std::mem::take(list)
+        }
+        *self = Info {
+            resources: emptied(&mut self.resources),
+            vertex_inputs: emptied(&mut self.vertex_inputs),
+            local_arrays: emptied(&mut self.local_arrays),
+            local_slots: emptied(&mut self.local_slots),
+            constant_data: emptied(&mut self.constant_data),
+            ..Info::default()
+        };
+    }
+
+    pub fn workgroup_invocations(&self) -> u32 {
+        self.workgroup_size.iter().fold(1, |product, &size| product.saturating_mul(size))
+    }
+}

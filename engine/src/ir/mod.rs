@@ -1,0 +1,21 @@
+//! The IR: the components of instructions, values and blocks, and what they mean.
+//!
+//! One IR serves every phase. Values are scalars; a load or an image read has one result per channel. Control flow is
+//! structured, as [`structure`] describes, until the target's last lowering turns it into plain branches.
+
+mod components;
+mod image;
+mod immediates;
+mod info;
+mod op;
+mod packed;
+pub mod structure;
+mod value_list;
+
+pub use components::*;
+pub use image::*;
+pub use immediates::*;
+pub use info::*;
+pub use op::{Op, OpInfo, Traits};
+pub use packed::{Field, FieldInfo, Packed};
+pub use value_list::ValueList;

@@ -1,0 +1,64 @@
+//! Short lists of values that live inside a component.
+
+use crate::Value;
+use std::ops::Range;
+
+/// Up to `N` values in place, padded with `Value::NONE`. A longer list is a range of the shader's overflow area.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ValueList<const N: usize> {
+    items: [Value; N],
+    len: u32,
+}
+
+impl<const N: usize> Default for ValueList<N> {
+    fn default() -> Self {
+        ValueList { items: [Value::NONE; N], len: 0 }
+    }
+}
+
+impl<const N: usize> ValueList<N> {
+    #[inline(always)]
+    pub(crate) fn new(values: &[Value], overflow: &mut Vec<Value>) -> Self {
+        let mut items = std::array::from_fn(|index| values.get(index).copied().unwrap_or(Value::NONE));
+        if values.len() > N {
+            items[0] = Value(overflow.len() as u32);
+            overflow.extend_from_slice(values);
+        }
+        ValueList { items, len: values.len() as u32 }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len as usize
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The values padded with `Value::NONE`. Meaningful only where the list is known to be short, as in arithmetic.
+    #[inline]
+    pub fn padded(&self) -> [Value; N] {
+        debug_assert!(self.len() <= N);
+        self.items
+    }
+
+    #[inline]
+    pub(crate) fn long_range(&self) -> Option<Range<usize>> {
+        (self.len() > N).then(|| self.items[0].index()..self.items[0].index() + self.len())
+    }
+
+    #[inline]
+    pub(crate) fn as_slice<'a>(&'a self, overflow: &'a [Value]) -> &'a [Value] {
+        match self.long_range() {
+            None => &self.items[..self.len()],
+            Some(range) => &overflow[range],
+        }
+    }
+
+    #[inline]
+    pub(crate) fn inline_mut(&mut self) -> &mut [Value] {
+        &mut self.items[..self.len as usize]
+    }
+}

@@ -1,0 +1,1 @@
+//! What the shared back-end systems need to know about a target.

@@ -1,0 +1,161 @@
+//! Adding and changing instructions, values and blocks.
+
+use super::{Block, Column, Inst, Row, Shader, Value};
+use crate::ir::*;
+
+/// The components of an instruction other than its operands and results.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct NewInst {
+    pub opcode: Opcode,
+    pub modifiers: Modifiers,
+    pub opsel: Opsel,
+    pub immediate: u64,
+    pub line: SourceLine,
+}
+
+impl NewInst {
+    #[inline]
+    pub fn with(mut self, immediate: impl Packed) -> NewInst {
+        self.immediate = immediate.pack();
+        self
+    }
+
+    #[inline]
+    pub fn flagged(mut self, modifiers: Modifiers) -> NewInst {
+        self.modifiers = self.modifiers | modifiers;
+        self
+    }
+}
+
+impl From<Op> for NewInst {
+    #[inline]
+    fn from(op: Op) -> NewInst {
+        Opcode::from(op).into()
+    }
+}
+
+impl From<Opcode> for NewInst {
+    #[inline]
+    fn from(opcode: Opcode) -> NewInst {
+        NewInst { opcode, ..NewInst::default() }
+    }
+}
+
+impl Shader {
+    #[inline]
+    pub fn get_mut<C: Column>(&mut self, row: C::Row) -> &mut C {
+        &mut self.column_mut::<C>()[row.index()]
+    }
+
+    #[inline]
+    pub fn set<C: Column>(&mut self, row: C::Row, component: C) {
+        *self.get_mut(row) = component;
+    }
+
+    /// Adds a value that no instruction defines yet.
+    #[inline]
+    pub fn add_value(&mut self, ty: Type) -> Value {
+        self.add_floating(Op::Undef, ty)
+    }
+
+    #[inline]
+    pub fn add_constant(&mut self, ty: Type, bits: u64) -> Value {
+        let value = self.add_floating(Op::Const, ty);
+        self.set(value, Constant(bits));
+        value
+    }
+
+    /// Adds a value that stands outside every block: `op` is `Const`, `Undef` or `Fixed`.
+    #[inline]
+    pub fn add_floating(&mut self, op: Op, ty: Type) -> Value {
+        let value = self.pool.take_row();
+        self.set(value, Definition { inst: Inst::NONE, op });
+        self.set(value, ty);
+        value
+    }
+
+    /// Adds an instruction that defines `results`. It is not part of the program until it is put in `order`.
+    #[inline(always)]
+    pub fn add_inst(&mut self, new: NewInst, operands: &[Value], results: &[Value]) -> Inst {
+        let inst = self.pool.take_row();
+        self.set(inst, new.opcode);
+        self.set(inst, new.modifiers);
+        self.set(inst, new.opsel);
+        self.set(inst, Immediate(new.immediate));
+        self.set(inst, new.line);
+        self.set_operands(inst, operands);
+        self.set_results(inst, results);
+        inst
+    }
+
+    /// What `add_inst` needs to make a copy of the instruction.
+    #[inline]
+    pub fn describe(&self, inst: Inst) -> NewInst {
+        NewInst {
+            opcode: self.get(inst),
+            modifiers: self.get(inst),
+            opsel: self.get(inst),
+            immediate: self.get::<Immediate>(inst).0,
+            line: self.get(inst),
+        }
+    }
+
+    #[inline(always)]
+    pub fn set_operands(&mut self, inst: Inst, operands: &[Value]) {
+        let list = ValueList::new(operands, &mut self.long_lists);
+        self.set(inst, Operands(list));
+    }
+
+    /// Makes the instruction the definition of `results`.
+    #[inline(always)]
+    pub fn set_results(&mut self, inst: Inst, results: &[Value]) {
+        let list = ValueList::new(results, &mut self.long_lists);
+        self.set(inst, Results(list));
+        let op = self.op(inst);
+        for &result in results {
+            self.set(result, Definition { inst, op });
+        }
+    }
+
+    #[inline]
+    pub fn operands_mut(&mut self, inst: Inst) -> &mut [Value] {
+        match self.get::<Operands>(inst).0.long_range() {
+            Some(range) => &mut self.long_lists[range],
+            None => self.get_mut::<Operands>(inst).0.inline_mut(),
+        }
+    }
+
+    /// Adds an empty block that starts at the end of `order`.
+    #[inline]
+    pub fn add_block(&mut self, fp_mode: FpMode) -> Block {
+        let block = self.pool.take_row();
+        let start = self.order.len() as u32;
+        self.set(block, Span { start, end: start });
+        self.set(block, fp_mode);
+        block
+    }
+
+    /// Ends the block at the end of `order`.
+    #[inline]
+    pub fn close_block(&mut self, block: Block) {
+        self.get_mut::<Span>(block).end = self.order.len() as u32;
+    }
+
+    /// Drops the blocks from `first` on.
+    pub fn truncate_blocks(&mut self, first: Block) {
+        self.pool.truncate::<Block>(first.index());
+    }
+
+    /// Writes a new order, block by block: `rewrite` gets each block's old instructions and appends to `shader.order`.
+    ///
+    /// `old` is scratch space. While this runs, the spans of later blocks refer to `old`.
+    pub fn rewrite_order(&mut self, old: &mut Vec<Inst>, mut rewrite: impl FnMut(&mut Shader, Block, &[Inst])) {
+        std::mem::swap(old, &mut self.order);
+        self.order.clear();
+        for block in self.blocks() {
+            let start = self.order.len() as u32;
+            rewrite(self, block, &old[self.span(block)]);
+            self.set(block, Span { start, end: self.order.len() as u32 });
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Pooled entities, and access to their components at the speed of plain arrays.
+//!
+//! hecs owns every component. Looking a column up costs about 24 ns and a borrowed column cannot grow, so the pool
+//! remembers where hecs keeps each one and refreshes that table whenever hecs touches the archetypes.
+#![allow(unsafe_code)]
+
+use super::columns::{Access, COLUMN_COUNT, Column, ColumnVisitor, Query, visit_columns};
+use super::{Row, Shader};
+use std::ptr::NonNull;
+
+const KINDS: usize = 3;
+const FIRST_ROWS: [u32; KINDS] = [128, 128, 8];
+
+/// The entities of one shader.
+///
+/// Invariant: `bases[C::ID]` points at `capacity[C::Row::KIND]` initialised components of type `C` inside `world`, and
+/// `used` never exceeds `capacity`.
+struct Rows {
+    world: hecs::World,
+    bases: [NonNull<u8>; COLUMN_COUNT],
+    used: [u32; KINDS],
+    capacity: [u32; KINDS],
+}
+
+// SAFETY: the pointers refer only to data that `world` owns, which is `Send + Sync`, and follow `Rows`' own borrows.
+unsafe impl Send for Rows {}
+// SAFETY: as above.
+unsafe impl Sync for Rows {}
+
+impl Default for Rows {
+    fn default() -> Rows {
+        // Aligned for every component, so that empty columns are valid slices.
+        let dangling = NonNull::<u128>::dangling().cast();
+        Rows { world: hecs::World::new(), bases: [dangling; COLUMN_COUNT], used: [0; KINDS], capacity: [0; KINDS] }
+    }
+}
+
+impl Rows {
+    #[cold]
+    fn grow(&mut self, kind: usize) {
+        struct Declare(hecs::ColumnBatchType);
+        impl ColumnVisitor for Declare {
+            fn visit<C: Column>(&mut self) {
+                self.0.add::<C>();
+            }
+        }
+        struct Fill(hecs::ColumnBatchBuilder);
+        impl ColumnVisitor for Fill {
+            fn visit<C: Column>(&mut self) {
+                let mut writer = self.0.writer::<C>().expect("the column was declared");
+                while writer.push(C::default()).is_ok() {}
+            }
+        }
+        let added = self.capacity[kind].max(FIRST_ROWS[kind]);
+        let mut declare = Declare(hecs::ColumnBatchType::new());
+        visit_columns(kind, &mut declare);
+        let mut fill = Fill(declare.0.into_batch(added));
+        visit_columns(kind, &mut fill);
+        self.world.spawn_column_batch(fill.0.build().expect("every column was filled"));
+        self.locate_columns(kind);
+        self.capacity[kind] += added;
+    }
+
+    fn locate_columns(&mut self, kind: usize) {
+        struct Locate<'a>(&'a mut Rows);
+        impl ColumnVisitor for Locate<'_> {
+            fn visit<C: Column>(&mut self) {
+                if let Some(mut column) = self.0.world.archetypes().find_map(|archetype| archetype.get::<&mut C>()) {
+                    self.0.bases[C::ID] = NonNull::from(&mut *column).cast();
+                }
+            }
+        }
+        visit_columns(kind, &mut Locate(self));
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Pool {
+    rows: Rows,
+    resources: Vec<Box<dyn std::any::Any + Send + Sync>>,
+    pub(super) allowed: Access,
+}
+
+impl Pool {
+    pub(super) fn release_rows(&mut self) {
+        self.rows.used = [0; KINDS];
+    }
+
+    pub(super) fn swap_rows(&mut self, other: &mut Pool) {
+        std::mem::swap(&mut self.rows, &mut other.rows);
+    }
+
+    /// Takes the next pooled entity into use. Its components hold an earlier shader's data.
+    #[inline]
+    pub(super) fn take_row<R: Row>(&mut self) -> R {
+        let row = self.rows.used[R::KIND];
+        if row == self.rows.capacity[R::KIND] {
+            self.rows.grow(R::KIND);
+        }
+        self.rows.used[R::KIND] = row + 1;
+        R::from_index(row as usize)
+    }
+
+    pub(super) fn truncate<R: Row>(&mut self, count: usize) {
+        self.rows.used[R::KIND] = self.rows.used[R::KIND].min(count as u32);
+    }
+
+    pub(super) fn resource<T: hecs::Component + Default>(&mut self) -> &mut T {
+        let index = self.resources.iter().position(|resource| resource.is::<T>()).unwrap_or_else(|| {
+            self.resources.push(Box::<T>::default());
+            self.resources.len() - 1
+        });
+        self.resources[index].downcast_mut().expect("found by its type")
+    }
+
+    pub(super) fn query<R: Row, Q: hecs::Query + Query>(&mut self, mut visit: impl FnMut(R, Q::Item<'_>)) {
+        assert!(self.allowed.covers(Q::ACCESS), "the system did not declare {}", std::any::type_name::<Q>());
+        let used = self.rows.used[R::KIND] as usize;
+        for (index, item) in self.rows.world.query_mut::<Q>().into_iter().take(used).enumerate() {
+            visit(R::from_index(index), item);
+        }
+        (0..KINDS).for_each(|kind| self.rows.locate_columns(kind));
+    }
+}
+
+impl Shader {
+    /// How many entities of a kind are in use, dead ones included. Side tables have this length.
+    #[inline]
+    pub fn count<R: Row>(&self) -> usize {
+        self.pool.rows.used[R::KIND] as usize
+    }
+
+    /// One component of every entity in use, indexed by row.
+    #[inline]
+    pub fn column<C: Column>(&self) -> &[C] {
+        debug_assert!(self.pool.allowed.reads >> C::ID & 1 != 0, "undeclared read of {}", std::any::type_name::<C>());
+        // SAFETY: the invariant of `Rows`; the slice borrows the shader, so nothing can write or grow the column.
+        unsafe { std::slice::from_raw_parts(self.pool.rows.bases[C::ID].cast().as_ptr(), self.count::<C::Row>()) }
+    }
+
+    #[inline]
+    pub fn column_mut<C: Column>(&mut self) -> &mut [C] {
+        debug_assert!(self.pool.allowed.writes >> C::ID & 1 != 0, "undeclared write of {}", std::any::type_name::<C>());
+        // SAFETY: the invariant of `Rows`; the slice borrows the shader exclusively.
+        unsafe { std::slice::from_raw_parts_mut(self.pool.rows.bases[C::ID].cast().as_ptr(), self.count::<C::Row>()) }
+    }
+}

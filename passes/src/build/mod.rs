@@ -1,0 +1,228 @@
+//! The builder, through which all mid-level IR is written.
+//!
+//! It optimises as it goes: each instruction is folded, rewritten by the algebraic rules and looked up among its
+//! dominators before it takes a row, small branches are flattened as they close, and variables become SSA values. The
+//! importer and every rebuilding pass therefore give simplified code without a loop over passes.
+
+mod control;
+mod numbering;
+mod simplify;
+mod variables;
+
+pub use variables::Variable;
+
+use crate::lowering::Values;
+use control::Control;
+use kiln_engine::ir::{Bounds, FpMode, Info, Modifiers, Op, SourceLine, Traits, Type};
+use kiln_engine::store::NewInst;
+use kiln_engine::{Block, Inst, Result, Shader, Value};
+use numbering::Numbering;
+use variables::Variables;
+
+/// The builder's reusable memory.
+#[derive(Default)]
+pub struct BuildScratch {
+    numbering: Numbering,
+    control: Control,
+    variables: Variables,
+    /// The block that defines each value.
+    block_of: Vec<Block>,
+}
+
+pub struct Builder<'a> {
+    /// The shader being written. Its blocks are complete only after [`Builder::finish`].
+    pub shader: &'a mut Shader,
+    scratch: &'a mut BuildScratch,
+    block: Block,
+    fp_mode: FpMode,
+    /// Given to each float operation: `EXACT` and `RELAXED`.
+    pub float_flags: Modifiers,
+    /// Given to each instruction.
+    pub line: SourceLine,
+}
+
+impl<'a> Builder<'a> {
+    /// Starts the code of `shader`, which has none yet. Its `info` must already hold the float controls.
+    ///
+    /// `expected_size` is a guess at the number of instructions.
+    pub fn new(shader: &'a mut Shader, scratch: &'a mut BuildScratch, expected_size: usize) -> Builder<'a> {
+        scratch.numbering.reset(expected_size);
+        scratch.control.reset();
+        scratch.variables.reset();
+        scratch.block_of.clear();
+        let fp_mode = shader.info.fp_mode;
+        let mut builder = Builder {
+            shader,
+            scratch,
+            block: Block::NONE,
+            fp_mode,
+            float_flags: Modifiers::NONE,
+            line: SourceLine::default(),
+        };
+        builder.start_block();
+        builder
+    }
+
+    /// Ends the shader, and fills in its blocks.
+    pub fn finish(mut self) -> Result<()> {
+        self.terminate(Op::End.into(), &[]);
+        self.place_phis();
+        kiln_engine::ir::structure::link_blocks(self.shader)
+    }
+
+    pub fn info(&mut self) -> &mut Info {
+        &mut self.shader.info
+    }
+
+    #[inline]
+    pub fn ty(&self, value: Value) -> Type {
+        self.shader.ty(value)
+    }
+
+    /// The bits of `value` if it is a constant.
+    #[inline]
+    pub fn as_constant(&self, value: Value) -> Option<u64> {
+        self.shader.constant(value)
+    }
+
+    #[inline]
+    pub fn uint(&mut self, number: u32) -> Value {
+        self.constant(Type::B32, number.into())
+    }
+
+    pub fn boolean(&mut self, truth: bool) -> Value {
+        self.constant(Type::BOOL, truth.into())
+    }
+
+    /// The float of type `ty` that is nearest to `number`.
+    pub fn float(&mut self, ty: Type, number: f64) -> Value {
+        let bits = match ty {
+            Type::B16 => half::f16::from_f64(number).to_bits().into(),
+            Type::B32 => (number as f32).to_bits().into(),
+            _ => number.to_bits(),
+        };
+        self.constant(ty, bits)
+    }
+
+    /// Arithmetic whose result has the type of its operand.
+    #[inline]
+    pub fn unary(&mut self, op: Op, a: Value) -> Value {
+        self.arithmetic(op, self.ty(a), [a, Value::NONE, Value::NONE], Modifiers::NONE)
+    }
+
+    /// Arithmetic whose result has the type of its first operand.
+    #[inline]
+    pub fn binary(&mut self, op: Op, a: Value, b: Value) -> Value {
+        self.arithmetic(op, self.ty(a), [a, b, Value::NONE], Modifiers::NONE)
+    }
+
+    /// As `binary`, with a 32-bit constant as the second operand.
+    #[inline]
+    pub fn with_uint(&mut self, op: Op, a: Value, number: u32) -> Value {
+        let b = self.uint(number);
+        self.binary(op, a, b)
+    }
+
+    /// Arithmetic whose result has the type of its last operand.
+    #[inline]
+    pub fn ternary(&mut self, op: Op, a: Value, b: Value, c: Value) -> Value {
+        self.arithmetic(op, self.ty(c), [a, b, c], Modifiers::NONE)
+    }
+
+    #[inline]
+    pub fn compare(&mut self, op: Op, a: Value, b: Value) -> Value {
+        self.arithmetic(op, Type::BOOL, [a, b, Value::NONE], Modifiers::NONE)
+    }
+
+    #[inline]
+    pub fn select(&mut self, condition: Value, if_true: Value, if_false: Value) -> Value {
+        self.ternary(Op::Select, condition, if_true, if_false)
+    }
+
+    /// Arithmetic on one operand whose result has another type.
+    #[inline]
+    pub fn convert(&mut self, op: Op, ty: Type, a: Value) -> Value {
+        self.arithmetic(op, ty, [a, Value::NONE, Value::NONE], Modifiers::NONE)
+    }
+
+    pub fn pack(&mut self, low: Value, high: Value) -> Value {
+        let ty = Type::of_bits(self.ty(low).bits() * 2);
+        self.arithmetic(Op::Pack, ty, [low, high, Value::NONE], Modifiers::NONE)
+    }
+
+    /// The low and the high half.
+    pub fn unpack(&mut self, value: Value) -> [Value; 2] {
+        let ty = Type::of_bits(self.ty(value).bits() / 2);
+        [Op::Low, Op::High].map(|op| self.convert(op, ty, value))
+    }
+
+    pub fn extract_bits(&mut self, value: Value, offset: u32, width: u32) -> Value {
+        let (offset, width) = (self.uint(offset), self.uint(width));
+        self.ternary(Op::UBitExtract, value, offset, width)
+    }
+
+    /// Any `ARITHMETIC` operation. Unused operands are `Value::NONE`.
+    pub fn arithmetic(&mut self, op: Op, ty: Type, mut operands: [Value; 3], flags: Modifiers) -> Value {
+        let flags = flags | self.float_flags.when(op.is(Traits::FLOAT));
+        if op.is(Traits::COMMUTATIVE) && self.rank(operands[0]) > self.rank(operands[1]) {
+            operands.swap(0, 1);
+        }
+        match self.simplify(op, ty, operands, flags) {
+            Some(simpler) => simpler,
+            None => self.number_arithmetic(op, ty, operands, flags),
+        }
+    }
+
+    /// Orders the operands of a commutative operation: older values first, constants last.
+    #[inline]
+    fn rank(&self, value: Value) -> u32 {
+        value.0 | u32::from(self.shader.producer(value) == Op::Const) << 31
+    }
+
+    /// An operation that is not arithmetic, with one result.
+    #[inline]
+    pub fn value(&mut self, inst: impl Into<NewInst>, ty: Type, operands: &[Value]) -> Value {
+        let inst = self.emit(inst.into(), operands, ty, 1);
+        self.shader.result(inst)
+    }
+
+    /// An operation with `count` results of one type.
+    #[inline]
+    pub fn values(&mut self, inst: impl Into<NewInst>, ty: Type, count: usize, operands: &[Value]) -> Values {
+        let inst = self.emit(inst.into(), operands, ty, count);
+        Values::from_slice(self.shader.results(inst))
+    }
+
+    /// An operation without results.
+    #[inline]
+    pub fn effect(&mut self, inst: impl Into<NewInst>, operands: &[Value]) {
+        let inst = inst.into();
+        if inst.opcode.op != Op::Demote || self.as_constant(operands[0]) != Some(0) {
+            self.emit(inst, operands, Type::B32, 0);
+        }
+    }
+
+    /// Records what is known about a value that the builder cannot see into, such as an argument.
+    pub fn assume_at_most(&mut self, value: Value, max: u32) {
+        let known = self.shader.get_mut::<Bounds>(value);
+        known.max = known.max.min(max);
+        known.bits &= u32::MAX.checked_shr(max.leading_zeros()).unwrap_or(0);
+    }
+
+    #[inline]
+    fn new_value(&mut self, ty: Type, block: Block) -> Value {
+        let value = self.shader.add_value(ty);
+        self.shader.set(value, Bounds::default());
+        self.scratch.block_of.push(block);
+        value
+    }
+
+    /// Appends an instruction to the current block as it is.
+    #[inline(always)]
+    fn append(&mut self, mut new: NewInst, operands: &[Value], results: &[Value]) -> Inst {
+        new.line = self.line;
+        let inst = self.shader.add_inst(new, operands, results);
+        self.shader.order.push(inst);
+        inst
+    }
+}

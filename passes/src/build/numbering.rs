@@ -1,0 +1,152 @@
+//! Value numbering: each constant exists once, and no instruction repeats one that dominates it.
+
+use super::Builder;
+use crate::lowering::Values;
+use kiln_engine::ir::{Bounds, Constant, Modifiers, Op, Opcode, Operands, Traits, Type};
+use kiln_engine::store::NewInst;
+use kiln_engine::{Block, Inst, Value};
+
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    hash: u32,
+    /// A constant, or an instruction's first result.
+    value: Value,
+}
+
+/// An open-addressed table whose keys stay in the store.
+#[derive(Default)]
+pub(super) struct Numbering {
+    slots: Vec<Slot>,
+    filled: usize,
+    /// The undefined value of each size.
+    undefs: [Value; 17],
+}
+
+impl Numbering {
+    pub(super) fn reset(&mut self, expected_size: usize) {
+        self.slots.clear();
+        self.slots.resize((expected_size * 2).next_power_of_two().clamp(256, 1 << 16), Slot::default());
+        self.filled = 0;
+        self.undefs.fill(Value::NONE);
+    }
+
+    /// The place of the entry that `matches`, or else the empty place where it belongs.
+    #[inline(always)]
+    fn find(&self, hash: u32, matches: impl Fn(Value) -> bool) -> (usize, Value) {
+        let mut place = hash as usize;
+        loop {
+            place &= self.slots.len() - 1;
+            let slot = self.slots[place];
+            if slot.value.is_none() || slot.hash == hash && matches(slot.value) {
+                return (place, slot.value);
+            }
+            place += 1;
+        }
+    }
+
+    #[inline]
+    fn store(&mut self, place: usize, hash: u32, value: Value) {
+        self.slots[place] = Slot { hash, value };
+        self.filled += 1;
+        if self.filled * 2 > self.slots.len() {
+            self.grow();
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let old = self.slots.clone();
+        self.slots.clear();
+        self.slots.resize(old.len() * 4, Slot::default());
+        for slot in old.into_iter().filter(|slot| slot.value.is_some()) {
+            let (place, _) = self.find(slot.hash, |_| false);
+            self.slots[place] = slot;
+        }
+    }
+}
+
+#[inline]
+fn mix(a: u64, b: u64) -> u64 {
+    let product = u128::from(a ^ 0x243f_6a88_85a3_08d3) * u128::from(b ^ 0x9e37_79b9_7f4a_7c15);
+    product as u64 ^ (product >> 64) as u64
+}
+
+impl Builder<'_> {
+    pub fn constant(&mut self, ty: Type, bits: u64) -> Value {
+        let bits = bits & ty.mask();
+        let hash = mix(bits, ty.halves.into()) as u32;
+        let shader = &*self.shader;
+        let (place, found) = self.scratch.numbering.find(hash, |value| {
+            shader.producer(value) == Op::Const && shader.get::<Constant>(value).0 == bits && shader.ty(value) == ty
+        });
+        if found.is_some() {
+            return found;
+        }
+        let value = self.shader.add_constant(ty, bits);
+        self.shader.set(value, Bounds { max: bits as u32, bits: bits as u32 });
+        self.scratch.block_of.push(Block(0));
+        self.scratch.numbering.store(place, hash, value);
+        value
+    }
+
+    pub fn undef(&mut self, ty: Type) -> Value {
+        let size = usize::from(ty.halves);
+        if self.scratch.numbering.undefs[size].is_none() {
+            self.scratch.numbering.undefs[size] = self.new_value(ty, Block(0));
+        }
+        self.scratch.numbering.undefs[size]
+    }
+
+    pub(super) fn number_arithmetic(&mut self, op: Op, ty: Type, operands: [Value; 3], flags: Modifiers) -> Value {
+        let [a, b, c] = operands.map(|value| u64::from(value.0));
+        let hash = mix(a | b << 32, c | (op as u64) << 32 | u64::from(ty.halves) << 40) as u32;
+        let shader = &*self.shader;
+        let (place, found) = self.scratch.numbering.find(hash, |value| {
+            shader.producer(value) == op
+                && shader.ty(value) == ty
+                && shader.get::<Operands>(shader.definition(value)).0.padded() == operands
+        });
+        if found.is_some() && self.is_in_scope(found) {
+            // The shared instruction is as exact as either, and promises only what both do.
+            let shared = self.shader.get_mut::<Modifiers>(self.shader.definition(found));
+            *shared = Modifiers(shared.0 & flags.0 | (shared.0 | flags.0) & Modifiers::EXACT.0);
+            return found;
+        }
+        let value = self.new_value(ty, self.block);
+        let count = 1 + usize::from(operands[1].is_some()) + usize::from(operands[2].is_some());
+        self.append(NewInst::from(op).flagged(flags), &operands[..count], &[value]);
+        self.scratch.numbering.store(place, hash, value);
+        value
+    }
+
+    /// Appends an instruction that is not arithmetic, or finds an equal one.
+    pub fn emit(&mut self, new: NewInst, operands: &[Value], ty: Type, count: usize) -> Inst {
+        let Opcode { op, machine } = new.opcode;
+        let mut entry = None;
+        if op.is(Traits::NUMBERED) {
+            let seed = mix(new.immediate, op as u64 | u64::from(machine) << 8 | (count as u64) << 24);
+            let hash = operands.iter().fold(seed, |hash, operand| mix(hash, operand.0.into())) as u32;
+            let shader = &*self.shader;
+            let (place, found) = self.scratch.numbering.find(hash, |value| {
+                let inst = shader.definition(value);
+                shader.producer(value) == op
+                    && NewInst { line: new.line, ..shader.describe(inst) } == new
+                    && shader.operands(inst) == operands
+                    && shader.results(inst).len() == count
+                    && shader.ty(value) == ty
+            });
+            if found.is_some() && self.is_in_scope(found) {
+                return self.shader.definition(found);
+            }
+            entry = Some((place, hash));
+        }
+        let mut results = Values::new();
+        for _ in 0..count {
+            results.push(self.new_value(ty, self.block));
+        }
+        if let Some((place, hash)) = entry {
+            self.scratch.numbering.store(place, hash, results[0]);
+        }
+        self.append(new, operands, &results)
+    }
+}
