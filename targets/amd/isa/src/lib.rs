@@ -1,1 +1,22 @@
-//! AMD GPU instruction sets, devices and code objects.
+//! AMD GPU instruction sets from GFX6 to GFX12: opcodes, devices, encodings and code objects.
+//!
+//! [`Op`] names an operation once for all generations, and [`Instruction`] is one final instruction; its page gives the
+//! operand order of every format. [`Device`] holds all that differs between chips. [`Program`] is a compiled shader with
+//! what a loader needs to run it.
+
+pub mod control;
+mod device;
+mod instruction;
+mod location;
+mod occupancy;
+mod op;
+pub mod program;
+mod wait;
+
+pub use device::{Device, Generation, Hazard};
+pub use instruction::{Form, Instruction, Modifiers};
+pub use location::Location;
+pub use occupancy::{Limiter, Occupancy, Usage};
+pub use op::{Class, Encoding, File, Format, Op, OpInfo, Operand, Type};
+pub use program::Program;
+pub use wait::{Counter, WaitCounts};

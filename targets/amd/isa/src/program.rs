@@ -1,0 +1,270 @@
+//! A compiled shader with all that a loader needs to run it.
+
+use crate::{Device, Generation, Usage};
+
+/// The high half of every 32-bit pointer.
+pub const ADDRESS_HIGH: u32 = 0xffff_8000;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Program {
+    pub device: &'static Device,
+    pub stage: Stage,
+    pub wave_size: u32,
+    /// Instructions, then padding, then constant data.
+    pub code: Vec<u8>,
+    pub instruction_bytes: u32,
+    pub padding_bytes: u32,
+    /// The highest VGPR in use, plus one.
+    pub vgprs: u32,
+    /// The highest SGPR in use, plus one, plus [`Device::extra_sgprs`].
+    pub sgprs: u32,
+    pub lds_bytes: u32,
+    pub scratch_bytes_per_lane: u32,
+    /// The low byte of the MODE register at the start: rounding in bits 0-3, denormals in bits 4-7.
+    pub float_mode: u8,
+    /// What each user SGPR holds.
+    pub user_data: Vec<UserData>,
+    pub bindings: Vec<Binding>,
+    pub push_constant_bytes: u32,
+}
+
+/// The contents of one user SGPR. Pointers are 32 bits wide, below [`ADDRESS_HIGH`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum UserData {
+    Unused,
+    ScratchBaseLo,
+    ScratchBaseHi,
+    NumWorkgroups(u8),
+    BaseVertex,
+    BaseInstance,
+    DrawIndex,
+    ViewIndex,
+    /// Points at one buffer descriptor for each of [`Vertex::buffers`].
+    VertexBuffers,
+    DescriptorSet(u8),
+    /// Points at one pointer per set number.
+    DescriptorSetTable,
+    /// Points at the push constants, which the descriptors of dynamic buffers follow.
+    PushConstantPointer,
+    /// The dword of the push constants with this index.
+    PushConstant(u16),
+    /// Points at an x and a y in f32 for each sample.
+    SamplePositions,
+    SampleCount,
+    /// Points at the attribute ring's buffer descriptor.
+    AttributeRing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum DescriptorKind {
+    Sampler,
+    CombinedImageSampler,
+    SampledImage,
+    StorageImage,
+    UniformTexelBuffer,
+    StorageTexelBuffer,
+    UniformBuffer,
+    StorageBuffer,
+    DynamicUniformBuffer,
+    DynamicStorageBuffer,
+    InputAttachment,
+}
+
+/// Where a binding's descriptors lie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Binding {
+    pub set: u32,
+    pub binding: u32,
+    pub kind: DescriptorKind,
+    pub count: u32,
+    /// Bytes from the start of the set; for dynamic buffers, from [`UserData::PushConstantPointer`].
+    pub offset: u32,
+    pub stride: u32,
+}
+
+/// The hardware stage, and how it is set up.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Compute(Compute),
+    Vertex(Vertex),
+    Pixel(Pixel),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Compute {
+    pub workgroup_size: [u32; 3],
+    /// Which workgroup ids follow the user SGPRs.
+    pub workgroup_ids: [bool; 3],
+    /// The SGPR with the wave's index and the wave count follows those.
+    pub tg_size: bool,
+    /// Local invocation id components that the hardware provides: 1 to 3.
+    pub local_ids: u8,
+    pub wgp_mode: bool,
+}
+
+/// What the four channels of a parameter carry: each a varying's `location * 4 + component`.
+pub type Channels = [Option<u16>; 4];
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Vertex {
+    pub ngg: bool,
+    /// VGPR_COMP_CNT: the index of the last input VGPR that the hardware provides.
+    pub vgpr_component_count: u8,
+    /// The vertex buffer binding of each descriptor at [`UserData::VertexBuffers`].
+    pub buffers: Vec<u32>,
+    pub positions: Positions,
+    pub parameters: Vec<Channels>,
+}
+
+/// What follows the position in the position exports: a vector of the first four if any is set, then the distances.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Positions {
+    pub point_size: bool,
+    pub layer: bool,
+    pub viewport: bool,
+    pub shading_rate: bool,
+    /// Which of the eight distance channels clip, and which cull.
+    pub clip_mask: u8,
+    pub cull_mask: u8,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Pixel {
+    /// SPI_PS_INPUT_ENA: the input VGPRs that the hardware fills.
+    pub input_enable: u32,
+    /// SPI_PS_INPUT_ADDR: the input VGPRs that have a place.
+    pub input_address: u32,
+    pub attributes: Vec<Attribute>,
+    /// By colour attachment.
+    pub color_formats: [ExportFormat; 8],
+    pub depth_format: ExportFormat,
+    pub writes_depth: bool,
+    pub writes_stencil: bool,
+    pub writes_sample_mask: bool,
+    pub kills: bool,
+    pub writes_memory: bool,
+    pub early_tests: bool,
+    pub per_sample: bool,
+}
+
+/// The bits of [`Pixel::input_enable`], in the order of their VGPRs.
+impl Pixel {
+    pub const PERSPECTIVE_SAMPLE: u32 = 1 << 0;
+    pub const PERSPECTIVE_CENTER: u32 = 1 << 1;
+    pub const PERSPECTIVE_CENTROID: u32 = 1 << 2;
+    pub const PERSPECTIVE_PULL_MODEL: u32 = 1 << 3;
+    pub const LINEAR_SAMPLE: u32 = 1 << 4;
+    pub const LINEAR_CENTER: u32 = 1 << 5;
+    pub const LINEAR_CENTROID: u32 = 1 << 6;
+    pub const LINE_STIPPLE: u32 = 1 << 7;
+    pub const POSITION_X: u32 = 1 << 8;
+    pub const POSITION_Y: u32 = 1 << 9;
+    pub const POSITION_Z: u32 = 1 << 10;
+    pub const POSITION_W: u32 = 1 << 11;
+    pub const FRONT_FACE: u32 = 1 << 12;
+    pub const ANCILLARY: u32 = 1 << 13;
+    pub const SAMPLE_COVERAGE: u32 = 1 << 14;
+    pub const POSITION_FIXED: u32 = 1 << 15;
+    /// The VGPRs that each bit brings.
+    pub const INPUT_VGPRS: [u8; 16] = [2, 2, 2, 3, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1, 1];
+}
+
+/// One interpolated input of a pixel shader.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Attribute {
+    pub flat: bool,
+    /// The three vertices' values arrive as they are, not as differences.
+    pub explicit: bool,
+    pub fp16: bool,
+    pub point_coord: bool,
+    pub channels: Channels,
+}
+
+/// SPI_SHADER_COL_FORMAT and SPI_SHADER_Z_FORMAT, with the hardware's numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum ExportFormat {
+    #[default]
+    Zero,
+    R32,
+    Gr32,
+    Ar32,
+    Fp16,
+    Unorm16,
+    Snorm16,
+    Uint16,
+    Sint16,
+    Abgr32,
+}
+
+impl Program {
+    /// A program without code, which flushes f32 denormals and keeps the others.
+    pub fn new(device: &'static Device, stage: Stage, wave_size: u32) -> Program {
+        Program {
+            device,
+            stage,
+            wave_size,
+            code: Vec::new(),
+            instruction_bytes: 0,
+            padding_bytes: 0,
+            vgprs: 0,
+            sgprs: 0,
+            lds_bytes: 0,
+            scratch_bytes_per_lane: 0,
+            float_mode: 0xc0,
+            user_data: Vec::new(),
+            bindings: Vec::new(),
+            push_constant_bytes: 0,
+        }
+    }
+
+    /// Lays out the code. The constant data starts [`Device::padding_bytes`] after the instructions.
+    pub fn set_code(&mut self, instructions: &[u32], constant_data: &[u8]) {
+        const CODE_END: u32 = 0xbf9f_0000;
+        const NOP: u32 = 0xbf80_0000;
+        self.instruction_bytes = 4 * instructions.len() as u32;
+        self.padding_bytes = self.device.padding_bytes(self.instruction_bytes);
+        let filler = if self.device.generation >= Generation::Gfx10 { CODE_END } else { NOP };
+        self.code.clear();
+        self.code.reserve(self.constant_data_offset() as usize + constant_data.len());
+        self.code.extend(instructions.iter().flat_map(|word| word.to_le_bytes()));
+        self.code.extend((0..self.padding_bytes / 4).flat_map(|_| filler.to_le_bytes()));
+        self.code.extend_from_slice(constant_data);
+    }
+
+    pub fn constant_data_offset(&self) -> u32 {
+        self.instruction_bytes + self.padding_bytes
+    }
+
+    pub fn constant_data(&self) -> &[u8] {
+        &self.code[self.constant_data_offset() as usize..]
+    }
+
+    /// The instructions as dwords, without the padding.
+    pub fn words(&self) -> Vec<u32> {
+        self.code[..self.instruction_bytes as usize].as_chunks().0.iter().copied().map(u32::from_le_bytes).collect()
+    }
+
+    pub fn usage(&self) -> Usage {
+        let Program { wave_size, vgprs, sgprs, lds_bytes, .. } = *self;
+        let usage = Usage { wave_size, vgprs, sgprs, lds_bytes, ..Usage::default() };
+        match &self.stage {
+            Stage::Compute(compute) => {
+                Usage { workgroup_size: compute.workgroup_size.iter().product(), wgp_mode: compute.wgp_mode, ..usage }
+            }
+            Stage::Pixel(pixel) => Usage { pixel_inputs: pixel.attributes.len() as u32, ..usage },
+            Stage::Vertex(_) => usage,
+        }
+    }
+}
+
+impl Device {
+    /// The padding after a program of this size, which keeps instruction prefetch inside the code.
+    pub fn padding_bytes(&self, instruction_bytes: u32) -> u32 {
+        let lines = match self.generation {
+            generation if generation >= Generation::Gfx10 => 3,
+            _ if self.aligned_vgprs => 16,
+            _ => return 0,
+        };
+        instruction_bytes.next_multiple_of(self.cache_line_bytes) - instruction_bytes + lines * self.cache_line_bytes
+    }
+}
