@@ -1,0 +1,182 @@
+//! Turns a job into pipelines: reads its files, picks their entry points, and links the stages that belong together.
+
+use crate::fossilize::RecordBuffers;
+use crate::job::{Job, Source};
+use crate::read::FileBuffer;
+use crate::{Error, Language, Module, ShaderFile};
+use kiln_engine::pipeline::{Pipeline, PipelineState, Specialization, Stage, StageSource};
+use smallvec::SmallVec;
+use std::fmt::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// How loose shaders are read. Pipelines from archives keep what was recorded.
+#[derive(Clone, Debug, Default)]
+pub struct LoadOptions {
+    /// The stage of files whose names give none.
+    pub stage: Option<Stage>,
+    /// Takes only the entry points of this name.
+    pub entry: Option<String>,
+    pub specialization: Vec<Specialization>,
+    pub state: PipelineState,
+}
+
+pub struct Loader {
+    options: LoadOptions,
+}
+
+/// Memory that one thread reuses from job to job.
+#[derive(Default)]
+pub struct Buffers {
+    file: FileBuffer,
+    records: RecordBuffers,
+}
+
+#[derive(Debug, Default)]
+pub struct Loaded {
+    pub pipelines: SmallVec<[NamedPipeline; 1]>,
+    pub warning: Option<Error>,
+    /// The job was a source file that was passed over, because its name gives no stage.
+    pub is_stageless: bool,
+    /// The files that the sources included.
+    pub includes: Vec<PathBuf>,
+    /// The time spent turning source text into SPIR-V.
+    pub front_end_time: Duration,
+}
+
+#[derive(Debug)]
+pub struct NamedPipeline {
+    /// The job's name, and `:ENTRY` where a file has several entry points for the stage.
+    pub name: String,
+    pub pipeline: Result<Pipeline, Error>,
+}
+
+impl Loader {
+    pub fn new(options: LoadOptions) -> Loader {
+        Loader { options }
+    }
+
+    pub fn load(&self, job: &Job, buffers: &mut Buffers) -> Loaded {
+        let mut loaded = Loaded::default();
+        match &job.source {
+            Source::Files(files) => self.load_files(&job.name, files, buffers, &mut loaded),
+            Source::Recorded(recorded) => {
+                if let Some(pipeline) = recorded.load(&mut buffers.records).transpose() {
+                    loaded.add(&job.name, pipeline);
+                }
+            }
+            Source::InMemory(pipeline) => loaded.add(&job.name, Ok((**pipeline).clone())),
+            Source::Failure(error) => loaded.add(&job.name, Err(error.clone())),
+            Source::Warning(warning) => loaded.warning = Some(warning.clone()),
+            Source::Stageless(_) => loaded.is_stageless = true,
+        }
+        loaded
+    }
+
+    fn load_files(&self, name: &str, files: &[ShaderFile], buffers: &mut Buffers, loaded: &mut Loaded) {
+        let mut linked = Vec::with_capacity(files.len());
+        for file in files {
+            let module = match file.language {
+                Language::Spirv => buffers.file.read(&file.path).and_then(Module::from_bytes),
+                _ => Err(Error::unsupported("this build of kiln has no front end for the file's language")),
+            };
+            let stage = file.stage.or(self.options.stage);
+            if let Err(error) = module.and_then(|module| self.add_entries(name, &module, stage, &mut linked, loaded)) {
+                loaded.add(name, Err(error.in_file(&file.path)));
+            }
+        }
+        self.link(name, linked, loaded);
+    }
+
+    /// Adds a stage to `linked` for each wanted entry point. If that leaves a choice, each is a pipeline of its own.
+    fn add_entries(
+        &self,
+        name: &str,
+        module: &Module,
+        stage: Option<Stage>,
+        linked: &mut Vec<StageSource>,
+        loaded: &mut Loaded,
+    ) -> Result<(), Error> {
+        let entries = module.entry_points()?;
+        let mut counts = [0usize; Stage::ALL.len()];
+        let mut sources = SmallVec::<[StageSource; 2]>::new();
+        for entry in &entries {
+            let found = match entry.stage() {
+                Err(error) if entries.len() == 1 || (stage.is_none() && self.options.entry.is_none()) => Err(error)?,
+                Ok(found) if stage.is_none_or(|stage| stage == found) => found,
+                _ => continue,
+            };
+            counts[found as usize] += 1;
+            let entry = (entries.len() > 1 || self.options.entry.is_some()).then(|| entry.name());
+            if self.options.entry.is_none() || entry == self.options.entry {
+                let (spirv, specialization) = (module.words().clone(), self.options.specialization.clone());
+                sources.push(StageSource { stage: found, spirv, entry, specialization });
+            }
+        }
+        if sources.is_empty() {
+            return Err(self.no_entry(stage, &entries));
+        }
+        sources.sort_by(|a, b| (a.stage, &a.entry).cmp(&(b.stage, &b.entry)));
+        sources.dedup_by(|a, b| (a.stage, &a.entry) == (b.stage, &b.entry));
+        let has_choice = |source: &StageSource| counts[source.stage as usize] > 1;
+        let can_link = !sources.iter().any(|source| source.stage != Stage::Compute && has_choice(source));
+        for source in sources {
+            match &source.entry {
+                Some(entry) if has_choice(&source) => loaded.add(&entry_name(name, entry), self.pipeline(vec![source])),
+                _ if can_link => linked.push(source),
+                _ => loaded.add(name, self.pipeline(vec![source])),
+            }
+        }
+        Ok(())
+    }
+
+    fn no_entry(&self, stage: Option<Stage>, entries: &[crate::EntryPoint<'_>]) -> Error {
+        let stage = stage.map_or(String::new(), |stage| format!("{} ", stage.name()));
+        let called = self.options.entry.as_ref().map_or(String::new(), |entry| format!(" called `{entry}`"));
+        let describe = |entry: &crate::EntryPoint<'_>| {
+            format!("`{}` ({})", entry.name().escape_debug(), entry.stage().map_or("unsupported", Stage::name))
+        };
+        let present = entries.iter().take(8).map(describe).collect::<Vec<_>>().join(", ");
+        Error::malformed(format_args!("no {stage}entry point{called}; the file has {present}"))
+    }
+
+    /// The fragment shader follows the vertex shader's chain of stages, or else the mesh shader's.
+    fn link(&self, name: &str, mut stages: Vec<StageSource>, loaded: &mut Loaded) {
+        stages.sort_by_key(|source| source.stage);
+        let has = |stage| stages.iter().any(|source| source.stage == stage);
+        let first = [Stage::Vertex, Stage::Mesh].into_iter().find(|&stage| has(stage)).unwrap_or(Stage::Fragment);
+        let chain = |stage| match stage {
+            Stage::Vertex | Stage::TessControl | Stage::TessEval | Stage::Geometry => Stage::Vertex,
+            Stage::Task | Stage::Mesh => Stage::Mesh,
+            Stage::Fragment => first,
+            Stage::Compute => Stage::Compute,
+        };
+        while let Some(wanted) = stages.first().map(|source| chain(source.stage)) {
+            let others = stages.extract_if(.., |source| chain(source.stage) != wanted).collect();
+            loaded.add(name, self.pipeline(std::mem::replace(&mut stages, others)));
+        }
+    }
+
+    fn pipeline(&self, stages: Vec<StageSource>) -> Result<Pipeline, Error> {
+        Ok(Pipeline { stages, state: self.options.state.clone() })
+    }
+}
+
+impl Loaded {
+    fn add(&mut self, name: &str, pipeline: Result<Pipeline, Error>) {
+        self.pipelines.push(NamedPipeline { name: name.into(), pipeline });
+    }
+}
+
+/// An entry point may be called anything, so what is not safe in a file name is escaped as in a URL.
+fn entry_name(name: &str, entry: &str) -> String {
+    let mut name = format!("{name}:");
+    for byte in entry.bytes() {
+        if byte.is_ascii_alphanumeric() || b"_-.".contains(&byte) {
+            name.push(byte.into());
+        } else {
+            write!(name, "%{byte:02X}").expect("a string takes any text");
+        }
+    }
+    name
+}

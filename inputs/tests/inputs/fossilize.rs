@@ -1,0 +1,177 @@
+use crate::{COMPUTE, FRAGMENT, Tree, VERTEX, words};
+use kiln_engine::pipeline::{
+    Binding, ColorTarget, DescriptorKind, Pipeline, Specialization, SpecializationValue, Topology, VertexAttribute,
+};
+use kiln_inputs::{LoadOptions, format_from_name};
+use serde_json::{Value, json};
+
+struct Archive(Vec<u8>);
+
+fn hash(number: u64) -> String {
+    format!("{number:016x}")
+}
+
+fn stage(bit: u32, module: u64) -> Value {
+    json!({"stage": bit, "module": hash(module), "name": "main"})
+}
+
+impl Archive {
+    /// Holds a vertex, a fragment and a compute module (1, 2, 3) and a layout (1).
+    fn new() -> Archive {
+        let mut archive = Archive(b"\x81FOSSILIZEDB\0\0\0\x06".to_vec());
+        for (number, model) in [(1, VERTEX), (2, FRAGMENT), (3, COMPUTE)] {
+            let (words, mut packed) = (words(&[(model, "main")]), Vec::new());
+            for &word in &words {
+                let digits = (32 - word.leading_zeros()).div_ceil(7).max(1);
+                packed.extend((0..digits).map(|i| (word >> (7 * i)) as u8 & 0x7f | u8::from(i + 1 < digits) << 7));
+            }
+            let info = json!({"varintOffset": 0, "varintSize": packed.len(), "codeSize": words.len() * 4});
+            let text = json!({"version": 6, "shaderModules": {hash(number): info}}).to_string();
+            archive.record(4, number, &[text.as_bytes(), &[0], &packed].concat());
+        }
+        let bindings = json!([{"binding": 3, "descriptorType": 8, "descriptorCount": 2}]);
+        archive.object(2, "setLayouts", 1, json!({"bindings": bindings}));
+        let layout = json!({"setLayouts": [hash(0), hash(1)], "pushConstantRanges": [{"offset": 16, "size": 8}]});
+        archive.object(3, "pipelineLayouts", 1, layout);
+        archive
+    }
+
+    fn record(&mut self, tag: u32, number: u64, payload: &[u8]) {
+        let mut buffer = vec![0; zlib_rs::compress_bound(payload.len())];
+        let stored = &*zlib_rs::compress_slice(&mut buffer, payload, Default::default()).0;
+        self.0.extend(format!("{tag:024x}{number:016x}").bytes());
+        let header = [stored.len() as u32, 2, zlib_rs::crc32::crc32(0, stored), payload.len() as u32];
+        self.0.extend(header.into_iter().flat_map(u32::to_le_bytes).chain(stored.iter().copied()));
+    }
+
+    fn object(&mut self, tag: u32, kind: &str, number: u64, object: Value) {
+        self.record(tag, number, json!({"version": 6, kind: {hash(number): object}}).to_string().as_bytes());
+    }
+
+    fn graphics(&mut self, number: u64, object: Value) {
+        self.object(6, "graphicsPipelines", number, object);
+    }
+
+    fn compute(&mut self, number: u64, stage: Value) {
+        self.object(7, "computePipelines", number, json!({"layout": hash(1), "stage": stage}));
+    }
+
+    fn tree(&self) -> Tree {
+        let tree = Tree::new();
+        tree.write("a.foz", &self.0);
+        tree
+    }
+
+    fn pipelines(&self) -> Vec<Pipeline> {
+        self.tree().pipelines(LoadOptions::default())
+    }
+}
+
+fn vertex_input() -> Value {
+    json!({
+        "attributes": [{"location": 2, "binding": 1, "offset": 4, "format": 37}],
+        "bindings": [{"binding": 1, "stride": 20, "inputRate": 1}],
+    })
+}
+
+#[test]
+fn recorded_state_is_kept() {
+    let mut archive = Archive::new();
+    archive.record(0, 9, br#"{"version":6,"applicationInfo":{},"physicalDeviceFeatures":{"robustBufferAccess":1}}"#);
+    let pass = json!({
+        "attachments": [{"format": 126}, {"format": 44}],
+        "subpasses": [{}, {"colorAttachments": [{"attachment": u32::MAX}, {"attachment": 1}]}],
+        "pNext": [{"sType": 1000053000, "viewMasks": [1, 3]}],
+    });
+    archive.object(5, "renderPasses", 1, pass);
+    let blend = json!({"blendEnable": 1, "colorWriteMask": 7, "srcColorBlendFactor": 6});
+    let pipeline = json!({
+        "layout": hash(1), "renderPass": hash(1), "subpass": 1, "stages": [stage(16, 2), stage(1, 1)],
+        "vertexInputState": vertex_input(), "inputAssemblyState": {"topology": 2},
+        "multisampleState": {"rasterizationSamples": 4}, "colorBlendState": {"attachments": [{}, blend]},
+    });
+    archive.graphics(0xab, pipeline);
+    assert_eq!(archive.tree().outline(), ["a.foz:00000000000000ab vert+frag"]);
+
+    let Pipeline { stages, state } = archive.pipelines().remove(0);
+    assert_eq!(*stages[1].spirv, words(&[(FRAGMENT, "main")]));
+    let layout = state.layout.unwrap();
+    assert_eq!(layout.bindings, [Binding { set: 1, binding: 3, kind: DescriptorKind::DynamicUniformBuffer, count: 2 }]);
+    assert_eq!(layout.push_constant_bytes, 24);
+    let format = format_from_name("R8G8B8A8_UNORM").unwrap();
+    let attribute = VertexAttribute { location: 2, binding: 1, offset: 4, stride: 20, per_instance: true, format };
+    assert_eq!(state.vertex_attributes.unwrap(), [attribute]);
+    let format = format_from_name("B8G8R8A8_UNORM");
+    let target = ColorTarget { format, write_mask: 7, blends: true, blend_reads_alpha: true, dual_source: false };
+    assert_eq!(state.color_targets.unwrap(), [ColorTarget::default(), target]);
+    assert_eq!((state.topology, state.samples, state.view_mask), (Topology::Lines, 4, 3));
+    assert!(state.robust_buffer_access);
+}
+
+#[test]
+fn libraries_link_into_the_same_pipeline_as_a_whole_one() {
+    let rendering = json!({"sType": 1000044002, "colorAttachmentFormats": [97], "viewMask": 0});
+    let blend = json!({"attachments": [{"colorWriteMask": 15}]});
+    let parts = |flags: u32| json!([{"sType": 1000320002, "flags": flags}, rendering]);
+    let mut archive = Archive::new();
+    archive.graphics(1, json!({"flags": 0x800, "pNext": parts(1), "vertexInputState": vertex_input()}));
+    archive.graphics(2, json!({"flags": 0x800, "pNext": parts(2), "layout": hash(1), "stages": [stage(1, 1)]}));
+    archive.graphics(3, json!({"flags": 0x800, "pNext": parts(4), "layout": hash(1), "stages": [stage(16, 2)]}));
+    archive.graphics(4, json!({"flags": 0x800, "pNext": parts(8), "colorBlendState": blend}));
+    archive.graphics(5, json!({"pNext": [{"sType": 1000290000, "libraries": ([1, 2, 3, 4].map(hash))}]}));
+    let whole = json!({
+        "pNext": [rendering], "layout": hash(1), "stages": [stage(1, 1), stage(16, 2)],
+        "vertexInputState": vertex_input(), "colorBlendState": blend,
+    });
+    archive.graphics(6, whole);
+    let [vertex, fragment, linked, whole] = archive.pipelines().try_into().unwrap();
+    assert_eq!((vertex.stages.len(), vertex.state.vertex_attributes, fragment.state.color_targets), (1, None, None));
+    assert_eq!(linked, whole);
+    assert_eq!(whole.state.color_targets.unwrap()[0].format, format_from_name("R16G16B16A16_SFLOAT"));
+}
+
+#[test]
+fn a_large_archive_is_streamed_with_its_specialization() {
+    let mut archive = Archive::new();
+    let ignored = format!("{:024x}{:016x}", 8, 1).into_bytes();
+    archive.0.extend(ignored.into_iter().chain([2 << 20, 1, 0, 2 << 20].into_iter().flat_map(u32::to_le_bytes)));
+    archive.0.resize(archive.0.len() + (2 << 20), 0);
+    let mut stage = stage(32, 3);
+    stage["specializationInfo"] =
+        json!({"data": "AAECAwQ=", "mapEntries": [{"constantID": 7, "offset": 1, "size": 4}]});
+    archive.compute(1, stage);
+    let expected = Specialization { id: 7, value: SpecializationValue::Bits(0x0403_0201) };
+    assert_eq!(archive.pipelines()[0].stages[0].specialization, [expected]);
+}
+
+#[test]
+fn damage_costs_only_the_pipelines_that_it_touches() {
+    let mut archive = Archive::new();
+    archive.compute(1, stage(32, 3));
+    archive.compute(2, stage(32, 3));
+    *archive.0.last_mut().unwrap() ^= 1;
+    archive.compute(3, stage(32, 4));
+    archive.graphics(4, json!({"pNext": [{"sType": 1000290000, "libraries": [hash(4)]}]}));
+    archive.compute(5, stage(32, 3));
+    archive.0.pop();
+    let lines = archive.tree().outline();
+    assert_eq!(lines[0], "? the last record is cut short and is ignored");
+    let endings = ["more than 8 levels of libraries", "1 comp", "its checksum is wrong", "4 is not in the archive"];
+    assert!(lines.len() == 5 && lines[1..].iter().zip(endings).all(|(line, end)| line.ends_with(end)), "{lines:#?}");
+}
+
+#[test]
+fn no_cut_or_changed_byte_gives_another_pipeline() {
+    let mut archive = Archive::new();
+    archive.compute(1, stage(32, 3));
+    let (tree, good) = (Tree::new(), archive.pipelines().remove(0));
+    for index in 0..archive.0.len() {
+        let mut changed = archive.0.clone();
+        changed[index] ^= 0x81;
+        for bytes in [&changed[..], &archive.0[..index]] {
+            tree.write("a.foz", bytes);
+            let found = tree.load(LoadOptions::default()).into_iter().flat_map(|loaded| loaded.pipelines);
+            assert!(found.filter_map(|found| found.pipeline.ok()).all(|pipeline| pipeline == good), "byte {index}");
+        }
+    }
+}
