@@ -10,6 +10,7 @@ mod info;
 mod op;
 mod packed;
 pub mod structure;
+pub mod text;
 mod value_list;
 
 pub use components::*;
