@@ -181,6 +181,10 @@ pub enum File {
     None,
 }
 
+impl File {
+    pub const ALLOCATED: [File; 2] = [File::Scalar, File::Vector];
+}
+
 /// The size of a value and, in machine code, its register file. Bits have no integer or float type.
 ///
 /// The mid-level IR holds 8-bit and 16-bit integers zero-extended to 32 bits, so `B16` carries only floats.
@@ -346,9 +350,13 @@ impl Default for FpMode {
     }
 }
 
-/// The values that are live on entry, phis excluded, by their place in `Liveness::crossing`.
+/// The values that are live on entry, phis excluded, by their place in `RegisterPlan::crossing`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct LiveIn(pub FixedBitSet);
+
+/// The registers that are live after the block's phis. Liveness fills it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct EntryPressure(pub crate::machine::Pressure);
 
 const _: () = assert!(size_of::<Opcode>() == 4 && size_of::<Operands>() == 16 && size_of::<Results>() == 8);
 const _: () = assert!(size_of::<Type>() == 2 && size_of::<Definition>() == 8 && size_of::<Constraints>() == 8);

@@ -296,11 +296,13 @@ ops! {
     // Only in machine code.
     /// Opens the shader and defines the values that arrive in registers, which already have their `Register`.
     Start "start" 0 0 EFFECT;
+    /// Changes which lanes are active, or other state that all instructions read. Nothing moves across it.
+    MaskChange "mask_change" _ 1 EFFECT: u64;
     /// Copies each operand to its result, all at once.
     Copy "copy" _ 1 PURE;
     /// Joins its operands into a wider value or splits one, by way of a tied group. It costs nothing itself.
     Regroup "regroup" _ 0 PURE;
-    /// Stores its operand in the slot that the immediate numbers.
+    /// Stores its operand at the immediate's offset in its file's spill space.
     Spill "spill" 1 1 EFFECT: u64;
     Reload "reload" 0 1 REMOVABLE: u64;
 }

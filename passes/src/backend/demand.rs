@@ -1,0 +1,80 @@
+//! How many registers one instruction needs, and the groups that its operands form.
+
+use kiln_engine::ir::{Constraints, File, Kills};
+use kiln_engine::machine::Pressure;
+use kiln_engine::{Inst, Shader, Value};
+use std::ops::Range;
+
+/// The runs of operands that must be adjacent. An operand that joins no other is a group of one.
+pub(super) fn groups(constraints: Constraints, operands: usize) -> impl Iterator<Item = Range<usize>> {
+    let mut start = 0;
+    std::iter::from_fn(move || {
+        let length = 1 + (u64::from(constraints.joined_operands) >> (start + 1)).trailing_ones() as usize;
+        start += length;
+        (start <= operands).then(|| start - length..start)
+    })
+}
+
+pub(super) fn is_tied(constraints: Constraints, group: &Range<usize>) -> bool {
+    u32::from(constraints.tied) >> group.start & 1 != 0
+}
+
+pub(super) fn size_of_all(shader: &Shader, values: &[Value]) -> Pressure {
+    values.iter().fold(Pressure::default(), |sum, &value| sum + Pressure::of(shader.ty(value)))
+}
+
+pub(super) fn halves_of_all(shader: &Shader, values: &[Value]) -> usize {
+    values.iter().map(|&value| usize::from(shader.ty(value).halves)).sum()
+}
+
+/// The operands that the instruction reads for the last time, each once.
+pub(super) fn killed(shader: &Shader, inst: Inst) -> impl Iterator<Item = Value> {
+    let (operands, Kills(mut bits)) = (shader.operands(inst), shader.get(inst));
+    std::iter::from_fn(move || {
+        let index = (bits != 0).then(|| bits.trailing_zeros())?;
+        bits &= bits - 1;
+        Some(operands[index as usize])
+    })
+}
+
+/// Whether the instruction can need more than what is live before it or after it.
+#[inline]
+pub(super) fn is_constrained(constraints: Constraints) -> bool {
+    let flags = Constraints::EARLY_CLOBBER | Constraints::JOINED_RESULTS | Constraints::WIDE_WRITE;
+    constraints.joined_operands | u32::from(constraints.tied) | u32::from(constraints.flags & flags) != 0
+}
+
+/// The most that the instruction needs on top of what is live before it, given the sizes of its results and kills.
+#[inline]
+pub(super) fn peak(shader: &Shader, inst: Inst, results: Pressure, kills: Pressure) -> Pressure {
+    let constraints = shader.get::<Constraints>(inst);
+    if is_constrained(constraints) {
+        return constrained_peak(shader, inst, constraints, results, kills);
+    }
+    (results - kills).max(Pressure::default())
+}
+
+fn constrained_peak(shader: &Shader, inst: Inst, rules: Constraints, results: Pressure, kills: Pressure) -> Pressure {
+    let operands = shader.operands(inst);
+    // A value that is in two groups, or is overwritten but still needed, takes a second place.
+    let mut copies = Pressure::default();
+    for group in groups(rules, operands.len()).filter(|group| group.len() > 1 || is_tied(rules, group)) {
+        let tied = is_tied(rules, &group);
+        for index in group {
+            let value = operands[index];
+            if operands[..index].contains(&value) || tied && killed(shader, inst).all(|dead| dead != value) {
+                copies += Pressure::of(shader.ty(value));
+            }
+        }
+    }
+    let mut peak = match rules.flags & Constraints::EARLY_CLOBBER {
+        0 => copies.max(results - kills),
+        _ => copies + results,
+    };
+    // Aligned runs rarely fit the holes that operands leave.
+    if rules.flags & Constraints::JOINED_RESULTS != 0 {
+        peak[File::Scalar] = copies[File::Scalar] + results[File::Scalar];
+    }
+    peak[File::Vector] += i32::from(rules.flags & Constraints::WIDE_WRITE != 0);
+    peak
+}

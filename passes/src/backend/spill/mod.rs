@@ -1,0 +1,69 @@
+//! Spilling: brings register pressure under the machine's capacity. Most shaders skip it.
+//!
+//! Needs liveness, and leaves it up to date. Where the pressure is too high, the values whose next use is furthest and
+//! whose uses are cheapest are chosen (`choose`). Each is stored once, after its definition, and loaded again in every
+//! block that uses it, where the loaded copy stays for as long as there is room (`rewrite`). So no edge needs repair, and
+//! only the phis that are themselves spilled need care. Constants are made again instead of stored.
+
+mod choose;
+mod rewrite;
+mod uses;
+
+use super::liveness::{ForwardSet, LivenessResults, LivenessScratch};
+use kiln_engine::ir::{Constraints, File, Op};
+use kiln_engine::machine::{Machine, Pressure, RegisterPlan};
+use kiln_engine::store::Code;
+use kiln_engine::{Result, Shader, System, Value};
+use uses::UseTable;
+
+/// What the allocator may need beyond the pressure to line up groups when a file is full.
+const SLACK: Pressure = Pressure([8, 10]);
+
+pub struct Spill<M> {
+    pub machine: M,
+    /// A lower limit than the machine's, for tests.
+    pub forced_limit: Option<Pressure>,
+}
+
+#[derive(Default)]
+pub struct SpillScratch {
+    liveness: LivenessScratch,
+    uses: UseTable,
+    live: ForwardSet,
+    changes: [Vec<Value>; 2],
+    is_spilled: Vec<bool>,
+}
+
+impl<M: Machine> System for Spill<M> {
+    const NAME: &'static str = "spill";
+    type Query<'a> = (&'a mut Code, &'a mut Constraints, LivenessResults<'a>);
+    type Scratch = SpillScratch;
+
+    fn run(&self, shader: &mut Shader, scratch: &mut SpillScratch, _: &mut Shader) -> Result<()> {
+        shader.with_resource(|shader, plan: &mut RegisterPlan| {
+            (plan.spill_space, plan.spilled) = Default::default();
+            // Scalars go first, since their slots may take vector registers.
+            for file in File::ALLOCATED {
+                let capacity = self.machine.capacity(shader, plan)[file] - SLACK[file];
+                let limit = self.forced_limit.map_or(capacity, |forced| forced[file].min(capacity));
+                if plan.pressure[file] > limit {
+                    scratch.uses.collect(shader);
+                    scratch.choose(shader, plan, file, limit);
+                    scratch.rewrite(shader, plan, file, limit);
+                    scratch.liveness.analyse(shader, plan);
+                }
+            }
+        });
+        Ok(())
+    }
+}
+
+/// Whether the value's instruction can simply run again.
+fn is_recomputable(shader: &Shader, value: Value) -> bool {
+    let inst = shader.definition(value);
+    matches!(shader.producer(value), Op::Native | Op::Regroup)
+        && shader.results(inst).len() == 1
+        && shader.get::<Constraints>(inst) == Constraints::default()
+        && !shader.has(inst, kiln_engine::ir::Modifiers::GLUED)
+        && shader.operands(inst).iter().all(|&operand| shader.producer(operand) == Op::Const)
+}
