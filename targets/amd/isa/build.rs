@@ -6,7 +6,7 @@ use std::{env, fs, path::Path};
 
 const TABLES: [&str; 6] = ["scalar", "vector", "compare", "memory", "image", "flat"];
 const COLUMNS: [&str; 14] = ["6", "7", "8", "9", "904", "906", "908", "90a", "10", "1011", "10.3", "11", "11.5", "12"];
-const FLAGS: &str = "reads_scc writes_scc writes_exec reads_m0 writes_m0 loads stores atomic mods signs clamp \
+const FLAGS: &str = "reads_scc writes_scc writes_exec reads_m0 writes_m0 loads stores atomic mods signs clamp exact \
                      short_only no_sdwa plain mix pair half bare";
 const CLASSES: &str = "valu=Valu valu64=Valu64 convert=Convert fma=Fma quarter=QuarterRate trans=Transcendental \
     double=Double dadd=DoubleAdd dconvert=DoubleConvert dtrans=DoubleTranscendental strans=ScalarTranscendental \

@@ -6,7 +6,7 @@
 use crate::Op;
 
 /// A value that takes a fixed number of bits in a control word.
-trait Field: Sized {
+pub(crate) trait Field: Copy {
     fn to_bits(self) -> u64;
     fn from_bits(bits: u64) -> Self;
 }
@@ -21,7 +21,7 @@ macro_rules! integer_fields {
         }
     )*};
 }
-integer_fields!(u8, u16, u32, i32);
+integer_fields!(u8, u16, u32, u64, i32);
 
 impl Field for bool {
     #[inline]
@@ -221,6 +221,12 @@ impl Export {
     pub const PRIMITIVE: u8 = 20;
     pub const DUAL_SOURCE0: u8 = 21;
     pub const PARAM0: u8 = 32;
+
+    /// Whether a source is enabled.
+    #[inline]
+    pub fn reads(self, slot: usize) -> bool {
+        if self.compr { self.enable >> (2 * slot) & 3 != 0 } else { self.enable >> slot & 1 != 0 }
+    }
 }
 
 choice! {

@@ -20,6 +20,18 @@ pub enum Form {
     Dual,
 }
 
+impl Form {
+    #[inline]
+    pub fn is_vop3(self) -> bool {
+        matches!(self, Form::Vop3 | Form::Vop3Dpp16 | Form::Vop3Dpp8)
+    }
+
+    #[inline]
+    pub fn is_dpp(self) -> bool {
+        matches!(self, Form::Dpp16 | Form::Dpp8 | Form::Vop3Dpp16 | Form::Vop3Dpp8)
+    }
+}
+
 /// Input and output modifiers: neg in bits 0-2, abs (neg_hi in packed maths) in 3-5, clamp in 6, omod in 7-8.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Modifiers(pub u16);
@@ -150,6 +162,53 @@ impl Instruction {
         self.src.contains(&Location::LITERAL)
     }
 
+    /// Whether an assembler would make an inline constant of the literal.
+    pub(crate) fn literal_is_inline(&self, ty: Type, device: &Device) -> bool {
+        let literal = u64::from(self.literal);
+        let inline = |bits, ty| Location::inline(bits, ty, device.generation).is_some();
+        let as_half = self.op.info().mix && inline(literal, Type::PackedF16);
+        inline(literal, ty) || as_half || (ty == Type::F64 && inline(literal << 32, ty))
+    }
+
+    /// `Vop3` if the opcode has that form and its own cannot hold these operands and modifiers, otherwise `Native`.
+    #[inline]
+    pub fn shortest_form(&self, device: &Device) -> Form {
+        let fits = || {
+            let vector_second = self.src[1].is_vgpr() || self.op.info().src_count < 2;
+            self.op.format(device) != Format::Vop3
+                && self.modifiers == Modifiers::NONE
+                && vector_second
+                && self.masks_are_implicit(device)
+                && self.halves_fit_short_form(device)
+        };
+        if self.op.has_vop3(device) && !fits() { Form::Vop3 } else { Form::Native }
+    }
+
+    /// Whether each lane mask is where a 32-bit encoding has it.
+    #[inline]
+    pub(crate) fn masks_are_implicit(&self, device: &Device) -> bool {
+        let info = self.op.info();
+        let result =
+            if info.writes_exec && device.generation >= Generation::Gfx10 { Location::EXEC } else { Location::VCC };
+        (info.dst[0].ty != Type::Mask || self.dst[0] == result)
+            && (info.dst[1].ty != Type::Mask || self.dst[1] == Location::VCC)
+            && (info.src[2].ty != Type::Mask || self.src[2] == Location::VCC)
+    }
+
+    /// A 32-bit encoding names halves only from GFX11, and then only those of v0 to v127.
+    #[inline]
+    pub(crate) fn halves_fit_short_form(&self, device: &Device) -> bool {
+        if !device.true16 {
+            return self.opsel == 0;
+        }
+        let info = self.op.info();
+        let fits = |location: Location, operand: Operand, bit: usize| {
+            let high = self.opsel >> bit & 1 != 0;
+            !operand.ty.is_half() || if location.is_vgpr() { location.number() < 128 } else { !high }
+        };
+        fits(self.dst[0], info.dst[0], 3) && (0..3).all(|slot| fits(self.src[slot], info.src[slot], slot))
+    }
+
     /// Sets an image instruction's address dwords, one VGPR each. Set `control` first.
     pub fn set_addresses(&mut self, addresses: &[Location]) {
         let nsa = addresses.windows(2).any(|pair| pair[1] != pair[0].offset(1));
@@ -237,7 +296,7 @@ impl Instruction {
                 if source == Some(3) {
                     return if image.nsa { 1 } else { image.address_count.into() };
                 }
-                let channels = if self.op.is_gather() { 4 } else { image.dmask.count_ones().max(1) };
+                let channels = if self.op.is_gather(device) { 4 } else { image.dmask.count_ones().max(1) };
                 let data = if image.d16 && device.packed_d16 { channels.div_ceil(2) } else { channels };
                 let swaps = matches!(self.op, Op::image_atomic_cmpswap | Op::image_atomic_fcmpswap);
                 (if swaps && source.is_none() { data.div_ceil(2) } else { data }) + u32::from(image.tfe || image.lwe)
@@ -267,9 +326,19 @@ impl Instruction {
 }
 
 impl Op {
+    /// A permutation across rows, whose opsel bits are not about halves.
+    #[inline]
+    pub fn is_permlane16(self) -> bool {
+        matches!(
+            self,
+            Op::v_permlane16_b32 | Op::v_permlanex16_b32 | Op::v_permlane16_var_b32 | Op::v_permlanex16_var_b32
+        )
+    }
+
     /// An image operation that returns four texels of one channel.
     #[inline]
-    pub fn is_gather(self) -> bool {
-        self.name().starts_with("image_gather") || self == Op::image_msaa_load
+    pub fn is_gather(self, device: &Device) -> bool {
+        self.name().starts_with("image_gather")
+            || (self == Op::image_msaa_load && device.generation >= Generation::Gfx11)
     }
 }

@@ -4,19 +4,25 @@
 //! operand order of every format. [`Device`] holds all that differs between chips. [`Program`] is a compiled shader with
 //! what a loader needs to run it.
 
+mod check;
 pub mod control;
 mod device;
+mod encoding;
 mod instruction;
 mod location;
 mod occupancy;
 mod op;
+mod print;
 pub mod program;
 mod wait;
 
+pub use check::{Fault, Violation, check};
 pub use device::{Device, Generation, Hazard};
+pub use encoding::{DecodeError, decode, encode, encoded_size, split_format, unified_format};
 pub use instruction::{Form, Instruction, Modifiers};
 pub use location::Location;
 pub use occupancy::{Limiter, Occupancy, Usage};
 pub use op::{Class, Encoding, File, Format, Op, OpInfo, Operand, Type};
+pub use print::{listing, print};
 pub use program::Program;
 pub use wait::{Counter, WaitCounts};

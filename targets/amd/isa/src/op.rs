@@ -232,6 +232,7 @@ pub struct OpInfo {
     pub signs: bool,
     pub(crate) mods: bool,
     pub(crate) clamp: bool,
+    exact: bool,
     pub(crate) short_only: bool,
     pub(crate) no_sdwa: bool,
     pub(crate) plain: bool,
@@ -263,7 +264,7 @@ impl OpInfo {
     #[inline]
     pub fn takes_omod(&self) -> bool {
         let has_field = matches!(self.format, Format::Vop1 | Format::Vop2 | Format::Vop3) && !self.short_only;
-        has_field && matches!(self.dst[0].ty, Type::F16 | Type::F32 | Type::F64)
+        has_field && !self.exact && matches!(self.dst[0].ty, Type::F16 | Type::F32 | Type::F64)
     }
 
     fn is_narrow(&self) -> bool {
@@ -342,7 +343,7 @@ impl Op {
             Format::Vop1 | Format::Vop2 => device.dpp,
             // LLVM assembles DPP comparisons only from GFX11 on.
             Format::Vopc => device.vop3_dpp,
-            Format::Vop3 => device.vop3_dpp && self != Op::v_div_scale_f32,
+            Format::Vop3 => device.vop3_dpp,
             Format::Vop3p => device.vop3_dpp && (info.mix || self == Op::v_dot2_f32_f16),
             _ => false,
         };
@@ -354,7 +355,9 @@ impl Op {
     pub fn takes_clamp(self, device: &Device) -> bool {
         let info = self.info();
         let float = info.dst[0].ty.is_float() && info.format.is_valu() && info.format != Format::Vintrp;
-        (float && !info.short_only) || (info.clamp && device.generation >= Generation::Gfx8)
+        // Before GFX8 a second destination takes the clamp bit's place.
+        let gfx8 = device.generation >= Generation::Gfx8;
+        (float && !info.short_only && !info.exact && (gfx8 || info.dst_count == 1)) || (info.clamp && gfx8)
     }
 
     /// The bits of [`Instruction::opsel`](crate::Instruction::opsel) that select register halves on this chip. Before
@@ -376,7 +379,7 @@ impl Op {
     /// Whether a 16-bit result leaves the other half of its VGPR alone. Otherwise the high half becomes zero.
     pub fn keeps_other_half(self, device: &Device) -> bool {
         let info = self.info();
-        let named = matches!(self, Op::v_mac_f16 | Op::v_madak_f16 | Op::v_madmk_f16) || info.mix;
+        let named = matches!(self, Op::v_mac_f16 | Op::v_madak_f16 | Op::v_madmk_f16 | Op::v_interp_p2_f16) || info.mix;
         let gfx9 = device.generation == Generation::Gfx9 && (named || self.opsel_mask(device) & 8 != 0);
         info.dst[0].ty.is_half() && info.dst[0].file == File::Vgpr && (gfx9 || device.generation >= Generation::Gfx10)
     }

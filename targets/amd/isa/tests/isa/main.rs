@@ -1,0 +1,4 @@
+//! Tests that need no outside tool.
+
+mod round_trip;
+mod sample;

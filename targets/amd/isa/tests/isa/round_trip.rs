@@ -1,0 +1,45 @@
+use kiln_amd_isa::*;
+
+use crate::sample;
+
+#[test]
+fn decoding_undoes_encoding() {
+    for (device, wave_size) in sample::targets() {
+        for instruction in sample::instructions(device, wave_size, 4) {
+            let mut code = Vec::new();
+            encode(&instruction, device, &mut code);
+            assert_eq!(decode(&code, device), Ok((instruction, code.len())), "{device}");
+            assert_eq!(encoded_size(&instruction, device) as usize, 4 * code.len());
+            assert!(decode(&code[..code.len() - 1], device).is_err(), "{device}: {instruction:?}");
+        }
+    }
+}
+
+#[test]
+fn random_bits_decode_print_and_check_without_a_panic() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for (device, wave_size) in sample::targets() {
+        let mut decoded = 0;
+        for _ in 0..30_000 {
+            let mut code = [(); 5].map(|()| random.u32(..) & random.u32(..));
+            code[0] |= random.u32(..) << 23;
+            if let Ok((instruction, _)) = decode(&code, device) {
+                let verdict = check(&instruction, device, wave_size);
+                assert!(!print(&instruction, device, wave_size).is_empty(), "{verdict:?}");
+                decoded += 1;
+            }
+        }
+        assert!(decoded > 5000, "{device}: {decoded}");
+    }
+}
+
+#[test]
+fn shortest_form_is_the_short_one_whenever_that_is_valid() {
+    for (device, wave_size) in sample::targets() {
+        for long in sample::instructions(device, wave_size, 4).into_iter().filter(|sample| sample.form == Form::Vop3) {
+            let short = Instruction { form: Form::Native, ..long };
+            let fits = long.op.format(device).is_short_valu() && check(&short, device, wave_size).is_ok();
+            assert_eq!(long.shortest_form(device) == Form::Native, fits, "{device}: {long:?}");
+        }
+    }
+}
