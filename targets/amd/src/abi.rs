@@ -1,0 +1,250 @@
+//! What a shader finds in its registers when it starts, and where its descriptors lie. `docs/abi.md` describes it.
+
+use crate::isa::program::{self, Compute, Pixel, Stage, UserData};
+use crate::isa::{Device, Generation, Location, Program};
+use kiln_engine::pipeline::{Binding, DescriptorKind};
+
+/// The shader resource that the back end's systems hand on to each other.
+pub struct Abi {
+    /// Filled in system by system; the code comes last.
+    pub program: Program,
+    /// What the immediate of an `argument` or `lane_argument` indexes.
+    pub arguments: Vec<Argument>,
+    /// The first SGPR and VGPR that the hardware does not fill.
+    pub argument_registers: [u16; 2],
+    /// Where the wave's offset into scratch memory arrives, on chips where it does.
+    pub scratch_offset: Location,
+    /// VGPRs, beyond the allocated ones, whose inactive lanes may be overwritten.
+    pub whole_wave_vgprs: u32,
+    /// The moves that copies between registers became.
+    pub copies: u32,
+}
+
+impl Default for Abi {
+    fn default() -> Abi {
+        Abi::new(Program::new(&Device::all()[0], Stage::Compute(Compute::default()), 64))
+    }
+}
+
+/// A value that is in a register at the start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Argument {
+    User(UserData),
+    WorkgroupId(u8),
+    /// The wave's index in its workgroup, among other fields.
+    WaveInGroup,
+    /// What M0 needs for interpolation.
+    PrimitiveMask,
+    /// NGG: the group's vertex and primitive counts.
+    GroupInfo,
+    /// NGG: the wave's counts, and its index in the group.
+    WaveInfo,
+    AttributeOffset,
+    LocalId(u8),
+    VertexId,
+    InstanceId,
+    /// NGG: the primitive, ready to be exported.
+    Primitive,
+    /// One of [`Pixel`]'s input bits, and which of its VGPRs.
+    PixelInput(u32, u8),
+}
+
+impl Argument {
+    pub fn is_per_lane(self) -> bool {
+        use Argument::*;
+        matches!(self, LocalId(_) | VertexId | InstanceId | Primitive | PixelInput(..))
+    }
+}
+
+/// The user SGPRs that every shader has.
+const SCRATCH_BASE: [UserData; 2] = [UserData::ScratchBaseLo, UserData::ScratchBaseHi];
+/// An NGG shader's system SGPRs lie between the scratch base and its other user SGPRs.
+const NGG_SYSTEM_SGPRS: u16 = 6;
+
+/// System values, then pointers, then push constants.
+fn user_data_order(data: UserData) -> (u8, u16) {
+    use UserData::*;
+    match data {
+        Unused | ScratchBaseLo | ScratchBaseHi => (0, 0),
+        NumWorkgroups(axis) => (1, axis.into()),
+        BaseVertex => (2, 0),
+        BaseInstance => (2, 1),
+        DrawIndex => (2, 2),
+        ViewIndex => (2, 3),
+        SampleCount => (2, 4),
+        SamplePositions => (3, 0),
+        AttributeRing => (3, 1),
+        VertexBuffers => (3, 2),
+        DescriptorSetTable => (4, 0),
+        DescriptorSet(set) => (4, set.into()),
+        PushConstantPointer => (5, 0),
+        PushConstant(dword) => (6, dword),
+    }
+}
+
+impl Abi {
+    pub fn new(program: Program) -> Abi {
+        Abi {
+            program,
+            arguments: Vec::new(),
+            argument_registers: [0; 2],
+            scratch_offset: Location::NONE,
+            whole_wave_vgprs: 0,
+            copies: 0,
+        }
+    }
+
+    pub fn is_ngg(&self) -> bool {
+        matches!(&self.program.stage, Stage::Vertex(vertex) if vertex.ngg)
+    }
+
+    /// How many user SGPRs are left for system values, pointers and push constants.
+    pub fn user_sgprs(&self) -> usize {
+        let few = matches!(self.program.stage, Stage::Compute(_)) || self.program.device.generation < Generation::Gfx9;
+        (if few { 16 } else { 32 }) - if self.is_ngg() { 0 } else { SCRATCH_BASE.len() }
+    }
+
+    /// Enables the inputs in `used`, and records them in the program. [`Abi::locate`] then finds each.
+    pub fn lay_out(&mut self, used: &[Argument]) {
+        let (device, ngg) = (self.program.device, self.is_ngg());
+        let user_data = &mut self.program.user_data;
+        user_data.clear();
+        user_data.extend(SCRATCH_BASE);
+        user_data
+            .extend(used.iter().filter_map(|used| if let Argument::User(data) = used { Some(*data) } else { None }));
+        user_data.sort_by_key(|&data| user_data_order(data));
+        user_data.dedup();
+        let mut sgprs = user_data.len() as u16;
+        let vgprs = match &mut self.program.stage {
+            Stage::Compute(compute) => {
+                let has = |argument| !device.architected_sgprs && used.contains(&argument);
+                compute.workgroup_ids = [0, 1, 2].map(|axis| has(Argument::WorkgroupId(axis)));
+                compute.tg_size = has(Argument::WaveInGroup);
+                sgprs += compute.workgroup_ids.iter().filter(|&&id| id).count() as u16 + u16::from(compute.tg_size);
+                let last_id = (1..3).rfind(|&axis| used.contains(&Argument::LocalId(axis))).unwrap_or(0);
+                let last_axis = compute.workgroup_size.iter().rposition(|&size| size > 1).unwrap_or(0) as u8;
+                compute.local_ids = 1 + if device.packed_local_ids { last_axis } else { last_id };
+                1 + u16::from(last_id)
+            }
+            Stage::Vertex(vertex) => {
+                let instance = instance_id_component(device);
+                vertex.vgpr_component_count = if used.contains(&Argument::InstanceId) { instance } else { 0 };
+                sgprs += if ngg { NGG_SYSTEM_SGPRS } else { 0 };
+                first_vertex_vgpr(device, ngg) + 1 + u16::from(vertex.vgpr_component_count)
+            }
+            Stage::Pixel(pixel) => {
+                let bit = |used: &Argument| if let Argument::PixelInput(bit, _) = used { *bit } else { 0 };
+                pixel.input_enable = used.iter().map(bit).fold(0, |all, bit| all | bit);
+                // The hardware hangs without any barycentrics, or with W but no perspective ones.
+                let needed = if pixel.input_enable & Pixel::POSITION_W != 0 { 0xf } else { 0x7f };
+                if pixel.input_enable & needed == 0 {
+                    pixel.input_enable |= Pixel::PERSPECTIVE_CENTER;
+                }
+                pixel.input_address = pixel.input_enable;
+                sgprs += 1;
+                pixel_vgprs(pixel.input_enable)
+            }
+        };
+        self.scratch_offset = match () {
+            _ if device.architected_scratch => Location::NONE,
+            _ if ngg => Location::sgpr(5),
+            _ => Location::sgpr(sgprs),
+        };
+        self.argument_registers = [sgprs, vgprs];
+    }
+
+    pub fn locate(&self, argument: Argument) -> Location {
+        let (program, ngg) = (&self.program, self.is_ngg());
+        let user_count = program.user_data.len() as u16;
+        match (argument, &program.stage) {
+            (Argument::User(data), _) => {
+                let index = program.user_data.iter().position(|&known| known == data).expect("it was laid out") as u16;
+                Location::sgpr(index + if ngg { NGG_SYSTEM_SGPRS } else { 0 })
+            }
+            (Argument::WorkgroupId(axis), _) if program.device.architected_sgprs => {
+                Location::ttmp([9, 7, 7][axis as usize])
+            }
+            (Argument::WaveInGroup, _) if program.device.architected_sgprs => Location::ttmp(8),
+            (Argument::WorkgroupId(_) | Argument::WaveInGroup, Stage::Compute(compute)) => {
+                let axis = if let Argument::WorkgroupId(axis) = argument { axis.into() } else { 3 };
+                Location::sgpr(user_count + compute.workgroup_ids[..axis].iter().filter(|&&id| id).count() as u16)
+            }
+            (Argument::GroupInfo, _) => Location::sgpr(2),
+            (Argument::WaveInfo, _) => Location::sgpr(3),
+            (Argument::AttributeOffset, _) => Location::sgpr(5),
+            (Argument::LocalId(axis), _) => Location::vgpr(axis.into()),
+            (Argument::Primitive, _) => Location::vgpr(0),
+            (Argument::VertexId, _) => Location::vgpr(first_vertex_vgpr(program.device, ngg)),
+            (Argument::InstanceId, _) => {
+                self.locate(Argument::VertexId).offset(instance_id_component(program.device).into())
+            }
+            (Argument::PixelInput(bit, index), Stage::Pixel(pixel)) => {
+                Location::vgpr(pixel_vgprs(pixel.input_address & (bit - 1)) + u16::from(index))
+            }
+            _ => Location::sgpr(user_count),
+        }
+    }
+}
+
+fn first_vertex_vgpr(device: &Device, ngg: bool) -> u16 {
+    match device.generation {
+        _ if !ngg => 0,
+        Generation::Gfx12 => 3,
+        _ => 5,
+    }
+}
+
+fn instance_id_component(device: &Device) -> u8 {
+    if (Generation::Gfx10..Generation::Gfx12).contains(&device.generation) { 3 } else { 1 }
+}
+
+fn pixel_vgprs(inputs: u32) -> u16 {
+    (0..16).filter(|bit| inputs >> bit & 1 != 0).map(|bit| u16::from(Pixel::INPUT_VGPRS[bit])).sum()
+}
+
+/// Where the FMASK descriptor and the sampler lie behind a sampled image's.
+pub const FMASK_OFFSET: u32 = 32;
+pub const COMBINED_SAMPLER_OFFSET: u32 = 80;
+
+/// Each kind with its name in the code object, its size and its alignment.
+const DESCRIPTORS: [(DescriptorKind, program::DescriptorKind, u32, u32); 11] = {
+    use {DescriptorKind as Vulkan, program::DescriptorKind::*};
+    [
+        (Vulkan::Sampler, Sampler, 16, 16),
+        (Vulkan::CombinedImageSampler, CombinedImageSampler, 96, 32),
+        (Vulkan::SampledImage, SampledImage, 64, 32),
+        (Vulkan::StorageImage, StorageImage, 32, 32),
+        (Vulkan::UniformTexelBuffer, UniformTexelBuffer, 16, 16),
+        (Vulkan::StorageTexelBuffer, StorageTexelBuffer, 16, 16),
+        (Vulkan::UniformBuffer, UniformBuffer, 16, 16),
+        (Vulkan::StorageBuffer, StorageBuffer, 16, 16),
+        (Vulkan::DynamicUniformBuffer, DynamicUniformBuffer, 16, 16),
+        (Vulkan::DynamicStorageBuffer, DynamicStorageBuffer, 16, 16),
+        (Vulkan::InputAttachment, InputAttachment, 64, 32),
+    ]
+};
+
+pub fn is_dynamic(kind: program::DescriptorKind) -> bool {
+    matches!(kind, program::DescriptorKind::DynamicUniformBuffer | program::DescriptorKind::DynamicStorageBuffer)
+}
+
+pub fn descriptor_kind(kind: DescriptorKind) -> program::DescriptorKind {
+    debug_assert_eq!(DESCRIPTORS[kind as usize].0, kind);
+    DESCRIPTORS[kind as usize].1
+}
+
+/// Places bindings, which are sorted by set, one after the other in their sets' memory.
+pub fn place_bindings(bindings: &[Binding], push_constant_bytes: u32) -> Vec<program::Binding> {
+    let (mut current_set, mut set_end, mut dynamic_end) = (0, 0u32, push_constant_bytes.next_multiple_of(16));
+    let place = |&Binding { set, binding, kind, count }: &Binding| {
+        let (_, kind, stride, alignment) = DESCRIPTORS[kind as usize];
+        if std::mem::replace(&mut current_set, set) != set {
+            set_end = 0;
+        }
+        let end = if is_dynamic(kind) { &mut dynamic_end } else { &mut set_end };
+        let offset = end.saturating_add(alignment - 1) & !(alignment - 1);
+        *end = offset.saturating_add(count.saturating_mul(stride));
+        program::Binding { set, binding, kind, count, offset, stride }
+    };
+    bindings.iter().map(place).collect()
+}
