@@ -7,6 +7,7 @@
 mod check;
 pub mod control;
 mod device;
+mod elf;
 mod encoding;
 mod instruction;
 mod location;
@@ -18,6 +19,7 @@ mod wait;
 
 pub use check::{Fault, Violation, check};
 pub use device::{Device, Generation, Hazard};
+pub use elf::ElfError;
 pub use encoding::{DecodeError, decode, encode, encoded_size, split_format, unified_format};
 pub use instruction::{Form, Instruction, Modifiers};
 pub use location::Location;

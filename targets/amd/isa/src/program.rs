@@ -1,16 +1,19 @@
 //! A compiled shader with all that a loader needs to run it.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Device, Generation, Usage};
 
 /// The high half of every 32-bit pointer.
 pub const ADDRESS_HIGH: u32 = 0xffff_8000;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Program {
     pub device: &'static Device,
     pub stage: Stage,
     pub wave_size: u32,
     /// Instructions, then padding, then constant data.
+    #[serde(skip)]
     pub code: Vec<u8>,
     pub instruction_bytes: u32,
     pub padding_bytes: u32,
@@ -29,7 +32,7 @@ pub struct Program {
 }
 
 /// The contents of one user SGPR. Pointers are 32 bits wide, below [`ADDRESS_HIGH`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum UserData {
     Unused,
     ScratchBaseLo,
@@ -55,7 +58,7 @@ pub enum UserData {
     AttributeRing,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum DescriptorKind {
     Sampler,
     CombinedImageSampler,
@@ -71,7 +74,7 @@ pub enum DescriptorKind {
 }
 
 /// Where a binding's descriptors lie.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Binding {
     pub set: u32,
     pub binding: u32,
@@ -83,14 +86,14 @@ pub struct Binding {
 }
 
 /// The hardware stage, and how it is set up.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stage {
     Compute(Compute),
     Vertex(Vertex),
     Pixel(Pixel),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Compute {
     pub workgroup_size: [u32; 3],
     /// Which workgroup ids follow the user SGPRs.
@@ -105,7 +108,7 @@ pub struct Compute {
 /// What the four channels of a parameter carry: each a varying's `location * 4 + component`.
 pub type Channels = [Option<u16>; 4];
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Vertex {
     pub ngg: bool,
     /// VGPR_COMP_CNT: the index of the last input VGPR that the hardware provides.
@@ -117,7 +120,7 @@ pub struct Vertex {
 }
 
 /// What follows the position in the position exports: a vector of the first four if any is set, then the distances.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Positions {
     pub point_size: bool,
     pub layer: bool,
@@ -128,7 +131,16 @@ pub struct Positions {
     pub cull_mask: u8,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+impl Positions {
+    /// The number of position exports.
+    pub fn exports(&self) -> u32 {
+        let distances = self.clip_mask | self.cull_mask;
+        let extras = self.point_size || self.layer || self.viewport || self.shading_rate;
+        1 + u32::from(extras) + u32::from(distances & 0x0f != 0) + u32::from(distances & 0xf0 != 0)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pixel {
     /// SPI_PS_INPUT_ENA: the input VGPRs that the hardware fills.
     pub input_enable: u32,
@@ -170,7 +182,7 @@ impl Pixel {
 }
 
 /// One interpolated input of a pixel shader.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Attribute {
     pub flat: bool,
     /// The three vertices' values arrive as they are, not as differences.
@@ -181,7 +193,7 @@ pub struct Attribute {
 }
 
 /// SPI_SHADER_COL_FORMAT and SPI_SHADER_Z_FORMAT, with the hardware's numbers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ExportFormat {
     #[default]
     Zero,

@@ -7,6 +7,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 
 pub use hazard::Hazard;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::Op;
 
@@ -221,3 +222,16 @@ impl PartialEq for Device {
 }
 
 impl Eq for Device {}
+
+impl Serialize for Device {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for &'static Device {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        Device::find(&name).ok_or_else(|| de::Error::custom(format_args!("unknown target {name}")))
+    }
+}

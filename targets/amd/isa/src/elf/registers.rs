@@ -1,0 +1,67 @@
+//! The values of the registers that start a program, by dword address.
+
+use crate::program::{ExportFormat, Stage};
+use crate::{Generation, Program};
+
+/// Each stage's PGM_RSRC1. PGM_RSRC2 follows it.
+const PIXEL_RESOURCES: u32 = 0x2c0a;
+const VERTEX_RESOURCES: u32 = 0x2c4a;
+const GEOMETRY_RESOURCES: u32 = 0x2c8a;
+const COMPUTE_RESOURCES: u32 = 0x2e12;
+const COMPUTE_NUM_THREAD_X: u32 = 0x2e07;
+/// SPI_SHADER_POS_FORMAT, which the depth and colour formats follow, before GFX12 and on it.
+const POSITION_FORMAT: [u32; 2] = [0xa1c3, 0xa193];
+/// SPI_PS_INPUT_ENA, which SPI_PS_INPUT_ADDR follows.
+const PIXEL_INPUTS: [u32; 2] = [0xa1b3, 0xa197];
+const FOUR_COMPONENTS: u32 = 4;
+
+pub(super) fn registers(program: &Program) -> Vec<(u32, u32)> {
+    let device = program.device;
+    let (gfx10, gfx12) = (device.generation >= Generation::Gfx10, device.generation >= Generation::Gfx12);
+    let blocks = |count: u32, unit: u32| count.max(1).div_ceil(unit) - 1;
+    let bit = |set: bool, at: u32| u32::from(set) << at;
+
+    let vgprs = blocks(program.vgprs, if program.wave_size == 32 || device.aligned_vgprs { 8 } else { 4 });
+    // Chips with a fixed SGPR count must be told all of it.
+    let sgprs = if device.sgpr_granule > 16 { device.allocated_sgprs(program.sgprs) } else { program.sgprs };
+    let sgprs = if gfx10 { 0 } else { blocks(sgprs, 8) };
+    let dx10_clamp = bit(!gfx12, 21);
+    let first = vgprs | sgprs << 6 | u32::from(program.float_mode) << 12 | dx10_clamp;
+    let user_sgprs = program.user_data.len() as u32;
+    let second = bit(program.scratch_bytes_per_lane != 0, 0) | (user_sgprs & 31) << 1;
+    let graphics_second = second | bit(user_sgprs > 31, if gfx10 { 27 } else { 28 });
+    let ordered = |at| bit(gfx10 && !gfx12, at);
+    let lds = |granule: u32| device.allocated_lds(program.lds_bytes).div_ceil(granule);
+    let formats = POSITION_FORMAT[usize::from(gfx12)];
+
+    let mut registers = Vec::with_capacity(8);
+    let mut run = |start: u32, values: &[u32]| registers.extend((start..).zip(values.iter().copied()));
+    match &program.stage {
+        Stage::Compute(compute) => {
+            let [x, y, z] = compute.workgroup_ids;
+            let system = bit(x, 7) | bit(y, 8) | bit(z, 9) | bit(compute.tg_size, 10);
+            let local_ids = u32::from(compute.local_ids.saturating_sub(1));
+            let second = second | system | local_ids << 11 | lds(device.lds_encoding_granule) << 15;
+            run(COMPUTE_NUM_THREAD_X, &compute.workgroup_size);
+            run(COMPUTE_RESOURCES, &[first | bit(compute.wgp_mode, 29) | bit(gfx10, 30), second]);
+        }
+        Stage::Vertex(vertex) => {
+            let components = u32::from(vertex.vgpr_component_count);
+            if vertex.ngg {
+                let second = graphics_second | components << 16 | lds(device.lds_encoding_granule) << 19;
+                run(GEOMETRY_RESOURCES, &[first | ordered(25), second]);
+            } else {
+                run(VERTEX_RESOURCES, &[first | components << 24 | ordered(27), graphics_second]);
+            }
+            run(formats, &[(0..vertex.positions.exports()).map(|index| FOUR_COMPONENTS << (4 * index)).sum()]);
+        }
+        Stage::Pixel(pixel) => {
+            run(PIXEL_RESOURCES, &[first | ordered(25), graphics_second | lds(device.pixel_lds_encoding_granule) << 8]);
+            run(PIXEL_INPUTS[usize::from(gfx12)], &[pixel.input_enable, pixel.input_address]);
+            let colors =
+                pixel.color_formats.iter().rev().fold(0, |all, &format: &ExportFormat| all << 4 | format as u32);
+            run(formats + 1, &[pixel.depth_format as u32, colors]);
+        }
+    }
+    registers
+}
