@@ -2,4 +2,12 @@
 
 pub mod backend;
 pub mod build;
+pub mod dead_code;
+pub mod evaluate;
 pub mod lowering;
+pub mod rebuild;
+pub mod shrink_vectors;
+mod signature;
+pub mod uniformity;
+pub mod unroll;
+pub mod validate;

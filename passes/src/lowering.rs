@@ -1,7 +1,7 @@
 //! What the optimiser needs to know about a target.
 
-use crate::build::Builder;
-use kiln_engine::ir::{MemoryAccess, Op, Space, Type};
+use crate::build::{Builder, NativeArithmetic};
+use kiln_engine::ir::{MemoryAccess, Op, Space};
 use kiln_engine::store::NewInst;
 use kiln_engine::{Result, Shader, Value};
 use smallvec::SmallVec;
@@ -20,8 +20,8 @@ pub struct Abstract<'a> {
 
 /// Rewrites one shader's descriptors, images, inputs and outputs in the target's terms.
 pub trait Lowering {
-    /// Whether the target selects this arithmetic itself. Whatever it does not is expanded into simpler operations.
-    fn is_native(&self, op: Op, result: Type, first_operand: Type) -> bool;
+    /// The arithmetic that the target selects itself. The rest is expanded into simpler operations.
+    fn arithmetic(&self) -> &NativeArithmetic;
 
     /// Runs before the first instruction. `source` holds no dead code and has its `Uses`.
     fn begin(&mut self, builder: &mut Builder<'_>, source: &Shader) -> Result<()>;

@@ -99,6 +99,24 @@ impl Info {
         };
     }
 
+    /// Becomes a copy of `other` without its source positions, in the lists' own memory.
+    pub fn copy_from(&mut self, other: &Info) {
+        fn copied<T: Clone>(list: &mut Vec<T>, other: &[T]) -> Vec<T> {
+            other.clone_into(list);
+            std::mem::take(list)
+        }
+        *self = Info {
+            resources: copied(&mut self.resources, &other.resources),
+            vertex_inputs: copied(&mut self.vertex_inputs, &other.vertex_inputs),
+            local_arrays: copied(&mut self.local_arrays, &other.local_arrays),
+            local_slots: copied(&mut self.local_slots, &other.local_slots),
+            constant_data: copied(&mut self.constant_data, &other.constant_data),
+            lines: Vec::new(),
+            files: Vec::new(),
+            ..*other
+        };
+    }
+
     pub fn workgroup_invocations(&self) -> u32 {
         self.workgroup_size.iter().fold(1, |product, &size| product.saturating_mul(size))
     }

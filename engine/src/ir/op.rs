@@ -80,7 +80,7 @@ macro_rules! ops {
 
 impl Op {
     #[inline]
-    pub fn info(self) -> &'static OpInfo {
+    pub const fn info(self) -> &'static OpInfo {
         &INFO[self as usize]
     }
 

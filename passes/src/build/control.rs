@@ -1,14 +1,28 @@
 //! Branches, loops and phis, and the flattening of small branches.
 
-use super::Builder;
+use super::{Builder, bounds};
 use crate::lowering::Values;
-use kiln_engine::ir::{Modifiers, Op, Span, Traits};
+use kiln_engine::ir::{MemoryAccess, Modifiers, Op, Opcode, Operands, Space, Span, Traits};
 use kiln_engine::store::NewInst;
-use kiln_engine::{Block, Inst, Value};
+use kiln_engine::{Block, Inst, Shader, Value};
 
 /// The most that both branches of an `if` may cost together if it is to become selects.
 const FLATTEN_COST: u32 = 10;
 const HINTED_FLATTEN_COST: u32 = 64;
+
+/// What an instruction costs where it runs without need, if it may.
+#[inline]
+pub(crate) fn speculation_cost(shader: &Shader, inst: Inst) -> Option<u32> {
+    let op = shader.op(inst);
+    let is_fixed = |index| shader.producer(shader.operand(inst, index)) == Op::Const;
+    let is_safe = match op {
+        _ if shader.get::<Opcode>(inst).is_machine() => op.is(Traits::SPECULATABLE),
+        Op::Descriptor => is_fixed(0),
+        Op::LoadInvariant => shader.immediate::<MemoryAccess>(inst).space == Space::PushConstant && is_fixed(1),
+        _ => op.is(Traits::SPECULATABLE),
+    };
+    is_safe.then(|| if op == Op::LoadInvariant { 0 } else { op.info().cost.into() })
+}
 
 /// An `if` or a loop, open or finished.
 #[derive(Clone, Copy)]
@@ -139,7 +153,7 @@ impl Builder<'_> {
             _ if flattened || self.is_in_scope(from_then) && self.is_in_scope(from_else) => {
                 self.select(condition, from_then, from_else)
             }
-            _ => self.phi(self.block, &[from_then, from_else]),
+            _ => self.joining_phi(self.block, &[from_then, from_else]),
         }
     }
 
@@ -149,18 +163,16 @@ impl Builder<'_> {
         }
         let marker = self.shader.span(region.opener).end - 1;
         let hint = self.shader.get::<Modifiers>(self.shader.order[marker]);
-        let mut budget = match hint {
+        let budget = match hint {
             _ if hint.has(Modifiers::FLATTEN) => HINTED_FLATTEN_COST,
             _ if hint.has(Modifiers::KEEP) => 0,
             _ => FLATTEN_COST,
         };
-        self.shader.order[marker + 1..].iter().all(|&inst| {
-            let op = self.shader.op(inst);
-            let cost = if op == Op::Demote { 0 } else { op.info().cost.into() };
-            let fits = cost <= budget;
-            budget = budget.saturating_sub(cost);
-            fits && (op.is(Traits::SPECULATABLE) || matches!(op, Op::Else | Op::Demote))
-        })
+        let spend = |budget: u32, &inst: &Inst| match self.shader.op(inst) {
+            Op::Else | Op::Demote => Some(budget),
+            _ => budget.checked_sub(speculation_cost(self.shader, inst)?),
+        };
+        self.shader.order[marker + 1..].iter().try_fold(budget, spend).is_some()
     }
 
     /// Moves both branches into the block before them.
@@ -261,7 +273,7 @@ impl Builder<'_> {
         if at_breaks.iter().all(|&value| value == at_breaks[0]) {
             return self.reach(at_breaks[0]);
         }
-        self.phi(self.block, &at_breaks)
+        self.joining_phi(self.block, &at_breaks)
     }
 
     /// Whether the value's definition dominates the current block.
@@ -299,9 +311,19 @@ impl Builder<'_> {
                     let breaks = &self.scratch.control.breaks[region.breaks.0 as usize..region.breaks.1 as usize];
                     breaks.iter().map(|&exit| pick(block <= exit)).collect()
                 };
-                self.scratch.control.escaped[value.index()] = self.phi(region.after, &operands);
+                self.scratch.control.escaped[value.index()] = self.joining_phi(region.after, &operands);
             }
             value = self.scratch.control.escaped[value.index()];
+        }
+        value
+    }
+
+    /// A phi whose operands are all there, so that it has their bounds.
+    fn joining_phi(&mut self, block: Block, operands: &[Value]) -> Value {
+        let value = self.phi(block, operands);
+        let defined = operands.iter().filter(|&&operand| self.shader.producer(operand) != Op::Undef);
+        if let Some(joined) = defined.map(|&operand| self.shader.get(operand)).reduce(bounds::either) {
+            self.shader.set(value, joined);
         }
         value
     }
@@ -324,12 +346,39 @@ impl Builder<'_> {
         self.shader.get_mut::<Span>(self.block).end = self.shader.order.len() as u32;
     }
 
+    /// Replaces the loop phis of values that their loop does not change.
+    fn drop_constant_phis(&mut self) {
+        let (Control { phis, escaped: replacements, .. }, shader) = (&mut self.scratch.control, &mut *self.shader);
+        replacements.clear();
+        let replaced = |replacements: &[Value], value: Value| {
+            replacements.get(value.index()).copied().filter(|other| other.is_some()).unwrap_or(value)
+        };
+        phis.retain(|&(block, phi)| {
+            if shader.op(shader.terminator(block.previous())) != Op::Loop {
+                return true;
+            }
+            let [first, next] = [0, 1].map(|index| replaced(replacements, shader.operand(phi, index)));
+            let changes = next != first && next != shader.result(phi) && shader.producer(next) != Op::Undef;
+            if !changes {
+                replacements.resize(shader.count::<Value>(), Value::NONE);
+                replacements[shader.result(phi).index()] = first;
+            }
+            changes
+        });
+        if !replacements.is_empty() {
+            for inst in (0..shader.column::<Operands>().len() as u32).map(Inst) {
+                shader.operands_mut(inst).iter_mut().for_each(|operand| *operand = replaced(replacements, *operand));
+            }
+        }
+    }
+
     pub(super) fn place_phis(&mut self) {
+        self.scratch.control.phis.sort_unstable();
+        self.drop_constant_phis();
         let Control { phis, old_order, .. } = &mut self.scratch.control;
         if phis.is_empty() {
             return;
         }
-        phis.sort_unstable();
         let mut phis = phis.iter().peekable();
         self.shader.rewrite_order(old_order, |shader, block, insts| {
             while let Some(&(_, phi)) = phis.next_if(|(home, _)| *home == block) {

@@ -4,18 +4,24 @@
 //! dominators before it takes a row, small branches are flattened as they close, and variables become SSA values. The
 //! importer and every rebuilding pass therefore give simplified code without a loop over passes.
 
+pub(crate) mod bounds;
 mod control;
+mod expand;
 mod numbering;
 mod simplify;
+#[cfg(test)]
+pub(crate) mod tests;
 mod variables;
 
+pub(crate) use control::speculation_cost;
+pub use expand::NativeArithmetic;
 pub use variables::Variable;
 
 use crate::lowering::Values;
 use control::Control;
-use kiln_engine::ir::{Bounds, FpMode, Info, Modifiers, Op, SourceLine, Traits, Type};
+use kiln_engine::ir::{Bounds, FpMode, Info, Modifiers, Op, SourceLine, Traits, Type, Uses};
 use kiln_engine::store::NewInst;
-use kiln_engine::{Block, Inst, Result, Shader, Value};
+use kiln_engine::{Block, Error, Inst, Result, Shader, Value};
 use numbering::Numbering;
 use variables::Variables;
 
@@ -27,6 +33,9 @@ pub struct BuildScratch {
     variables: Variables,
     /// The block that defines each value.
     block_of: Vec<Block>,
+    /// The rules that were applied.
+    #[cfg(test)]
+    fired: Vec<usize>,
 }
 
 pub struct Builder<'a> {
@@ -39,6 +48,12 @@ pub struct Builder<'a> {
     pub float_flags: Modifiers,
     /// Given to each instruction.
     pub line: SourceLine,
+    native: &'a NativeArithmetic,
+    /// An operation and width that is not native and has no expansion.
+    inexpressible: Option<(Op, u32)>,
+    rewrite_depth: u32,
+    /// The use count that rules see on a new value. A rebuild starts from zero and adds the old counts.
+    assumed_uses: u32,
 }
 
 impl<'a> Builder<'a> {
@@ -58,13 +73,25 @@ impl<'a> Builder<'a> {
             fp_mode,
             float_flags: Modifiers::NONE,
             line: SourceLine::default(),
+            native: &NativeArithmetic::ALL,
+            inexpressible: None,
+            rewrite_depth: 0,
+            assumed_uses: 2,
         };
         builder.start_block();
         builder
     }
 
+    /// Readies a new builder for a copy of known use counts, and makes it expand what is not `native`.
+    pub(crate) fn for_rebuild(self, native: &'a NativeArithmetic) -> Builder<'a> {
+        Builder { native, assumed_uses: 0, ..self }
+    }
+
     /// Ends the shader, and fills in its blocks.
     pub fn finish(mut self) -> Result<()> {
+        if let Some((op, bits)) = self.inexpressible {
+            return Err(Error::unsupported(format_args!("{bits}-bit `{}` on this target", op.name())));
+        }
         self.terminate(Op::End.into(), &[]);
         self.place_phis();
         kiln_engine::ir::structure::link_blocks(self.shader)
@@ -96,12 +123,7 @@ impl<'a> Builder<'a> {
 
     /// The float of type `ty` that is nearest to `number`.
     pub fn float(&mut self, ty: Type, number: f64) -> Value {
-        let bits = match ty {
-            Type::B16 => half::f16::from_f64(number).to_bits().into(),
-            Type::B32 => (number as f32).to_bits().into(),
-            _ => number.to_bits(),
-        };
-        self.constant(ty, bits)
+        self.constant(ty, crate::evaluate::from_f64(ty, number, false))
     }
 
     /// Arithmetic whose result has the type of its operand.
@@ -167,10 +189,14 @@ impl<'a> Builder<'a> {
         if op.is(Traits::COMMUTATIVE) && self.rank(operands[0]) > self.rank(operands[1]) {
             operands.swap(0, 1);
         }
-        match self.simplify(op, ty, operands, flags) {
-            Some(simpler) => simpler,
-            None => self.number_arithmetic(op, ty, operands, flags),
+        if let Some(simpler) = self.simplify(op, ty, operands, flags) {
+            return simpler;
         }
+        let by_constant = (Op::UDiv..=Op::IMod).contains(&op) && self.shader.producer(operands[1]) == Op::Const;
+        if by_constant || !self.is_native(op, ty, self.ty(operands[0])) {
+            return self.expand(op, ty, operands, flags);
+        }
+        self.number_arithmetic(op, ty, operands, flags)
     }
 
     /// Orders the operands of a commutative operation: older values first, constants last.
@@ -202,17 +228,11 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Records what is known about a value that the builder cannot see into, such as an argument.
-    pub fn assume_at_most(&mut self, value: Value, max: u32) {
-        let known = self.shader.get_mut::<Bounds>(value);
-        known.max = known.max.min(max);
-        known.bits &= u32::MAX.checked_shr(max.leading_zeros()).unwrap_or(0);
-    }
-
     #[inline]
     fn new_value(&mut self, ty: Type, block: Block) -> Value {
         let value = self.shader.add_value(ty);
         self.shader.set(value, Bounds::default());
+        self.shader.set(value, Uses { count: self.assumed_uses, user: Op::Undef });
         self.scratch.block_of.push(block);
         value
     }

@@ -1,6 +1,6 @@
 //! Value numbering: each constant exists once, and no instruction repeats one that dominates it.
 
-use super::Builder;
+use super::{Builder, bounds};
 use crate::lowering::Values;
 use kiln_engine::ir::{Bounds, Constant, Modifiers, Op, Opcode, Operands, Traits, Type};
 use kiln_engine::store::NewInst;
@@ -98,6 +98,14 @@ impl Builder<'_> {
     }
 
     pub(super) fn number_arithmetic(&mut self, op: Op, ty: Type, operands: [Value; 3], flags: Modifiers) -> Value {
+        let (bounds, no_wrap) = match ty {
+            Type::B32 if !op.is(Traits::FLOAT) => bounds::of_arithmetic(self.shader, op, operands),
+            _ => (Bounds::default(), false),
+        };
+        if bounds.max == 0 {
+            return self.uint(0);
+        }
+        let flags = flags | Modifiers::NO_WRAP.when(no_wrap);
         let [a, b, c] = operands.map(|value| u64::from(value.0));
         let hash = mix(a | b << 32, c | (op as u64) << 32 | u64::from(ty.halves) << 40) as u32;
         let shader = &*self.shader;
@@ -113,6 +121,7 @@ impl Builder<'_> {
             return found;
         }
         let value = self.new_value(ty, self.block);
+        self.shader.set(value, bounds);
         let count = 1 + usize::from(operands[1].is_some()) + usize::from(operands[2].is_some());
         self.append(NewInst::from(op).flagged(flags), &operands[..count], &[value]);
         self.scratch.numbering.store(place, hash, value);
@@ -143,6 +152,9 @@ impl Builder<'_> {
         let mut results = Values::new();
         for _ in 0..count {
             results.push(self.new_value(ty, self.block));
+        }
+        if count == 1 && ty == Type::B32 {
+            self.shader.set(results[0], bounds::of_inst(self.shader, new, operands));
         }
         if let Some((place, hash)) = entry {
             self.scratch.numbering.store(place, hash, results[0]);

@@ -1,13 +1,180 @@
-//! Folding and algebraic rules.
+//! Folding and the algebraic rules, which `rules/README.md` describes.
 
 use super::Builder;
+use super::bounds::Range;
+use crate::evaluate::{evaluate, from_f64, to_f64};
+use crate::signature::{Role, Signature};
 use kiln_engine::Value;
-use kiln_engine::ir::{Modifiers, Op, Type};
+use kiln_engine::ir::{Constant, Modifiers, Op, Operands, Type};
+
+/// How deep the results of rules may themselves be rewritten.
+const MAX_REWRITE_DEPTH: u32 = 5;
+
+/// The float guarantees that a rule can break.
+pub(super) mod breaks {
+    pub const ROUNDING: u8 = 1;
+    pub const SPECIALS: u8 = 2;
+    pub const DENORMALS: u8 = 4;
+}
+
+/// One side of a rule.
+#[derive(Debug)]
+pub(super) enum Term {
+    /// A matched value, by its number.
+    Bound(usize),
+    Integer(i64),
+    Float(f64),
+    /// A constant that the rule computes, by its number.
+    Computed(usize),
+    /// An operation, with its width where the rule gives one.
+    Apply(Op, Option<Type>, &'static [Term]),
+}
+
+/// What a rule's pattern found.
+struct Match<'a> {
+    bound: &'a [Value],
+    computed: &'a [u64],
+    flags: Modifiers,
+}
+
+/// The operation that a rule calls `name`.
+pub(super) const fn named(name: &str) -> Op {
+    let mut index = 0;
+    while !Op::ALL[index].info().name.eq_ignore_ascii_case(name) {
+        index += 1;
+    }
+    Op::ALL[index]
+}
+
+include!(concat!(env!("OUT_DIR"), "/rules.rs"));
 
 impl Builder<'_> {
     /// A simpler value that equals the operation, if there is one.
-    pub(super) fn simplify(&mut self, op: Op, _: Type, operands: [Value; 3], _: Modifiers) -> Option<Value> {
-        let [condition, if_true, if_false] = operands;
-        (op == Op::Select).then(|| self.as_constant(condition))?.map(|bit| if bit != 0 { if_true } else { if_false })
+    #[inline]
+    pub(super) fn simplify(&mut self, op: Op, ty: Type, operands: [Value; 3], flags: Modifiers) -> Option<Value> {
+        let is_known = |value: Value| value.is_none() || self.shader.producer(value) <= Op::Const;
+        if operands.into_iter().all(is_known) {
+            return Some(self.fold(op, ty, operands));
+        }
+        if self.rewrite_depth == MAX_REWRITE_DEPTH { None } else { self.apply_rules(op, ty, operands, flags) }
     }
+
+    /// An undefined operand counts as zero, unless the operation only moves bits.
+    fn fold(&mut self, op: Op, ty: Type, operands: [Value; 3]) -> Value {
+        let [a, b, c] = operands.map(|value| if value.is_some() { self.as_constant(value) } else { None });
+        match op {
+            Op::Select => operands[if a == Some(1) { 1 } else { 2 }],
+            Op::Low | Op::High | Op::Pack if a.or(b).is_none() => self.undef(ty),
+            _ => {
+                let bits =
+                    evaluate(op, ty, self.ty(operands[0]), [a, b, c].map(|bits| bits.unwrap_or(0)), self.fp_mode);
+                self.constant(ty, bits)
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn operands_of(&self, value: Value) -> [Value; 3] {
+        self.shader.get::<Operands>(self.shader.definition(value)).0.padded()
+    }
+
+    #[inline(always)]
+    fn constant_bits(&self, value: Value) -> u64 {
+        self.shader.get::<Constant>(value).0
+    }
+
+    #[inline(always)]
+    fn is_integer(&self, constant: Value, number: i64) -> bool {
+        self.constant_bits(constant)
+            == if number < 0 { number as u64 & self.ty(constant).mask() } else { number as u64 }
+    }
+
+    #[inline(always)]
+    fn is_float(&self, constant: Value, number: f64) -> bool {
+        let (ty, bits) = (self.ty(constant), self.constant_bits(constant));
+        if ty == Type::B32 { bits == (number as f32).to_bits().into() } else { is_other_float(ty, bits, number) }
+    }
+
+    /// Whether nothing else uses the value. Only a rebuild knows.
+    #[inline(always)]
+    fn is_used_once(&self, value: Value) -> bool {
+        self.shader.use_count(value) <= 1
+    }
+
+    /// The flags for a rule's result, if it may break the guarantees `broken` for floats like `sample`.
+    fn permit(&self, broken: u8, flags: Modifiers, inner: &[Value], sample: Value) -> Option<Modifiers> {
+        let is_exact = |&value: &Value| self.shader.has(self.shader.definition(value), Modifiers::EXACT);
+        let exact = flags.has(Modifiers::EXACT) || inner.iter().any(is_exact);
+        let (info, width) = (&self.shader.info, self.ty(sample).halves);
+        let kept = u8::from(exact || info.preserve_specials & width != 0) * (breaks::ROUNDING | breaks::SPECIALS)
+            + u8::from(info.must_flush & width != 0) * breaks::DENORMALS;
+        (broken & kept == 0).then(|| Modifiers(flags.0 & Modifiers::RELAXED.0) | Modifiers::EXACT.when(exact))
+    }
+
+    #[inline(never)]
+    fn rewrite(&mut self, term: &Term, ty: Type, bound: &[Value], computed: &[u64], flags: Modifiers) -> Option<Value> {
+        self.rewrite_depth += 1;
+        let value = self.instantiate(term, ty, &Match { bound, computed, flags });
+        self.rewrite_depth -= 1;
+        Some(value)
+    }
+
+    fn instantiate(&mut self, term: &Term, ty: Type, found: &Match<'_>) -> Value {
+        match *term {
+            Term::Bound(index) => found.bound[index],
+            Term::Integer(number) => self.constant(ty, number as u64),
+            Term::Float(number) => self.float(ty, number),
+            Term::Computed(index) => self.constant(ty, found.computed[index]),
+            Term::Apply(op, _, terms) => {
+                let signature = Signature::of(op);
+                let source = match op {
+                    Op::Pack => Some(Type::of_bits(ty.bits() / 2)),
+                    _ if signature.sources.is_empty() => None,
+                    _ => terms.iter().find_map(|term| self.type_of(term, found)),
+                };
+                let mut operands = [Value::NONE; 3];
+                for (index, term) in terms.iter().enumerate() {
+                    operands[index] =
+                        self.instantiate(term, signature.operand_type(index, ty, source.unwrap_or(ty)), found);
+                }
+                self.arithmetic(op, ty, operands, found.flags.when(op.is(kiln_engine::ir::Traits::FLOAT)))
+            }
+        }
+    }
+
+    /// The type of a term where it does not depend on the context.
+    fn type_of(&self, term: &Term, found: &Match<'_>) -> Option<Type> {
+        match *term {
+            Term::Bound(index) => Some(self.ty(found.bound[index])),
+            Term::Apply(op, None, terms) => match Signature::of(op) {
+                Signature { results: &[only], .. } => Some(only),
+                Signature { roles, .. } => {
+                    let mut alike = terms.iter().zip(roles).filter(|(_, role)| *role == Role::Result);
+                    alike.find_map(|(term, _)| self.type_of(term, found))
+                }
+            },
+            Term::Apply(_, width, _) => width,
+            _ => None,
+        }
+    }
+
+    /// Whether two constants as wide as `like` can be combined first. Huge ones are there to round or to scale.
+    fn is_tame(&self, first: u64, second: u64, like: Value) -> bool {
+        let ty = self.ty(like);
+        let (least, most) = if ty == Type::B16 { (1.0 / 64.0, 128.0) } else { (1e-15, 1e6) };
+        [first, second].iter().all(|&bits| (least..most).contains(&to_f64(ty, bits).abs()))
+    }
+
+    fn is_constant(&self, value: Value) -> bool {
+        self.shader.producer(value) == Op::Const
+    }
+
+    fn width(&self, value: Value) -> u64 {
+        self.ty(value).bits().into()
+    }
+}
+
+#[cold]
+fn is_other_float(ty: Type, bits: u64, number: f64) -> bool {
+    ty != Type::BOOL && bits == from_f64(ty, number, false)
 }

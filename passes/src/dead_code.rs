@@ -1,0 +1,198 @@
+//! Removes what no effect depends on, and counts uses.
+//!
+//! Needs structured SSA. Guarantees that every instruction left has an effect or a used result, that no `if` or loop is
+//! without either, and that `Uses` is filled. One backward walk marks from the effects; only a loop's back edge can
+//! bring to life what the walk has passed, and a work list follows those.
+
+use kiln_engine::ir::*;
+use kiln_engine::store::Code;
+use kiln_engine::{Block, Inst, Result, Shader, System, Value};
+
+pub struct DeadCode;
+
+#[derive(Default)]
+pub struct DeadCodeScratch {
+    /// For each instruction that the walk has passed as dead: its block.
+    dead_in: Vec<Block>,
+    dead_count: usize,
+    /// By the block that opens a construct.
+    live_constructs: Vec<bool>,
+    revived: Vec<Inst>,
+}
+
+impl System for DeadCode {
+    const NAME: &'static str = "dead-code";
+    type Query<'a> = (&'a mut Code, &'a mut Uses);
+    type Scratch = DeadCodeScratch;
+
+    fn run(&self, shader: &mut Shader, scratch: &mut DeadCodeScratch, _: &mut Shader) -> Result<()> {
+        scratch.mark(shader);
+        if scratch.dead_count == 0 { Ok(()) } else { scratch.sweep(shader) }
+    }
+}
+
+/// Whether a load must stay although nothing uses it. A coherent one in a loop may be a wait for another lane.
+fn is_observable(shader: &Shader, inst: Inst, block: Block) -> bool {
+    let access = shader.immediate::<MemoryAccess>(inst);
+    !shader.get::<Opcode>(inst).is_machine()
+        && (access.volatile || access.coherent && shader.get::<LoopDepth>(block).0 > 0)
+}
+
+/// The blocks of a loop that end in `break_if`.
+pub(crate) fn break_blocks(shader: &Shader, opener: Block) -> impl Iterator<Item = Block> {
+    let mut block = opener.next();
+    std::iter::from_fn(move || {
+        loop {
+            match shader.op(shader.terminator(block)) {
+                Op::If | Op::Loop => block = shader.get::<Construct>(block).after,
+                Op::BreakIf => {
+                    block = block.next().next();
+                    return Some(block.previous().previous());
+                }
+                _ => return None,
+            }
+        }
+    })
+}
+
+impl DeadCodeScratch {
+    fn mark(&mut self, shader: &mut Shader) {
+        shader.column_mut::<Uses>().fill(Uses::default());
+        self.dead_in.clear();
+        self.dead_in.resize(shader.count::<Inst>(), Block::NONE);
+        self.dead_count = 0;
+        self.live_constructs.clear();
+        self.live_constructs.resize(shader.count::<Block>(), false);
+        let mut next_effect = Block::NONE;
+        for block in shader.blocks().rev() {
+            let span = shader.span(block);
+            let marker = shader.terminator(block);
+            match shader.op(marker) {
+                Op::If | Op::Loop => {
+                    // A construct counts as dead at its opening marker alone.
+                    self.pass_over(marker, block);
+                    if self.live_constructs[block.index()] || next_effect < shader.get::<Construct>(block).after {
+                        self.revive(marker);
+                    }
+                }
+                Op::End => self.use_operands(shader, marker, Op::End),
+                _ => {}
+            }
+            self.follow_revived(shader);
+            for place in (span.start..span.end - 1).rev() {
+                let inst = shader.order[place];
+                let op = shader.op(inst);
+                if !op.is(Traits::REMOVABLE) || op == Op::Load && is_observable(shader, inst, block) {
+                    next_effect = block;
+                } else if shader.results(inst).iter().all(|&result| shader.use_count(result) == 0) {
+                    self.pass_over(inst, block);
+                    continue;
+                }
+                self.use_operands(shader, inst, op);
+                if op == Op::Phi {
+                    self.keep_construct_before(shader, block);
+                    self.follow_revived(shader);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn pass_over(&mut self, inst: Inst, block: Block) {
+        self.dead_in[inst.index()] = block;
+        self.dead_count += 1;
+    }
+
+    fn revive(&mut self, inst: Inst) {
+        if self.dead_in[inst.index()].is_some() {
+            self.revived.push(inst);
+        }
+    }
+
+    #[inline(always)]
+    fn use_operands(&mut self, shader: &mut Shader, inst: Inst, op: Op) {
+        let user = if op == Op::FNeg { shader.get::<Uses>(shader.result(inst)).user } else { op };
+        let list = shader.get::<Operands>(inst).0;
+        if list.len() <= 3 {
+            for operand in list.padded().into_iter().take(list.len()) {
+                count_use(shader, operand, user);
+            }
+        } else {
+            for index in 0..list.len() {
+                count_use(shader, shader.operand(inst, index), user);
+            }
+        }
+        if op == Op::Phi {
+            self.revive_operands(shader, inst);
+        }
+    }
+
+    fn revive_operands(&mut self, shader: &Shader, inst: Inst) {
+        for &operand in shader.operands(inst) {
+            if shader.definition(operand).is_some() {
+                self.revive(shader.definition(operand));
+            }
+        }
+    }
+
+    /// A live phi needs the construct that feeds it.
+    fn keep_construct_before(&mut self, shader: &Shader, block: Block) {
+        let opener = shader.get::<Construct>(block.previous()).opener;
+        self.live_constructs[opener.index()] = true;
+        self.revive(shader.terminator(opener));
+    }
+
+    fn follow_revived(&mut self, shader: &mut Shader) {
+        while let Some(inst) = self.revived.pop() {
+            let block = std::mem::take(&mut self.dead_in[inst.index()]);
+            if block.is_none() {
+                continue;
+            }
+            self.dead_count -= 1;
+            let op = shader.op(inst);
+            self.use_operands(shader, inst, op);
+            match op {
+                Op::Phi => self.keep_construct_before(shader, block),
+                Op::Loop => {
+                    let breaks = break_blocks(shader, block).map(|exit| shader.terminator(exit));
+                    for marker in breaks.collect::<smallvec::SmallVec<[Inst; 16]>>() {
+                        self.use_operands(shader, marker, Op::BreakIf);
+                        self.revive_operands(shader, marker);
+                    }
+                }
+                _ => self.revive_operands(shader, inst),
+            }
+        }
+    }
+
+    /// Closes up the order. The blocks on both sides of a dead construct become one.
+    fn sweep(&self, shader: &mut Shader) -> Result<()> {
+        let count = shader.count::<Block>();
+        let (mut from, mut to, mut start, mut end) = (Block(0), Block(0), 0, 0);
+        while from.index() < count {
+            let marker = shader.terminator(from);
+            for place in shader.span(from) {
+                let inst = shader.order[place];
+                shader.order[end] = inst;
+                end += usize::from(self.dead_in[inst.index()].is_none());
+            }
+            if self.dead_in[marker.index()].is_some() {
+                from = shader.get::<Construct>(from).after;
+                continue;
+            }
+            shader.set(to, Span { start: start as u32, end: end as u32 });
+            shader.set(to, shader.get::<FpMode>(from));
+            (from, to, start) = (from.next(), to.next(), end);
+        }
+        shader.order.truncate(end);
+        shader.truncate_blocks(to);
+        if to.index() == count { Ok(()) } else { structure::link_blocks(shader) }
+    }
+}
+
+#[inline(always)]
+pub(crate) fn count_use(shader: &mut Shader, value: Value, user: Op) {
+    let uses = shader.get_mut::<Uses>(value);
+    uses.user = if uses.count == 0 || uses.user == user { user } else { Op::Undef };
+    uses.count += 1;
+}

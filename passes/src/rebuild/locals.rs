@@ -1,0 +1,250 @@
+//! Gives each local array a home: SSA values, a constant table or scratch memory.
+
+use super::Rebuilder;
+use crate::build::Variable;
+use crate::lowering::Values;
+use kiln_engine::ir::*;
+use kiln_engine::store::NewInst;
+use kiln_engine::{Error, Inst, Result, Shader, Value};
+
+/// An array that is indexed at run time stays in registers up to this size.
+const MAX_REGISTER_BYTES: usize = 256;
+/// A table is read with selects where an index can reach no more slots than this.
+const MAX_TABLE_CHOICES: usize = 4;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Home {
+    Unused,
+    /// One variable per slot, from this one on.
+    Variables(u32),
+    Memory(Space, u32),
+}
+
+#[derive(Clone, Copy)]
+struct Array {
+    home: Home,
+    is_indexed: bool,
+    /// Each slot is only ever given one constant, so a load gives that or is undefined.
+    is_constant: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Locals {
+    arrays: Vec<Array>,
+    /// The array, slot and bits of each constant that is stored at a constant index.
+    stores: Vec<(usize, u32, u64)>,
+    /// Values of the source that stand for the words of a load when the target lowers it.
+    words: [Value; 2],
+}
+
+/// The array that an instruction accesses, with the access.
+#[inline]
+pub(super) fn local_access(shader: &Shader, inst: Inst) -> Option<(usize, MemoryAccess)> {
+    let opcode = shader.get::<Opcode>(inst);
+    let is_access = matches!(opcode.op, Op::Load | Op::LoadInvariant | Op::Store) && !opcode.is_machine();
+    let access =
+        is_access.then(|| shader.immediate::<MemoryAccess>(inst)).filter(|access| access.space == Space::Local)?;
+    Some((shader.constant(shader.operand(inst, 0))? as usize, access))
+}
+
+fn slot_types(info: &Info, array: usize) -> &[Type] {
+    let slots = &info.local_arrays[array].slots;
+    info.local_slots.get(slots.start as usize..slots.end as usize).unwrap_or_default()
+}
+
+impl Locals {
+    pub(super) fn plan(&mut self, shader: &mut Shader) -> Result<()> {
+        self.arrays.clear();
+        if shader.info.local_arrays.is_empty() {
+            return Ok(());
+        }
+        self.survey(shader);
+        self.words = [(); 2].map(|()| shader.add_value(Type::B32));
+        for word in self.words {
+            shader.set(word, Uses { count: 1, user: Op::Undef });
+        }
+        let info = &mut shader.info;
+        for (index, array) in self.arrays.iter_mut().enumerate().filter(|(_, array)| array.home != Home::Unused) {
+            let (LocalArray { table, slot_bytes, .. }, slots) =
+                (info.local_arrays[index].clone(), slot_types(info, index).len());
+            let (stride, bytes) = (slot_bytes as usize / 4, slots * slot_bytes as usize);
+            if let Some(offset) = table {
+                array.home = Home::Memory(Space::Constant, offset);
+            } else if array.is_indexed && array.is_constant {
+                let start = info.constant_data.len();
+                info.constant_data.resize(start + slots * stride, 0);
+                let first = self.stores.partition_point(|store| store.0 < index);
+                for &(_, slot, bits) in self.stores[first..].iter().take_while(|store| store.0 == index) {
+                    let words = info.constant_data.iter_mut().skip(start + slot as usize * stride).take(stride);
+                    words.zip([bits as u32, (bits >> 32) as u32]).for_each(|(word, bits)| *word = bits);
+                }
+                array.home = Home::Memory(Space::Constant, start as u32 * 4);
+            } else if array.is_indexed && bytes > MAX_REGISTER_BYTES {
+                let start = info.scratch_bytes.next_multiple_of(16);
+                array.home = Home::Memory(Space::Scratch, start);
+                let end = i32::try_from(start as usize + bytes);
+                info.scratch_bytes = end.map_err(|_| Error::limit("local arrays take more than 2 GiB"))? as u32;
+            }
+        }
+        Ok(())
+    }
+
+    fn survey(&mut self, shader: &Shader) {
+        let fresh = Array { home: Home::Unused, is_indexed: false, is_constant: true };
+        self.arrays.resize(shader.info.local_arrays.len(), fresh);
+        self.stores.clear();
+        for &inst in &shader.order {
+            let Some((index, access)) = local_access(shader, inst) else { continue };
+            let (array, slot) = (&mut self.arrays[index], shader.constant(shader.operand(inst, 1)));
+            array.is_indexed |= slot.is_none();
+            match shader.operands(inst).get(2).map(|&datum| slot.zip(shader.constant(datum))) {
+                None => array.home = Home::Variables(0),
+                Some(Some((slot, bits))) => self.stores.push((index, access.offset.wrapping_add(slot as u32), bits)),
+                Some(None) => array.is_constant = false,
+            }
+        }
+        self.stores.sort_unstable();
+        self.stores.dedup();
+        for pair in self.stores.windows(2).filter(|pair| (pair[0].0, pair[0].1) == (pair[1].0, pair[1].1)) {
+            self.arrays[pair[0].0].is_constant = false;
+        }
+    }
+}
+
+/// A slot's number, as `index * stride + start`.
+#[derive(Clone, Copy)]
+struct Place {
+    index: Value,
+    stride: i64,
+    start: i64,
+}
+
+impl Place {
+    /// Takes the constant terms and factors off an offset.
+    fn of(shader: &Shader, offset: Value, constant: u32) -> Place {
+        let mut place = Place { index: offset, stride: 1, start: i64::from(constant as i32) };
+        if let Some(bits) = shader.constant(offset) {
+            return Place { stride: 0, start: constant.wrapping_add(bits as u32).into(), ..place };
+        }
+        while let op @ (Op::IAdd | Op::IMul | Op::Shl) = shader.producer(place.index)
+            && let &[index, factor] = shader.operands(shader.definition(place.index))
+            && let Some(number) = shader.constant(factor).map(|bits| i64::from(bits as i32))
+            && place.stride < 1 << 16
+            && number.abs() < 1 << 16
+        {
+            match op {
+                Op::IAdd => place.start += number * place.stride,
+                Op::IMul if number > 0 => place.stride *= number,
+                Op::Shl if (0..16).contains(&number) => place.stride <<= number,
+                _ => break,
+            }
+            place.index = index;
+        }
+        place
+    }
+
+    /// The slots of type `ty` that it can name, each with the index that does.
+    fn slots(self, Bounds { max, bits }: Bounds, types: &[Type], ty: Type) -> impl Iterator<Item = (u32, u32)> + Clone {
+        let Place { stride, start, .. } = self;
+        let (first, step) = if stride == 0 { (start, 1 << 32) } else { (start.rem_euclid(stride), stride) };
+        let slots = (first as usize..types.len()).step_by(step as usize).filter(move |&slot| types[slot] == ty);
+        let indexed = slots.map(move |slot| (slot as u32, ((slot as i64 - start) / step) as u32));
+        indexed.filter(move |&(_, index)| index <= max && index & !bits == 0)
+    }
+}
+
+impl Rebuilder<'_> {
+    pub(super) fn declare_locals(&mut self) {
+        for (index, array) in self.state.locals.arrays.iter_mut().enumerate() {
+            if let Home::Variables(first) = &mut array.home {
+                for (slot, &ty) in slot_types(&self.source.info, index).iter().enumerate() {
+                    *first = self.builder.variable(ty).0 - slot as u32;
+                }
+            }
+        }
+    }
+
+    /// Copies a load or store of a local array, and gives the loaded value.
+    pub(super) fn access_local(&mut self, inst: Inst, operands: &[Value]) -> Result<Option<Value>> {
+        let (source, datum) = (self.source, operands.get(2).copied());
+        let (array, access) = local_access(source, inst).expect("the caller checked");
+        let ty = datum.map_or_else(|| source.ty(source.result(inst)), |datum| self.builder.ty(datum));
+        let (home, slot_bytes) = (self.state.locals.arrays[array].home, source.info.local_arrays[array].slot_bytes);
+        let place = Place::of(self.builder.shader, operands[1], access.offset);
+        let slots = place.slots(self.builder.shader.get(place.index), slot_types(&source.info, array), ty);
+        let mut loaded = self.builder.undef(ty);
+        match (home, datum) {
+            (Home::Unused, _) | (Home::Memory(Space::Constant, _), Some(_)) => {}
+            (Home::Variables(first), Some(datum)) => {
+                for (slot, index) in slots {
+                    let old = if place.stride == 0 { loaded } else { self.builder.read(Variable(first + slot)) };
+                    let new = self.choose(place, index, datum, old);
+                    self.builder.write(Variable(first + slot), new);
+                }
+            }
+            (Home::Variables(first), None) => {
+                for (slot, index) in slots {
+                    let value = self.builder.read(Variable(first + slot));
+                    loaded = self.choose(place, index, value, loaded);
+                }
+            }
+            (Home::Memory(Space::Constant, start), None) if slots.clone().nth(MAX_TABLE_CHOICES).is_none() => {
+                for (slot, index) in slots {
+                    let words = source
+                        .info
+                        .constant_data
+                        .iter()
+                        .skip((start as usize + slot as usize * slot_bytes as usize) / 4);
+                    let value = self
+                        .builder
+                        .constant(ty, words.take(2).rev().fold(0, |bits, &word| bits << 32 | u64::from(word)));
+                    loaded = self.choose(place, index, value, loaded);
+                }
+            }
+            (Home::Memory(space, start), _) => {
+                let offset = start.wrapping_add(access.offset.wrapping_mul(slot_bytes));
+                let access = MemoryAccess { offset, space, align_log2: 2, ..MemoryAccess::default() };
+                let address = [self.builder.uint(0), self.builder.with_uint(Op::IMul, operands[1], slot_bytes)];
+                match datum {
+                    Some(datum) => self.store_slot(access, address, datum)?,
+                    None => loaded = self.load_slot(access, address, ty)?,
+                }
+            }
+        }
+        Ok(datum.is_none().then_some(loaded))
+    }
+
+    /// `chosen` where the place has this index, otherwise `other`.
+    fn choose(&mut self, place: Place, index: u32, chosen: Value, other: Value) -> Value {
+        if self.builder.shader.producer(other) == Op::Undef {
+            return chosen;
+        }
+        let index = self.builder.uint(index);
+        let matches = self.builder.compare(Op::IEq, place.index, index);
+        self.builder.select(matches, chosen, other)
+    }
+
+    fn store_slot(&mut self, access: MemoryAccess, address: [Value; 2], datum: Value) -> Result<()> {
+        let (mut operands, builder) = (Values::from_slice(&address), &mut self.builder);
+        let (padding, one) = (builder.undef(Type::B16), builder.uint(1));
+        match builder.ty(datum) {
+            Type::B64 => operands.extend(builder.unpack(datum)),
+            Type::B16 => operands.push(builder.pack(datum, padding)),
+            Type::BOOL => operands.push(builder.select(datum, one, address[0])),
+            _ => operands.push(datum),
+        }
+        self.emit(NewInst::from(Op::Store).with(access), &operands, &[], &mut Values::new())
+    }
+
+    fn load_slot(&mut self, access: MemoryAccess, address: [Value; 2], ty: Type) -> Result<Value> {
+        let op = if access.space == Space::Constant { Op::LoadInvariant } else { Op::Load };
+        let (words, mut loaded) = (self.state.locals.words, Values::new());
+        self.emit(NewInst::from(op).with(access), &address, &words[..1 + usize::from(ty == Type::B64)], &mut loaded)?;
+        Ok(match ty {
+            Type::B64 => self.builder.pack(loaded[0], loaded[1]),
+            Type::B16 => self.builder.convert(Op::Low, ty, loaded[0]),
+            Type::BOOL => self.builder.compare(Op::INe, loaded[0], address[0]),
+            _ => loaded[0],
+        })
+    }
+}

@@ -1,0 +1,299 @@
+//! Copies a shader through the builder, which simplifies it again.
+//!
+//! Needs mid-level IR without dead code and with its `Uses`; leaves dead code behind. On the way, branches on constants
+//! fold, a branch's condition becomes a constant inside it, nested `if`s merge and loops unroll. [`lower`] also removes
+//! `Space::Local`, hands abstract operations to the target and expands the arithmetic that the target lacks.
+
+mod branches;
+mod locals;
+mod loop_plan;
+mod loops;
+mod trip_count;
+
+use crate::build::{BuildScratch, Builder, NativeArithmetic};
+use crate::lowering::{Abstract, Lowering, Values};
+use kiln_engine::ir::*;
+use kiln_engine::store::{Code, NewInst};
+use kiln_engine::{Block, Error, Inst, Result, Shader, Value};
+use locals::Locals;
+use loop_plan::LoopPlan;
+
+/// The components that a rebuilding system queries.
+pub type RebuildQuery<'a> = (&'a mut Code, &'a mut Uses, &'a mut Bounds);
+
+#[derive(Default)]
+pub struct RebuildScratch {
+    build: BuildScratch,
+    state: State,
+}
+
+#[derive(Default)]
+struct State {
+    /// The copy of each value of the source.
+    copies: Vec<Value>,
+    /// Conditions that count as constants for now, with their real copies.
+    assumptions: Vec<(Value, Value)>,
+    frames: Vec<Frame>,
+    /// The operands of phis from the paths that are already copied.
+    arrivals: Vec<Value>,
+    loops: LoopPlan,
+    locals: Locals,
+}
+
+/// An open `if` or loop of the source.
+#[derive(Clone, Copy)]
+struct Frame {
+    form: Form,
+    /// The lengths of `State`'s lists on entry.
+    assumptions: usize,
+    arrivals: usize,
+    /// How many of a loop's breaks were copied.
+    exits: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Form {
+    /// Only one branch can run.
+    Folded,
+    Branch,
+    /// The then branch is empty, so the else branch takes its place.
+    Inverted,
+    /// Also stands for the `if` around it, which this block opens.
+    Merged(Block),
+    Loop,
+    /// Every lane has left by the break that ends `last_break`, once `trips_left` is zero.
+    Unrolled {
+        trips_left: u32,
+        last_break: Block,
+    },
+}
+
+/// Rewrites the shader in the target's terms.
+pub fn lower(
+    shader: &mut Shader,
+    spare: &mut Shader,
+    scratch: &mut RebuildScratch,
+    lowering: &mut dyn Lowering,
+) -> Result<()> {
+    scratch.state.loops.make(shader, false);
+    scratch.state.locals.plan(shader)?;
+    rebuild(shader, spare, scratch, Some(lowering))?;
+    shader.info.local_arrays.clear();
+    shader.info.local_slots.clear();
+    Ok(())
+}
+
+/// Unrolls the loops that are worth it, and tells whether there were any.
+pub(crate) fn unroll(shader: &mut Shader, spare: &mut Shader, scratch: &mut RebuildScratch) -> Result<bool> {
+    let any = scratch.state.loops.make(shader, true);
+    if any {
+        rebuild(shader, spare, scratch, None)?;
+    }
+    Ok(any)
+}
+
+fn rebuild(
+    shader: &mut Shader,
+    spare: &mut Shader,
+    RebuildScratch { build, state }: &mut RebuildScratch,
+    lowering: Option<&mut dyn Lowering>,
+) -> Result<()> {
+    spare.reset();
+    spare.info.copy_from(&shader.info);
+    state.copies.clear();
+    state.copies.resize(shader.count::<Value>(), Value::NONE);
+    state.assumptions.clear();
+    state.frames.clear();
+    state.arrivals.clear();
+    let native = lowering.as_ref().map_or(NativeArithmetic::ALL, |lowering| *lowering.arithmetic());
+    let builder = Builder::new(spare, build, shader.order.len() * 5 / 4).for_rebuild(&native);
+    Rebuilder { source: shader, builder, state, lowering: lowering.map(|lowering| lowering as _) }.run()?;
+    shader.adopt_code(spare);
+    std::mem::swap(&mut shader.info.lines, &mut spare.info.lines);
+    std::mem::swap(&mut shader.info.files, &mut spare.info.files);
+    std::mem::swap(&mut shader.info, &mut spare.info);
+    Ok(())
+}
+
+struct Rebuilder<'a> {
+    source: &'a Shader,
+    builder: Builder<'a>,
+    state: &'a mut State,
+    lowering: Option<&'a mut dyn Lowering>,
+}
+
+impl Rebuilder<'_> {
+    fn run(mut self) -> Result<()> {
+        if let Some(lowering) = &mut self.lowering {
+            lowering.begin(&mut self.builder, self.source)?;
+            self.declare_locals();
+        }
+        let mut block = Block(0);
+        loop {
+            self.copy_body(block)?;
+            block = match self.source.op(self.source.terminator(block)) {
+                Op::If => self.open_if(block)?,
+                Op::Else | Op::EndIf => self.close_branch(block),
+                Op::Loop => self.open_loop(block),
+                Op::BreakIf => self.copy_break(block),
+                Op::EndLoop => self.repeat_loop(block),
+                _ => break,
+            };
+        }
+        if let Some(lowering) = self.lowering {
+            lowering.end(&mut self.builder)?;
+        }
+        self.builder.finish()
+    }
+
+    #[inline(always)]
+    fn copy_of(&mut self, value: Value) -> Value {
+        let copy = self.state.copies[value.index()];
+        if copy.is_some() { copy } else { self.copy_floating(value) }
+    }
+
+    fn copy_floating(&mut self, value: Value) -> Value {
+        let ty = self.source.ty(value);
+        let copy = match self.source.constant(value) {
+            Some(bits) => self.builder.constant(ty, bits),
+            None => self.builder.undef(ty),
+        };
+        self.state.copies[value.index()] = copy;
+        copy
+    }
+
+    #[inline(always)]
+    fn define(&mut self, value: Value, copy: Value) {
+        self.state.copies[value.index()] = copy;
+        let uses = self.builder.shader.get_mut::<Uses>(copy);
+        uses.count = uses.count.wrapping_add(self.source.use_count(value));
+    }
+
+    /// Copies what lies between the block's phis and its marker.
+    fn copy_body(&mut self, block: Block) -> Result<()> {
+        let source = self.source;
+        let insts = source.insts(block);
+        for &inst in &insts[..insts.len() - 1] {
+            let opcode = source.get::<Opcode>(inst);
+            self.builder.line = source.get(inst);
+            if opcode.op.is(Traits::ARITHMETIC) && !opcode.is_machine() {
+                let [a, b, c] = source.get::<Operands>(inst).0.padded();
+                let mut optional = |value: Value| if value.is_some() { self.copy_of(value) } else { value };
+                let operands = [optional(a), optional(b), optional(c)];
+                let [result] = source.get::<Results>(inst).0.padded();
+                let copy = self.builder.arithmetic(opcode.op, source.ty(result), operands, source.get(inst));
+                self.define(result, copy);
+            } else if opcode.op != Op::Phi {
+                self.copy_inst(inst)?;
+            }
+        }
+        self.builder.line = source.get(insts[insts.len() - 1]);
+        Ok(())
+    }
+
+    fn copy_inst(&mut self, inst: Inst) -> Result<()> {
+        let (source, mut operands, mut copies) = (self.source, Values::new(), Values::new());
+        for &operand in source.operands(inst) {
+            operands.push(self.copy_of(operand));
+        }
+        let (new, results) = (source.describe(inst), source.results(inst));
+        if self.lowering.is_some() && locals::local_access(source, inst).is_some() {
+            copies.extend(self.access_local(inst, &operands)?);
+        } else {
+            self.emit(new, &operands, results, &mut copies)?;
+        }
+        for (&result, &copy) in results.iter().zip(&copies).filter(|(_, copy)| copy.is_some()) {
+            self.define(result, copy);
+            if source.ty(result) == Type::B32 && self.builder.shader.producer(copy) > Op::Const {
+                self.builder.assume(copy, source.get(result));
+            }
+        }
+        Ok(())
+    }
+
+    /// Emits an instruction that is not arithmetic, by way of the target if it is abstract.
+    fn emit(&mut self, inst: NewInst, operands: &[Value], results: &[Value], copies: &mut Values) -> Result<()> {
+        let (source, op) = (self.source, inst.opcode.op);
+        match (&mut self.lowering, results.first()) {
+            (Some(lowering), _) if op.is(Traits::ABSTRACT) && !inst.opcode.is_machine() => {
+                lowering.lower(&mut self.builder, &Abstract { inst, operands, results, source }, copies)?;
+                if copies.len() != results.len() {
+                    return Err(Error::internal(format_args!(
+                        "`{}` was lowered to {} values",
+                        op.name(),
+                        copies.len()
+                    )));
+                }
+            }
+            (_, Some(&first)) => *copies = self.builder.values(inst, source.ty(first), results.len(), operands),
+            (_, None) => self.builder.effect(inst, operands),
+        }
+        Ok(())
+    }
+
+    fn push_frame(&mut self, form: Form) {
+        let State { frames, assumptions, arrivals, .. } = self.state;
+        frames.push(Frame { form, assumptions: assumptions.len(), arrivals: arrivals.len(), exits: 0 });
+    }
+
+    fn frame(&mut self) -> &mut Frame {
+        self.state.frames.last_mut().expect("the markers nest")
+    }
+
+    /// Notes what the phis of `block` take from their predecessor `slot`.
+    fn record_arrival(&mut self, block: Block, slot: usize) {
+        for &phi in self.source.phis(block) {
+            let copy = self.copy_of(self.source.operand(phi, slot));
+            self.state.arrivals.push(copy);
+        }
+    }
+
+    /// Makes the last values in `arrivals` the copies of the phis of `block`, and drops all from `first` on.
+    fn arrive(&mut self, block: Block, first: usize) {
+        for &phi in self.source.phis(block).iter().rev() {
+            let copy = self.state.arrivals.pop().expect("one per phi");
+            self.define(self.source.result(phi), copy);
+        }
+        self.state.arrivals.truncate(first);
+    }
+
+    /// Treats a condition of the source, and what it implies, as known.
+    fn assume(&mut self, condition: Value, truth: bool, depth: u32) {
+        let (source, inst) = (self.source, self.source.definition(condition));
+        if inst.is_none() {
+            return;
+        }
+        let constant = self.builder.boolean(truth);
+        let real = std::mem::replace(&mut self.state.copies[condition.index()], constant);
+        self.state.assumptions.push((condition, real));
+        match (source.producer(condition), truth) {
+            _ if depth == 3 => {}
+            (Op::Not, _) => self.assume(source.operand(inst, 0), !truth, depth + 1),
+            (Op::And, true) | (Op::Or, false) => {
+                source.operands(inst).iter().for_each(|&operand| self.assume(operand, truth, depth + 1));
+            }
+            _ => {}
+        }
+    }
+
+    fn forget_assumptions(&mut self, first: usize) {
+        for (condition, copy) in self.state.assumptions.drain(first..).rev() {
+            self.state.copies[condition.index()] = copy;
+        }
+    }
+
+    /// The copy of the condition on which the block ends, and its truth if that is known.
+    fn condition(&mut self, block: Block) -> (Value, Option<bool>) {
+        let copy = self.copy_of(self.source.operand(self.source.terminator(block), 0));
+        (copy, (self.builder.shader.producer(copy) <= Op::Const).then(|| self.builder.as_constant(copy) == Some(1)))
+    }
+
+    fn assume_condition(&mut self, block: Block, truth: bool) {
+        self.assume(self.source.operand(self.source.terminator(block), 0), truth, 0);
+    }
+
+    fn hint(&self, block: Block) -> Modifiers {
+        let flags = self.source.get::<Modifiers>(self.source.terminator(block));
+        Modifiers(flags.0 & (Modifiers::FLATTEN | Modifiers::KEEP).0)
+    }
+}
