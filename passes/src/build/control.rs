@@ -213,6 +213,7 @@ impl Builder<'_> {
         self.terminate(NewInst::from(Op::Loop).flagged(hint), &[]);
         self.start_block();
         self.scratch.variables.enter_loop(self.block);
+        self.forget_memory();
     }
 
     /// A phi in the header of the innermost construct, which is a loop. [`Builder::repeat_with`] completes it.
@@ -279,7 +280,12 @@ impl Builder<'_> {
     /// Whether the value's definition dominates the current block.
     #[inline]
     pub fn is_in_scope(&self, value: Value) -> bool {
-        self.scratch.control.closed_in[self.scratch.block_of[value.index()].index()] == OPEN
+        self.dominates_here(self.scratch.block_of[value.index()])
+    }
+
+    #[inline]
+    pub(super) fn dominates_here(&self, block: Block) -> bool {
+        self.scratch.control.closed_in[block.index()] == OPEN
     }
 
     /// Makes a value from a finished branch or loop usable here, through phis that are undefined on the other paths.

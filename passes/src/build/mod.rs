@@ -7,6 +7,7 @@
 pub(crate) mod bounds;
 mod control;
 mod expand;
+mod memory;
 mod numbering;
 mod simplify;
 #[cfg(test)]
@@ -15,6 +16,7 @@ mod variables;
 
 pub(crate) use control::speculation_cost;
 pub use expand::NativeArithmetic;
+pub(crate) use memory::{STORAGE_COUNT, storage_of};
 pub use variables::Variable;
 
 use crate::lowering::Values;
@@ -31,6 +33,7 @@ pub struct BuildScratch {
     numbering: Numbering,
     control: Control,
     variables: Variables,
+    memory: memory::Memory,
     /// The block that defines each value.
     block_of: Vec<Block>,
     /// The rules that were applied.
@@ -79,6 +82,7 @@ impl<'a> Builder<'a> {
             assumed_uses: 2,
         };
         builder.start_block();
+        builder.forget_memory();
         builder
     }
 
@@ -208,14 +212,24 @@ impl<'a> Builder<'a> {
     /// An operation that is not arithmetic, with one result.
     #[inline]
     pub fn value(&mut self, inst: impl Into<NewInst>, ty: Type, operands: &[Value]) -> Value {
-        let inst = self.emit(inst.into(), operands, ty, 1);
+        let inst = inst.into();
+        if inst.opcode.op == Op::Load {
+            return self.values(inst, ty, 1, operands)[0];
+        }
+        let inst = self.emit(inst, operands, ty, 1);
         self.shader.result(inst)
     }
 
     /// An operation with `count` results of one type.
     #[inline]
     pub fn values(&mut self, inst: impl Into<NewInst>, ty: Type, count: usize, operands: &[Value]) -> Values {
-        let inst = self.emit(inst.into(), operands, ty, count);
+        let inst = inst.into();
+        if inst.opcode.op == Op::Load
+            && let Some(stored) = self.stored_values(inst, operands, ty, count)
+        {
+            return stored;
+        }
+        let inst = self.emit(inst, operands, ty, count);
         Values::from_slice(self.shader.results(inst))
     }
 

@@ -132,7 +132,8 @@ impl Builder<'_> {
     pub fn emit(&mut self, new: NewInst, operands: &[Value], ty: Type, count: usize) -> Inst {
         let Opcode { op, machine } = new.opcode;
         let mut entry = None;
-        if op.is(Traits::NUMBERED) {
+        let oldest = if op == Op::Load { self.fresh_from(new) } else { op.is(Traits::NUMBERED).then_some(Inst(0)) };
+        if let Some(oldest) = oldest {
             let seed = mix(new.immediate, op as u64 | u64::from(machine) << 8 | (count as u64) << 24);
             let hash = operands.iter().fold(seed, |hash, operand| mix(hash, operand.0.into())) as u32;
             let shader = &*self.shader;
@@ -144,7 +145,7 @@ impl Builder<'_> {
                     && shader.results(inst).len() == count
                     && shader.ty(value) == ty
             });
-            if found.is_some() && self.is_in_scope(found) {
+            if found.is_some() && self.is_in_scope(found) && self.shader.definition(found) >= oldest {
                 return self.shader.definition(found);
             }
             entry = Some((place, hash));
@@ -159,6 +160,10 @@ impl Builder<'_> {
         if let Some((place, hash)) = entry {
             self.scratch.numbering.store(place, hash, results[0]);
         }
-        self.append(new, operands, &results)
+        let inst = self.append(new, operands, &results);
+        if !op.is(Traits::REMOVABLE) {
+            self.note_effect(inst, new);
+        }
+        inst
     }
 }

@@ -241,6 +241,7 @@ fn rules_fire_and_keep_what_they_promise() {
             trial.tame = has_float(pattern) && trial.random.below(2) == 0;
             let (ty, exact) = (trial.random.pick(&TYPES), trial.random.below(4) == 0);
             trial.builder.float_flags = Modifiers::EXACT.when(exact);
+            trial.builder.assumed_uses = trial.random.pick(&[0, 0, 2]);
             let Some(root) = trial.write(pattern, ty, false, constants, &mut [None; 8]) else { continue };
             let broken = trial.builder.scratch.fired.iter().fold(0, |broken, &rule| broken | RULES[rule].3);
             let is_strict = exact || trial.builder.shader.info.preserve_specials != 0;
@@ -325,6 +326,8 @@ fn expansions_equal_their_operations() {
                 let (all, mut edges) = (trial.run(), 0);
                 let (expected, actual) = (trial.expected(&root, &all, &mut edges), all[root.value.index()]);
                 let is_excused = match op {
+                    // The residue of the last step is a denormal.
+                    Op::FSqrt if to_f64(ty, expected) < 1e-140 && are_close(ty, expected, actual, 1e-12) => true,
                     Op::FSign => edges & breaks::SPECIALS != 0 && to_f64(ty, trial.inputs[0].1).is_nan(),
                     _ if is_estimate || is_float && ty == Type::B16 && op < Op::FSat => edges & breaks::DENORMALS != 0,
                     _ => edges & UNDEFINED != 0,

@@ -1,6 +1,7 @@
 //! Float operations and conversions in terms of more basic ones.
 
 use crate::build::Builder;
+use crate::evaluate::from_f64;
 use kiln_engine::Value;
 use kiln_engine::ir::{Modifiers, Op, Type};
 
@@ -37,7 +38,7 @@ impl Builder<'_> {
             }
             Op::FFract => {
                 let (floor, one) = (self.unary(Op::FFloor, a), self.float(ty, 1.0));
-                let (rest, below_one) = (self.subtract(a, floor), self.with_bits(Op::ISub, one, 1));
+                let (rest, below_one) = (self.subtract(a, floor), self.constant(ty, from_f64(ty, 1.0, false) - 1));
                 let rounded_up = self.compare(Op::FGe, rest, one);
                 self.select(rounded_up, below_one, rest)
             }
@@ -64,7 +65,7 @@ impl Builder<'_> {
             return self.arithmetic(op, ty, operands, Modifiers::NONE);
         }
         let wide = self.arithmetic(op, Type::B32, operands, Modifiers::NONE);
-        self.convert(if op == Op::FFract { Op::FToHalfZero } else { Op::FToF }, ty, wide)
+        self.convert(Op::FToF, ty, wide)
     }
 
     pub(super) fn expand_conversion(&mut self, op: Op, ty: Type, a: Value) -> Option<Value> {

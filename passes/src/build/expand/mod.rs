@@ -9,7 +9,7 @@ mod wide;
 use super::Builder;
 use crate::signature::{Signature, is_well_typed};
 use kiln_engine::Value;
-use kiln_engine::ir::{Modifiers, Op, Traits, Type};
+use kiln_engine::ir::{Modifiers, Op, Traits, Type, Uses};
 
 /// Which arithmetic a target selects itself.
 ///
@@ -63,13 +63,16 @@ impl Builder<'_> {
     #[inline(never)]
     pub(super) fn expand(&mut self, op: Op, ty: Type, operands: [Value; 3], flags: Modifiers) -> Value {
         let first = self.ty(operands[0]);
+        let first_new = self.shader.count::<Value>();
         let is_float = op.is(Traits::FLOAT);
         let keeps_flags = is_float && (matches!(op, Op::FDiv | Op::FPow) || first == Type::B16);
         let outer_flags = std::mem::replace(&mut self.float_flags, if keeps_flags { flags } else { Modifiers::EXACT });
+        // Parts of an expansion may have several users.
+        let outer_uses = std::mem::replace(&mut self.assumed_uses, 2);
         let is_wide = first == Type::B64 || ty == Type::B64;
         let value = match op {
             Op::UDiv | Op::IDiv | Op::URem | Op::IRem | Op::IMod => Some(self.divide(op, operands[0], operands[1])),
-            Op::FDiv | Op::FPow => self.expand_float(op, ty, operands),
+            Op::FDiv | Op::FPow | Op::FFract => self.expand_float(op, ty, operands),
             _ if is_float && !Signature::of(op).sources.is_empty() && ty != Type::BOOL && op != Op::FrexpExponent => {
                 self.expand_conversion(op, ty, operands[0])
             }
@@ -81,7 +84,10 @@ impl Builder<'_> {
             _ if is_wide => self.expand_wide(op, operands).or_else(|| self.expand_integer(op, ty, operands)),
             _ => self.expand_integer(op, ty, operands),
         };
-        self.float_flags = outer_flags;
+        (self.float_flags, self.assumed_uses) = (outer_flags, outer_uses);
+        if let Some(value) = value.filter(|value| value.index() >= first_new) {
+            self.shader.get_mut::<Uses>(value).count = outer_uses;
+        }
         value.unwrap_or_else(|| {
             self.inexpressible = Some((op, first.bits().max(ty.bits())));
             self.undef(ty)

@@ -1,0 +1,95 @@
+//! Reuses what was just loaded or stored, as long as nothing can have written there since.
+
+use super::Builder;
+use crate::lowering::Values;
+use kiln_engine::ir::{Element, MemoryAccess, Op, Packed, Space, Type};
+use kiln_engine::store::NewInst;
+use kiln_engine::{Block, Inst, Value};
+
+/// How many of the latest stores a load looks at.
+const STORE_WINDOW: usize = 16;
+
+/// Spaces that can hold the same bytes share a number. Those that nothing writes, and local arrays, have none.
+#[inline]
+pub(crate) fn storage_of(space: Space) -> Option<usize> {
+    match space {
+        Space::Buffer | Space::Global => Some(0),
+        Space::Shared => Some(1),
+        Space::Scratch => Some(2),
+        _ => None,
+    }
+}
+
+pub(crate) const STORAGE_COUNT: usize = 3;
+
+#[derive(Default)]
+pub(super) struct Memory {
+    /// By storage: instructions from this one on have seen the last write.
+    fresh_from: [Inst; STORAGE_COUNT],
+    /// By storage: the latest stores, all with the same address operands, and their blocks.
+    stores: [Vec<(Inst, Block)>; STORAGE_COUNT],
+}
+
+/// The access of a load or store that may be combined with others.
+#[inline]
+fn plain_access(new: NewInst) -> Option<(MemoryAccess, usize)> {
+    let access = MemoryAccess::unpack(new.immediate);
+    Some(access)
+        .zip(storage_of(access.space))
+        .filter(|_| !new.opcode.is_machine() && !access.volatile && !access.coherent)
+}
+
+impl Builder<'_> {
+    /// Makes all that is known about memory stale.
+    pub(super) fn forget_memory(&mut self) {
+        self.scratch.memory.fresh_from.fill(Inst(self.shader.count::<Inst>() as u32));
+        self.scratch.memory.stores.iter_mut().for_each(Vec::clear);
+    }
+
+    /// The first instruction whose results a load may share, if it may share any.
+    #[inline]
+    pub(super) fn fresh_from(&self, load: NewInst) -> Option<Inst> {
+        plain_access(load).map(|(_, storage)| self.scratch.memory.fresh_from[storage])
+    }
+
+    /// Takes note of an instruction with an effect.
+    pub(super) fn note_effect(&mut self, inst: Inst, new: NewInst) {
+        match new.opcode.op {
+            Op::StoreOutput => {}
+            Op::Store if let Some((_, storage)) = plain_access(new) => {
+                let (memory, address) = (&mut self.scratch.memory, |store| &self.shader.operands(store)[..2]);
+                memory.fresh_from[storage] = inst;
+                let stores = &mut memory.stores[storage];
+                let space = |store| self.shader.immediate::<MemoryAccess>(store).space;
+                if stores.last().is_some_and(|&(last, _)| address(last) != address(inst) || space(last) != space(inst))
+                {
+                    stores.clear();
+                }
+                stores.push((inst, self.block));
+            }
+            Op::Store if !new.opcode.is_machine() && MemoryAccess::unpack(new.immediate).space == Space::Local => {}
+            _ => self.forget_memory(),
+        }
+    }
+
+    /// The data of the store that a load would read back.
+    pub(super) fn stored_values(&self, load: NewInst, address: &[Value], ty: Type, count: usize) -> Option<Values> {
+        let (access, storage) =
+            plain_access(load).filter(|(access, _)| access.element == Element::Word && ty == Type::B32)?;
+        let (start, end) = (u64::from(access.offset), u64::from(access.offset) + 4 * count as u64);
+        for &(store, block) in self.scratch.memory.stores[storage].iter().rev().take(STORE_WINDOW) {
+            let ((stored_at, data), stored) =
+                (self.shader.operands(store).split_at(2), self.shader.immediate::<MemoryAccess>(store));
+            let first = u64::from(stored.offset);
+            if stored_at != address || stored.space != access.space {
+                return None;
+            }
+            if first < end && start < first + 4 * data.len() as u64 {
+                let skipped = start.checked_sub(first).filter(|bytes| bytes % 4 == 0)? as usize / 4;
+                let is_whole = stored.element == Element::Word && self.dominates_here(block);
+                return data.get(skipped..skipped + count).filter(|_| is_whole).map(Values::from_slice);
+            }
+        }
+        None
+    }
+}

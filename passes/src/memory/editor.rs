@@ -1,0 +1,145 @@
+//! Gathers changes to a shader, keeps its analyses right, and writes the new order once.
+
+use crate::build::bounds::bounded;
+use crate::dead_code::count_use;
+use kiln_engine::ir::*;
+use kiln_engine::store::NewInst;
+use kiln_engine::{Inst, Shader, Value};
+
+#[derive(Default)]
+pub(super) struct Editor {
+    /// New instructions, each with the place in the old order before which it goes.
+    inserted: Vec<(u32, Inst)>,
+    /// By instruction and by value; each is as long as its last entry needs.
+    removed: Vec<bool>,
+    replacements: Vec<Value>,
+    /// Instructions that have lost a use.
+    suspects: Vec<Inst>,
+    zero: Value,
+    old_order: Vec<Inst>,
+}
+
+impl Editor {
+    pub(super) fn reset(&mut self) {
+        self.inserted.clear();
+        self.removed.clear();
+        self.replacements.clear();
+        self.zero = Value::NONE;
+    }
+
+    pub(super) fn value(shader: &mut Shader, uniformity: Uniformity) -> Value {
+        let value = shader.add_value(Type::B32);
+        shader.set(value, Uses::default());
+        shader.set(value, Bounds::default());
+        shader.set(value, uniformity);
+        value
+    }
+
+    pub(super) fn constant(shader: &mut Shader, bits: u32) -> Value {
+        let value = Editor::value(shader, Uniformity::Uniform);
+        shader.set(value, Definition { inst: Inst::NONE, op: Op::Const });
+        shader.set(value, Constant(bits.into()));
+        shader.set(value, bounded(bits, bits));
+        value
+    }
+
+    pub(super) fn zero(&mut self, shader: &mut Shader) -> Value {
+        if self.zero.is_none() {
+            self.zero = Editor::constant(shader, 0);
+        }
+        self.zero
+    }
+
+    pub(super) fn insert(
+        &mut self,
+        shader: &mut Shader,
+        place: u32,
+        new: NewInst,
+        operands: &[Value],
+        results: &[Value],
+    ) -> Inst {
+        let line = shader.get(shader.order[place as usize]);
+        let inst = shader.add_inst(NewInst { line, ..new }, operands, results);
+        operands.iter().for_each(|&operand| count_use(shader, operand, new.opcode.op));
+        self.inserted.push((place, inst));
+        inst
+    }
+
+    /// Inserts `op` on a value and a constant.
+    pub(super) fn with_uint(&mut self, shader: &mut Shader, place: u32, op: Op, value: Value, bits: u32) -> Value {
+        let (constant, result) = (Editor::constant(shader, bits), Editor::value(shader, shader.get(value)));
+        self.insert(shader, place, op.into(), &[value, constant], &[result]);
+        result
+    }
+
+    pub(super) fn remove(&mut self, shader: &mut Shader, inst: Inst) {
+        if self.removed.len() <= inst.index() {
+            self.removed.resize(shader.count::<Inst>(), false);
+        }
+        if !std::mem::replace(&mut self.removed[inst.index()], true) {
+            (0..shader.operands(inst).len()).for_each(|index| self.release(shader, shader.operand(inst, index)));
+        }
+    }
+
+    fn release(&mut self, shader: &mut Shader, value: Value) {
+        let value = self.replacement(value);
+        shader.get_mut::<Uses>(value).count -= 1;
+        if shader.use_count(value) == 0 && shader.definition(value).is_some() {
+            self.suspects.push(shader.definition(value));
+        }
+    }
+
+    pub(super) fn set_operand(&mut self, shader: &mut Shader, inst: Inst, index: usize, value: Value) {
+        count_use(shader, value, shader.op(inst));
+        let old = std::mem::replace(&mut shader.operands_mut(inst)[index], value);
+        self.release(shader, old);
+    }
+
+    #[inline]
+    pub(super) fn replacement(&self, value: Value) -> Value {
+        self.replacements.get(value.index()).copied().filter(|other| other.is_some()).unwrap_or(value)
+    }
+
+    /// Gives all uses of `old` to `new`, which is never replaced itself.
+    pub(super) fn replace(&mut self, shader: &mut Shader, old: Value, new: Value) {
+        let (moved, uses) = (shader.get::<Uses>(old), shader.get_mut::<Uses>(new));
+        if moved.count > 0 {
+            uses.user = if uses.count == 0 || uses.user == moved.user { moved.user } else { Op::Undef };
+            uses.count += moved.count;
+            self.replacements.resize(shader.count::<Value>(), Value::NONE);
+            self.replacements[old.index()] = new;
+        }
+    }
+
+    pub(super) fn apply(&mut self, shader: &mut Shader) {
+        while let Some(inst) = self.suspects.pop() {
+            let is_unused = shader.results(inst).iter().all(|&result| shader.use_count(result) == 0);
+            if is_unused && shader.op(inst).is(Traits::NUMBERED) {
+                self.remove(shader, inst);
+            }
+        }
+        if self.removed.is_empty() && self.inserted.is_empty() {
+            return;
+        }
+        self.removed.resize(shader.count::<Inst>(), false);
+        self.inserted.sort_unstable();
+        let (mut inserted, mut place) = (self.inserted.iter().peekable(), 0);
+        shader.rewrite_order(&mut self.old_order, |shader, _, insts| {
+            for &inst in insts {
+                while let Some(&(_, new)) = inserted.next_if(|(before, _)| *before == place) {
+                    shader.order.extend((!self.removed[new.index()]).then_some(new));
+                }
+                if !self.removed[inst.index()] {
+                    shader.order.push(inst);
+                }
+                place += 1;
+            }
+        });
+        for place in 0..if self.replacements.is_empty() { 0 } else { shader.order.len() } {
+            shader
+                .operands_mut(shader.order[place])
+                .iter_mut()
+                .for_each(|operand| *operand = self.replacement(*operand));
+        }
+    }
+}
