@@ -166,7 +166,7 @@ impl Instruction {
     pub(crate) fn literal_is_inline(&self, ty: Type, device: &Device) -> bool {
         let literal = u64::from(self.literal);
         let inline = |bits, ty| Location::inline(bits, ty, device.generation).is_some();
-        let as_half = self.op.info().mix && inline(literal, Type::PackedF16);
+        let as_half = (self.op.info().mix || ty == Type::I16) && inline(literal, Type::PackedF16);
         inline(literal, ty) || as_half || (ty == Type::F64 && inline(literal << 32, ty))
     }
 

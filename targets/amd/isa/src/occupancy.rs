@@ -110,16 +110,18 @@ impl Device {
             if waves < result.waves {
                 result = Occupancy { waves, limiter };
             }
-            result.waves
+            result
         };
         let vgpr_file = self.physical_vgprs * 64 / usage.wave_size;
         limit(vgpr_file / self.allocated_vgprs(usage.vgprs, usage.wave_size), Limiter::Vgprs);
-        let waves = limit(self.physical_sgprs / self.allocated_sgprs(usage.sgprs), Limiter::Sgprs);
+        let registers = limit(self.physical_sgprs / self.allocated_sgprs(usage.sgprs), Limiter::Sgprs);
 
         // The fullest SIMD counts when workgroups do not spread evenly.
         let (units, group) = (usage.compute_units(), usage.waves_per_workgroup());
         let simds = self.simds_per_cu * units;
         let waves_of = |workgroups: u32| (workgroups * group).div_ceil(simds);
+        let cause = if registers.limiter == Limiter::WaveSlots { Limiter::Workgroups } else { registers.limiter };
+        limit(waves_of(registers.waves * simds / group), cause);
         let inputs = self.allocated_lds(usage.pixel_inputs * PIXEL_INPUT_BYTES);
         if let Some(fit) =
             (self.lds_per_cu * units).checked_div(self.allocated_lds(usage.lds_bytes).saturating_add(inputs))
@@ -127,7 +129,7 @@ impl Device {
             limit(waves_of(fit), Limiter::Lds);
         }
         if group > 1 {
-            limit(waves_of((waves * simds / group).min(16 * units)), Limiter::Workgroups);
+            limit(waves_of(16 * units), Limiter::Workgroups);
         }
         result
     }

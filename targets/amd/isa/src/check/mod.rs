@@ -179,7 +179,8 @@ impl Checker<'_> {
         let number = u32::from(location.number());
         let (end, alignment) = match location.0 {
             256..=511 => (self.device.vgpr_limit, 1 + u32::from(self.device.aligned_vgprs && dwords > 1)),
-            0..=105 => (self.named_sgprs(), dwords.next_power_of_two().min(4)),
+            0..=105 if dwords > 2 => (self.device.sgpr_limit.max(102), 4),
+            0..=105 => (self.named_sgprs(), dwords),
             106 | 107 => (108, dwords),
             108..=123 => (if self.since(Generation::Gfx9) { 124 } else { 0 }, dwords.next_power_of_two().min(4)),
             124 => (125, 1),

@@ -69,7 +69,8 @@ impl Checker<'_> {
             _ => Location::NONE,
         };
         // LLVM cannot write these.
-        let odd_pair = instruction.op == Op::v_dot2c_f32_f16 && instruction.literal_is_inline(Type::PackedF16, device);
+        let odd_pair = matches!(instruction.op, Op::v_dot2c_f32_f16 | Op::v_pk_fmac_f16)
+            && instruction.literal_is_inline(Type::PackedF16, device);
         let wide_mix = instruction.op.info().mix && instruction.literal > 0xffff;
         require(
             count != Location::LITERAL && !(instruction.has_literal() && (odd_pair || wide_mix)),
@@ -117,7 +118,11 @@ impl Checker<'_> {
 
     fn sdwa(&self) -> Checked {
         let (info, sdwa) = (self.instruction.op.info(), Sdwa::unpack(self.instruction.control));
-        let extends = |slot: usize| !info.src[slot].ty.is_float() && info.src[slot].ty != Type::Unused && !info.mods;
+        let extends = |slot: usize| {
+            matches!(info.src[slot].ty, Type::I16 | Type::I32)
+                && !info.mods
+                && !self.instruction.src[slot].is_constant()
+        };
         let whole_result = info.tied.is_none() || sdwa.dst == Select::Dword;
         require((!sdwa.sext0 || extends(0)) && (!sdwa.sext1 || extends(1)) && whole_result, Violation::SdwaSelect)
     }

@@ -31,7 +31,7 @@ fn occupancy_names_what_limits_it() {
         ("gfx1030", Usage { pixel_inputs: 32, ..none }, 16, Limiter::WaveSlots),
         ("gfx900", Usage { pixel_inputs: 33, ..none }, 8, Limiter::Lds),
         ("gfx900", Usage { workgroup_size: 128, ..none }, 8, Limiter::Workgroups),
-        ("gfx900", Usage { workgroup_size: 1024, vgprs: 100, ..none }, 0, Limiter::Workgroups),
+        ("gfx900", Usage { workgroup_size: 1024, vgprs: 100, ..none }, 0, Limiter::Vgprs),
     ];
     for (name, usage, waves, limiter) in cases {
         assert_eq!(chip(name).occupancy(&usage), Occupancy { waves, limiter }, "{name}: {usage:?}");
