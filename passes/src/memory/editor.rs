@@ -111,15 +111,19 @@ impl Editor {
         }
     }
 
-    pub(super) fn apply(&mut self, shader: &mut Shader) {
+    /// Tells whether dead code may be left, which takes an unused phi or load.
+    pub(super) fn apply(&mut self, shader: &mut Shader) -> bool {
+        let mut leaves_dead_code = false;
         while let Some(inst) = self.suspects.pop() {
             let is_unused = shader.results(inst).iter().all(|&result| shader.use_count(result) == 0);
             if is_unused && shader.op(inst).is(Traits::NUMBERED) {
                 self.remove(shader, inst);
+            } else {
+                leaves_dead_code |= is_unused;
             }
         }
         if self.removed.is_empty() && self.inserted.is_empty() {
-            return;
+            return leaves_dead_code;
         }
         self.removed.resize(shader.count::<Inst>(), false);
         self.inserted.sort_unstable();
@@ -141,5 +145,6 @@ impl Editor {
                 .iter_mut()
                 .for_each(|operand| *operand = self.replacement(*operand));
         }
+        leaves_dead_code
     }
 }

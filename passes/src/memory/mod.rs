@@ -10,6 +10,7 @@ mod offsets;
 mod stores;
 
 use crate::build::{STORAGE_COUNT, storage_of};
+use crate::dead_code::{DeadCode, DeadCodeScratch};
 use crate::lowering::MemoryModel;
 use editor::Editor;
 use kiln_engine::ir::*;
@@ -52,6 +53,7 @@ pub struct MemoryScratch {
     entries: Vec<Entry>,
     dominating: Vec<(Block, Inst)>,
     scope_ends: Vec<Block>,
+    dead_code: DeadCodeScratch,
 }
 
 fn is_access(opcode: Opcode) -> bool {
@@ -141,10 +143,10 @@ impl<M: MemoryModel> System for CombineMemory<M> {
     type Query<'a> = MemoryQuery<'a>;
     type Scratch = MemoryScratch;
 
-    fn run(&self, shader: &mut Shader, scratch: &mut MemoryScratch, _: &mut Shader) -> Result<()> {
+    fn run(&self, shader: &mut Shader, scratch: &mut MemoryScratch, spare: &mut Shader) -> Result<()> {
         scratch.editor.reset();
         scratch.collect(shader, &self.0);
-        let MemoryScratch { editor, entries, dominating, scope_ends } = scratch;
+        let MemoryScratch { editor, entries, dominating, scope_ends, dead_code } = scratch;
         entries.sort_unstable();
         crate::scopes::find_ends(shader, scope_ends);
         for alike in entries.chunk_by_mut(|a, b| a.key == b.key) {
@@ -159,8 +161,7 @@ impl<M: MemoryModel> System for CombineMemory<M> {
                 loads::merge(shader, editor, run, dominating, &self.0);
             }
         }
-        editor.apply(shader);
-        Ok(())
+        if editor.apply(shader) { DeadCode.run(shader, dead_code, spare) } else { Ok(()) }
     }
 }
 
