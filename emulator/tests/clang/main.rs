@@ -1,8 +1,12 @@
-//! Calibrates the emulator on code that kiln did not make: clang's kernels must compute what the same C does on the host.
+//! Calibrates the emulator and the machine-code checker on code that kiln did not make. Clang's kernels must compute
+//! what the same C does on the host, and pass the checker.
 
+mod images;
+mod scene;
 mod toolchain;
 
-use kiln_amd_isa::{Device, Program};
+use kiln_amd_check::{Finding, Problem, check};
+use kiln_amd_isa::{Device, Instruction, Op, Program, WaitCounts};
 use kiln_emulator::{Error, Fault, Options, Resources, amd};
 use toolchain::{GROUP, Kernels, RESULTS, THREADS};
 
@@ -53,14 +57,15 @@ fn difference(got: &[u8], expected: &[u8]) -> Option<String> {
     Some(format!("result {} of thread {} is {got:#x}, not {expected:#x}", index % RESULTS, index / RESULTS))
 }
 
-/// The program with each of its counter waits in turn replaced by `s_nop`.
-fn without_a_wait(program: &Program) -> Vec<Program> {
+/// The program with each chosen instruction in turn replaced by one that does nothing but take a wait state.
+fn mutants(program: &Program, is_chosen: impl Fn(&Instruction) -> bool) -> Vec<Program> {
+    const S_NOP_0: u32 = 0xbf80_0000;
     let (words, mut at, mut mutants) = (program.words(), 0, Vec::new());
     while at < words.len() {
         let (instruction, length) = kiln_amd_isa::decode(&words[at..], program.device).unwrap();
-        if kiln_amd_isa::WaitCounts::of(&instruction, program.device.generation).is_some() {
+        if is_chosen(&instruction) {
             let mut mutant = program.clone();
-            mutant.code[4 * at..][..4].copy_from_slice(&0xbf80_0000u32.to_le_bytes());
+            mutant.code[4 * at..][..4].copy_from_slice(&S_NOP_0.to_le_bytes());
             mutants.push(mutant);
         }
         at += length;
@@ -68,27 +73,46 @@ fn without_a_wait(program: &Program) -> Vec<Program> {
     mutants
 }
 
+fn failure(program: &Program, expected: &[u8]) -> Option<String> {
+    let wrong = emulate(program).map_or_else(|error| Some(error.to_string()), |got| difference(&got, expected));
+    wrong.or(check(program).err().map(|finding| finding.to_string()))
+}
+
 fn calibrate(chip: &str, wave_size: u32) {
     let (device, folder) = (Device::find(chip).unwrap(), tempfile::tempdir().unwrap());
+    if device.graphics {
+        images::are_read_and_written(device, wave_size, folder.path());
+        scene::draws_right(device, wave_size, folder.path());
+    }
     let kernels = Kernels::build(device, wave_size, folder.path());
     let results = toolchain::native_results(device, wave_size, &input(), folder.path());
     assert_eq!(results.len(), 14);
-    let failures = results.iter().filter_map(|(name, expected)| {
-        let outcome = emulate(&kernels.program(name));
-        Some(format!(
-            "{name}: {}",
-            outcome.map_or_else(|error| Some(error.to_string()), |got| difference(&got, expected))?
-        ))
-    });
+    let failures = results
+        .iter()
+        .filter_map(|(name, expected)| Some(format!("{name}: {}", failure(&kernels.program(name), expected)?)));
     let failures: Vec<_> = failures.collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 
     // In straight code, clang waits only where it must.
-    let mutants = without_a_wait(&kernels.program("integers"));
-    assert!(mutants.len() >= 2);
-    for mutant in mutants {
+    let unwaited =
+        mutants(&kernels.program("integers"), |instruction| WaitCounts::of(instruction, device.generation).is_some());
+    assert!(unwaited.len() >= 2);
+    for mutant in unwaited {
         assert!(matches!(emulate(&mutant).unwrap_err().fault(), Some(Fault::MissingWait { .. })));
+        assert!(matches!(check(&mutant).unwrap_err().problem, Problem::MissingWait { .. }));
     }
+
+    // Clang cures more than it must, so only some of its cures are missed.
+    let is_cure = |instruction: &Instruction| {
+        instruction.op == Op::s_waitcnt_depctr || instruction.op == Op::s_nop && instruction.immediate() > 0
+    };
+    let uncured: Vec<_> =
+        results.iter().flat_map(|(name, _)| mutants(&kernels.program(name), is_cure).into_iter().take(8)).collect();
+    let caught = uncured
+        .iter()
+        .filter(|mutant| matches!(check(mutant), Err(Finding { problem: Problem::Hazard(_), .. })))
+        .count();
+    assert!(caught * 4 >= uncured.len(), "{caught} of {}", uncured.len());
 }
 
 macro_rules! chips {

@@ -112,3 +112,33 @@ impl Kernels {
         }
     }
 }
+
+/// Shaders in LLVM's IR, compiled.
+pub struct Module(Kernels);
+
+impl Module {
+    pub fn build(source: &str, device: &'static Device, wave_size: u32, folder: &Path) -> Module {
+        let file = folder.join("module.ll");
+        // 32-bit pointers get the high half that the emulator's loader uses.
+        let with_pointers = source.replace(") {\n", ") \"amdgpu-32bit-address-high-bits\"=\"0xffff8000\" {\n");
+        std::fs::write(&file, with_pointers).unwrap();
+        let mut llc = Command::new("llc-22");
+        llc.args(["-mtriple=amdgcn--", "-filetype=obj", "-o", "-", &format!("-mcpu={}", device.llvm_name)]);
+        Module(Kernels { elf: run(llc.arg(format!("-mattr=+wavefrontsize{wave_size}")).arg(file)), device, wave_size })
+    }
+
+    /// `pointers` are the user SGPRs after the scratch base.
+    pub fn program(&self, name: &str, stage: Stage, pointers: &[UserData]) -> Program {
+        let Module(Kernels { elf, device, wave_size }) = self;
+        let elf = object::File::parse(&elf[..]).unwrap();
+        let (entry, text) = (elf.symbol_by_name(name).unwrap(), elf.section_by_name(".text").unwrap());
+        Program {
+            code: text.data().unwrap()[entry.address() as usize..].to_vec(),
+            instruction_bytes: entry.size() as u32,
+            vgprs: 128,
+            sgprs: 104,
+            user_data: [&[UserData::ScratchBaseLo, UserData::ScratchBaseHi], pointers].concat(),
+            ..Program::new(device, stage, *wave_size)
+        }
+    }
+}
