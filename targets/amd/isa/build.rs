@@ -127,10 +127,12 @@ fn info(row: &Row, names: &HashSet<&str>) -> String {
     });
     let spellings = row.entries.iter().filter_map(|entry| entry.split_once('>'));
     let spellings: Vec<_> = spellings.map(|(from, name)| (column(from), name)).collect();
+    let narrow =
+        !["64", "pf32", "b96", "b128", "b256", "b512", "matrix"].iter().any(|wide| row.operands.contains(wide));
     let mut text = format!(
         "OpInfo{{name:{:?},format:Format::{},class:Class::{},dst:[{dst}],src:[{src}],dst_count:{dst_count},\
          src_count:{src_count},tied:{:?},swapped:{swapped},inverse:{inverse},cmpx:{cmpx},dual:{:?},opsel_from:{},\
-         spellings:&{spellings:?},",
+         narrow:{narrow},spellings:&{spellings:?},",
         row.name,
         capitalised(row.format),
         partner(CLASSES, row.class).expect("a class"),

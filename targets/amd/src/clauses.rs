@@ -28,19 +28,16 @@ impl System for FormClauses {
             return Ok(());
         }
         edits.clear();
-        let key =
-            |position| Site::at(shader, position).filter(|site| may_join(site, device)).map(|site| Key::of(&site));
         for block in shader.blocks() {
-            let std::ops::Range { mut start, end } = shader.span(block);
-            while start < end {
-                let first = key(start);
-                let others = (start + 1..end.min(start + LONGEST))
-                    .take_while(|&next| first.is_some() && key(next) == first)
-                    .count();
+            let accesses = Site::those(shader, shader.span(block), |op| op.info().format.is_vmem());
+            let mut members =
+                accesses.filter(|site| may_join(site, device)).map(|site| (site.position, Key::of(&site))).peekable();
+            while let Some((start, key)) = members.next() {
+                let others =
+                    (start + 1..start + LONGEST).map_while(|position| members.next_if_eq(&(position, key))).count();
                 if others != 0 {
                     edits.insert(start, Instruction::with_immediate(Op::s_clause, others as u16));
                 }
-                start += 1 + others;
             }
         }
         edits.apply(shader, device, 64);
@@ -50,8 +47,7 @@ impl System for FormClauses {
 
 #[inline]
 fn may_join(site: &Site, device: &Device) -> bool {
-    site.info.format.is_vmem()
-        && (site.info.loads || (site.info.stores && device.generation >= Generation::Gfx11))
+    (site.info.loads || (site.info.stores && device.generation >= Generation::Gfx11))
         && !(device.has_hazard(Hazard::NsaInClause) && site.nsa_dwords() != 0)
 }
 

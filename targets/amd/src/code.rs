@@ -26,7 +26,7 @@ pub const TO_CONSTANT_DATA: Modifiers = Modifiers(1 << 12);
 
 #[inline]
 pub const fn register(location: Location) -> Register {
-    Register(location.0 << 1 | location.0 >> 15)
+    Register(location.0.rotate_left(1))
 }
 
 #[inline]
@@ -83,32 +83,37 @@ pub fn add_constant(shader: &mut Shader, device: &isa::Device, ty: Type, bits: u
 }
 
 /// An instruction of the `Linear` phase as the encoder takes it. A branch's `control` is still its target block.
-#[inline]
+#[inline(always)]
 pub fn instruction(shader: &Shader, inst: Inst, op: isa::Op) -> isa::Instruction {
-    let modifiers = shader.get::<Modifiers>(inst);
+    let (modifiers, registers) = (shader.get::<Modifiers>(inst), shader.column::<Register>());
+    let (results, operands) = (shader.results(inst), shader.operands(inst));
+    let place = |value: Option<&Value>| value.map_or(Location::NONE, |value| location(registers[value.index()]));
     let mut instruction = isa::Instruction {
         form: form(modifiers),
         modifiers: isa_modifiers(modifiers),
         opsel: shader.get::<Opsel>(inst).0,
         control: shader.get::<Immediate>(inst).0,
+        dst: [place(results.first()), place(results.get(1))],
+        src: [place(operands.first()), place(operands.get(1)), place(operands.get(2)), place(operands.get(3))],
         ..isa::Instruction::new(op)
     };
-    for (slot, &result) in instruction.dst.iter_mut().zip(shader.results(inst)) {
-        *slot = location(shader.register(result));
-    }
-    let operands = shader.operands(inst);
-    for (slot, &operand) in instruction.src.iter_mut().zip(operands) {
-        *slot = location(shader.register(operand));
-        if *slot == Location::LITERAL {
-            instruction.literal = shader.get::<Constant>(operand).0 as u32;
-        }
+    if instruction.has_literal() || instruction.form == Form::Dual {
+        let literal = operands.iter().find(|&operand| place(Some(operand)) == Location::LITERAL);
+        instruction.literal = literal.map_or(0, |&operand| shader.get::<Constant>(operand).0 as u32);
     }
     if op.info().format == isa::Format::Mimg {
-        let dwords = |&value: &Value| {
-            let first = location(shader.register(value));
-            (0..u16::from(shader.ty(value).halves.div_ceil(2))).map(move |dword| first.offset(dword))
-        };
-        instruction.set_addresses(&operands[3..].iter().flat_map(dwords).collect::<smallvec::SmallVec<[_; 16]>>());
+        with_addresses(shader, &operands[3..], instruction)
+    } else {
+        instruction
     }
+}
+
+#[inline(never)]
+fn with_addresses(shader: &Shader, addresses: &[Value], mut instruction: isa::Instruction) -> isa::Instruction {
+    let dwords = |&value: &Value| {
+        let first = location(shader.register(value));
+        (0..u16::from(shader.ty(value).halves.div_ceil(2))).map(move |dword| first.offset(dword))
+    };
+    instruction.set_addresses(&addresses.iter().flat_map(dwords).collect::<smallvec::SmallVec<[_; 16]>>());
     instruction
 }

@@ -18,9 +18,14 @@ pub(crate) enum Unit {
 
 pub(crate) const UNITS: usize = Unit::Vmem as usize + 1;
 
+pub(crate) const CLASSES: usize = Class::ALL.len();
+
+/// All times count from the start of the instruction.
 #[derive(Clone, Copy)]
 pub(crate) struct Cost {
-    /// Cycles until an ALU result is ready. Before GFX10, until the next instruction starts.
+    /// Until the next instruction can start.
+    pub issue: u8,
+    /// Until an ALU result is ready.
     pub latency: u8,
     pub unit: Unit,
     /// How long it holds the unit, and [`Unit::Complex`].
@@ -28,8 +33,33 @@ pub(crate) struct Cost {
     pub complex: u8,
 }
 
-#[inline]
-pub(crate) fn cost(class: Class, device: &Device) -> Cost {
+#[derive(Clone, Copy)]
+enum Model {
+    /// Before GFX10 an instruction starts when the last has finished.
+    Serial { fast_fma: bool },
+    /// A wave64 goes through the vector units in two passes.
+    Pipelined { two_passes: bool },
+}
+
+/// The cost of each [`Class`].
+pub(crate) fn costs(device: &Device, two_passes: bool) -> &'static [Cost; CLASSES] {
+    const fn table(model: Model) -> [Cost; CLASSES] {
+        let (mut costs, mut index) = ([cost(Class::Other, model); CLASSES], 0);
+        while index < CLASSES {
+            costs[Class::ALL[index] as usize] = cost(Class::ALL[index], model);
+            index += 1;
+        }
+        costs
+    }
+    match (device.generation >= Generation::Gfx10, two_passes) {
+        (true, true) => &const { table(Model::Pipelined { two_passes: true }) },
+        (true, false) => &const { table(Model::Pipelined { two_passes: false }) },
+        _ if device.fast_fma32 => &const { table(Model::Serial { fast_fma: true }) },
+        _ => &const { table(Model::Serial { fast_fma: false }) },
+    }
+}
+
+const fn cost(class: Class, model: Model) -> Cost {
     use Class::*;
     let unit = match class {
         Salu | ScalarFloat | Smem => Unit::Scalar,
@@ -40,16 +70,22 @@ pub(crate) fn cost(class: Class, device: &Device) -> Cost {
         Wait | Barrier | Other => Unit::None,
         _ => Unit::Valu,
     };
-    if device.generation < Generation::Gfx10 {
+    if let Model::Serial { fast_fma } = model {
         let cycles = match class {
             Valu64 => 8,
-            Fma if !device.fast_fma32 => 16,
+            Fma if !fast_fma => 16,
             Convert | QuarterRate | Transcendental | DoubleConvert | Export => 16,
             DoubleAdd => 32,
             Double | DoubleTranscendental => 64,
             _ => 4,
         };
-        return Cost { latency: cycles, unit, cycles: if matches!(unit, Unit::None) { 0 } else { cycles }, complex: 0 };
+        return Cost {
+            issue: cycles,
+            latency: cycles,
+            unit,
+            cycles: if matches!(unit, Unit::None) { 0 } else { cycles },
+            complex: 0,
+        };
     }
     let (latency, cycles, complex) = match class {
         Valu | Convert | Fma => (5, 1, 0),
@@ -66,5 +102,9 @@ pub(crate) fn cost(class: Class, device: &Device) -> Cost {
         Smem | Vmem | Sample | Ds | LdsDirect | Export => (0, 1, 0),
         Wait | Barrier | Other => (0, 0, 0),
     };
-    Cost { latency, unit, cycles, complex }
+    if !matches!(model, Model::Pipelined { two_passes: true }) || (unit as u8) < Unit::Valu as u8 {
+        return Cost { issue: 1, latency, unit, cycles, complex };
+    }
+    let first_pass = if complex > cycles { complex } else { cycles };
+    Cost { issue: first_pass + 1, latency: first_pass + latency, unit, cycles: 2 * cycles, complex: 2 * complex }
 }

@@ -4,10 +4,10 @@
 //! Needs the final order of instructions, because one hint serves two of them by their distance.
 
 use crate::Amd;
-use crate::cycles::cost;
+use crate::cycles::costs;
 use crate::flow::{Edits, Range, Site};
 use crate::hazards::dependency::{VALU_VGPR_WRITES, drained_by};
-use crate::isa::{Class, Device, Format, Instruction, Op, Type};
+use crate::isa::{Class, Device, Instruction, Op};
 use kiln_engine::ir::Register;
 use kiln_engine::store::Code;
 use kiln_engine::{Result, Shader, System};
@@ -93,7 +93,7 @@ impl Clock {
     /// Issues the instruction, and returns the hint that it needs, or 0.
     #[inline]
     fn step(&mut self, site: &Site, writes: &mut [Write], device: &Device) -> u16 {
-        let (info, cost) = (site.info, cost(site.info.class, device));
+        let (info, cost) = (site.info, costs(device, false)[site.info.class as usize]);
         let producer = match info.class {
             Class::Salu | Class::ScalarFloat => Producer::Salu,
             _ if site.is_transcendental() => Producer::Transcendental,
@@ -125,10 +125,9 @@ impl Clock {
     #[inline]
     fn hint(&mut self, site: &Site, writes: &[Write], consumer: Producer) -> u16 {
         let (mut newest, mut ready_at) = ([0; 3], self.now);
-        for (slot, range) in site.sources().enumerate().take(4) {
+        for (slot, range) in site.sources().enumerate() {
             // A comparison's mask is forwarded to a select at once.
-            let forwarded =
-                site.info.src[slot].ty == Type::Mask && site.info.format != Format::Vop3 && site.info.dst_count == 1;
+            let forwarded = matches!(site.op, Op::v_cndmask_b32 | Op::v_cndmask_b16) && slot >= 2 && range.first < 128;
             for write in &writes[range.indices()] {
                 let kind = write.producer as usize;
                 if write.ready_at <= self.now || write.number < self.finished[kind] {

@@ -2,7 +2,7 @@
 
 use crate::code::{add_fixed, form, form_bits, location, machine_op, native};
 use crate::isa::{self, Device, Form, Instruction, Location, OpInfo};
-use kiln_engine::ir::{Edges, Immediate, Op, Span};
+use kiln_engine::ir::{Edges, Immediate, Op, Opcode, Span};
 use kiln_engine::store::NewInst;
 use kiln_engine::{Block, Inst, Shader, Value};
 use smallvec::SmallVec;
@@ -61,6 +61,20 @@ impl<'a> Site<'a> {
     pub fn at(shader: &'a Shader, position: usize) -> Option<Site<'a>> {
         let inst = shader.order[position];
         machine_op(shader.get(inst)).map(|op| Site { shader, position, inst, op, info: op.info() })
+    }
+
+    /// The instructions in `span` whose opcode is wanted.
+    #[inline]
+    pub fn those(
+        shader: &'a Shader,
+        span: std::ops::Range<usize>,
+        wanted: impl Fn(isa::Op) -> bool,
+    ) -> impl Iterator<Item = Site<'a>> {
+        let opcodes = shader.column::<Opcode>();
+        let insts = shader.order[span.clone()].iter().zip(span);
+        insts
+            .filter(move |(inst, _)| machine_op(opcodes[inst.index()]).is_some_and(&wanted))
+            .filter_map(|(_, position)| Site::at(shader, position))
     }
 
     #[inline]

@@ -5,6 +5,7 @@ pub mod clauses;
 pub mod code;
 mod cycles;
 pub mod delay;
+pub mod dual;
 pub mod emit;
 mod flow;
 pub mod hazards;

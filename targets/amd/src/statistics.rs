@@ -6,9 +6,9 @@
 
 use crate::clauses::Key;
 use crate::code::machine_op;
-use crate::cycles::{UNITS, Unit, cost};
-use crate::flow::{Range, Site};
-use crate::isa::{Class, Counter, Device, Form, Format, Generation, Op, Program, Type, WaitCounts};
+use crate::cycles::{CLASSES, Cost, UNITS, Unit, costs};
+use crate::flow::Site;
+use crate::isa::{Class, Counter, Device, Format, Generation, Instruction, Location, Op, Program, Type, WaitCounts};
 use kiln_engine::ir::Edges;
 use kiln_engine::{Block, Shader};
 
@@ -48,11 +48,20 @@ struct Nesting {
     loop_end: u32,
 }
 
+/// By location. The upper half gives `Location::NONE` a place.
+struct ReadyTimes([u32; 1024]);
+
+impl Default for ReadyTimes {
+    fn default() -> ReadyTimes {
+        ReadyTimes([0; 1024])
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Scratch {
     nesting: Vec<Nesting>,
     open_loops: Vec<u32>,
-    ready_at: Vec<u32>,
+    ready_at: ReadyTimes,
     /// For each counter, when its outstanding operations and all before them finish.
     outstanding: [Vec<u32>; Counter::ALL.len()],
 }
@@ -60,10 +69,12 @@ pub(crate) struct Scratch {
 pub(crate) struct Tally<'a> {
     scratch: &'a mut Scratch,
     device: &'static Device,
-    /// Vector instructions take two passes.
-    two_passes: bool,
+    /// The usual costs, and those of the operations that always take one pass.
+    costs: [&'static [Cost; CLASSES]; 2],
     counts: Counts,
-    clause: Option<Key>,
+    by_class: [u32; CLASSES],
+    /// The position after the last instruction that was no arithmetic, and its clause.
+    last_access: (usize, Option<Key>),
     depth: Nesting,
     now: u32,
     block_start: u32,
@@ -76,17 +87,17 @@ pub(crate) struct Tally<'a> {
 
 impl<'a> Tally<'a> {
     pub fn new(shader: &Shader, program: &Program, scratch: &'a mut Scratch) -> Tally<'a> {
-        scratch.ready_at.clear();
-        scratch.ready_at.resize(usize::from(Range::NOWHERE) + 16, 0);
+        scratch.ready_at.0[..512].fill(0);
         scratch.outstanding.iter_mut().for_each(Vec::clear);
         let loops = scratch.find_nesting(shader);
         let few_lanes = (2..=32).contains(&program.usage().workgroup_size);
         Tally {
             scratch,
             device: program.device,
-            two_passes: program.device.wave32 && program.wave_size == 64 && !few_lanes,
+            costs: [program.wave_size == 64 && !few_lanes, false].map(|two_passes| costs(program.device, two_passes)),
             counts: Counts { loops, ..Counts::default() },
-            clause: None,
+            by_class: [0; CLASSES],
+            last_access: (0, None),
             depth: Nesting::default(),
             now: 0,
             block_start: 0,
@@ -98,57 +109,42 @@ impl<'a> Tally<'a> {
         }
     }
 
+    /// Operands count by their first register.
     #[inline]
-    pub fn add(&mut self, site: &Site) {
-        let (info, cost) = (site.info, cost(site.info.class, self.device));
-        let (pipelined, valu) = (self.device.generation >= Generation::Gfx10, info.format.is_valu());
-        let mut start = self.now.max(self.free_at[cost.unit as usize]);
-        if pipelined {
-            for range in site.sources() {
-                let last = usize::from(range.first + range.count.saturating_sub(1));
-                start = start.max(self.scratch.ready_at[usize::from(range.first)]).max(self.scratch.ready_at[last]);
-            }
-        }
-        if cost.complex != 0 {
-            start = start.max(self.free_at[Unit::Complex as usize]);
-        }
-        if info.class as u8 >= Class::Smem as u8 {
-            start = self.add_other(site, start);
-        } else {
-            self.clause = None;
-            *(if valu { &mut self.counts.valu } else { &mut self.counts.salu }) += 1;
-        }
-
+    pub fn add(&mut self, site: &Site, instruction: &Instruction) {
+        let (info, ready) = (site.info, &mut self.scratch.ready_at.0);
         // From GFX11 the simplest operations do both halves of a wave at once.
         let at_once =
             self.device.dual_issue && (info.dual.is_some_and(|number| number < 16) || info.class == Class::Fma);
-        let repeats =
-            self.two_passes && cost.unit as u8 >= Unit::Valu as u8 && (!at_once || site.form() == Form::Dpp16);
-        let (cycles, complex) = (u32::from(cost.cycles), u32::from(cost.complex));
-        start += u32::from(repeats) * cycles.max(complex);
-        self.free_at[cost.unit as usize] = start + cycles;
-        self.block_usage[cost.unit as usize] += cycles << u32::from(repeats);
-        if complex != 0 {
-            self.free_at[Unit::Complex as usize] = start + complex;
-            self.block_usage[Unit::Complex as usize] += complex << u32::from(repeats);
+        let cost = self.costs[usize::from(at_once && !instruction.form.is_dpp())][info.class as usize];
+        let slot = |location: Location| usize::from(location.0) % ready.len();
+        let ([a, b, c, _], [first, second]) = (instruction.src.map(slot), instruction.dst.map(slot));
+        let (unit, complex) = (cost.unit as usize, if cost.complex == 0 { Unit::None } else { Unit::Complex } as usize);
+        let mut start =
+            self.now.max(self.free_at[unit]).max(self.free_at[complex]).max(ready[a].max(ready[b]).max(ready[c]));
+        if info.class as u8 >= Class::Smem as u8 {
+            start = self.add_other(site, start);
         }
-        let ready_at = start + u32::from(cost.latency);
-        self.now = if pipelined { start + 1 } else { ready_at };
+        self.by_class[info.class as usize] += 1;
+        self.block_usage[unit] += u32::from(cost.cycles);
+        self.block_usage[complex] += u32::from(cost.complex);
+        self.free_at[unit] = start + u32::from(cost.cycles);
+        self.free_at[complex] = start + u32::from(cost.complex);
+        self.now = start + u32::from(cost.issue);
+        let (ready, ready_at) = (&mut self.scratch.ready_at.0, start + u32::from(cost.latency));
         self.last_result = self.last_result.max(ready_at);
-        if pipelined {
-            for range in site.results().filter(|range| range.holds_data()) {
-                self.scratch.ready_at[usize::from(range.first)] = ready_at;
-                self.scratch.ready_at[usize::from(range.first + range.count.saturating_sub(1))] = ready_at;
-            }
-        }
+        (ready[first], ready[second]) = (ready_at, ready_at);
+        ready[usize::from(Location::NONE.0) % ready.len()] = 0;
     }
 
     /// Counts an instruction that is no arithmetic, and returns when it starts.
+    #[inline(never)]
     fn add_other(&mut self, site: &Site, start: u32) -> u32 {
         let (info, generation) = (site.info, self.device.generation);
         let accesses = matches!(info.class, Class::Smem | Class::Vmem | Class::Sample) && info.src_count != 0;
-        let clause = accesses.then(|| Key::of(site));
-        let opens_clause = u32::from(std::mem::replace(&mut self.clause, clause) != clause);
+        let key = accesses.then(|| Key::of(site));
+        let last = std::mem::replace(&mut self.last_access, (site.position + 1, key));
+        let opens_clause = u32::from(last != (site.position, key));
         let gfx12 = generation >= Generation::Gfx12;
         let (counter, latency) = match info.class {
             Class::Smem if accesses => {
@@ -200,7 +196,7 @@ impl<'a> Tally<'a> {
         for (total, cycles) in self.usage.iter_mut().zip(std::mem::take(&mut self.block_usage)) {
             *total += weight * f64::from(cycles);
         }
-        self.clause = None;
+        self.last_access.1 = None;
     }
 
     pub fn finish(self, program: &Program, instructions: u32) -> Counts {
@@ -216,7 +212,9 @@ impl<'a> Tally<'a> {
             _ => usage.wave_size.into(),
         };
         let inv_throughput = (per_wave * 64.0 / lanes).round() as u32;
-        Counts { instructions, latency: self.latency.round() as u32, inv_throughput, ..self.counts }
+        let (valu, scalar) = self.by_class.split_at(Class::Salu as usize);
+        let (valu, salu) = (valu.iter().sum(), scalar[..2].iter().sum());
+        Counts { instructions, valu, salu, latency: self.latency.round() as u32, inv_throughput, ..self.counts }
     }
 }
 

@@ -159,7 +159,11 @@ impl Instruction {
 
     #[inline]
     pub fn has_literal(&self) -> bool {
-        self.src.contains(&Location::LITERAL)
+        // Finds a zero among the four differences at once.
+        const ONES: u64 = u64::MAX / 0xffff;
+        let [a, b, c, d] = self.src.map(|location| u64::from(location.0));
+        let differences = (a | b << 16 | c << 32 | d << 48) ^ (ONES * u64::from(Location::LITERAL.0));
+        differences.wrapping_sub(ONES) & !differences & ONES << 15 != 0
     }
 
     /// Whether an assembler would make an inline constant of the literal.

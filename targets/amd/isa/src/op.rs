@@ -105,6 +105,40 @@ pub enum Class {
     Other,
 }
 
+impl Class {
+    /// Vector arithmetic comes first, then scalar arithmetic, then from `Smem` on all else.
+    pub const ALL: [Class; 25] = {
+        use Class::*;
+        [
+            Valu,
+            Valu64,
+            Convert,
+            Fma,
+            QuarterRate,
+            Transcendental,
+            Double,
+            DoubleAdd,
+            DoubleConvert,
+            DoubleTranscendental,
+            ScalarTranscendental,
+            Wmma,
+            Salu,
+            ScalarFloat,
+            Smem,
+            Vmem,
+            Sample,
+            Ds,
+            LdsDirect,
+            Export,
+            Branch,
+            Wait,
+            Barrier,
+            Message,
+            Other,
+        ]
+    };
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Type {
     Unused,
@@ -230,6 +264,8 @@ pub struct OpInfo {
     pub half: bool,
     /// An integer dot product whose neg bits mark signed sources.
     pub signs: bool,
+    /// No operand of an ALU opcode is wider than 32 bits, lane masks aside.
+    pub narrow: bool,
     pub(crate) mods: bool,
     pub(crate) clamp: bool,
     exact: bool,
@@ -265,10 +301,6 @@ impl OpInfo {
     pub fn takes_omod(&self) -> bool {
         let has_field = matches!(self.format, Format::Vop1 | Format::Vop2 | Format::Vop3) && !self.short_only;
         has_field && !self.exact && matches!(self.dst[0].ty, Type::F16 | Type::F32 | Type::F64)
-    }
-
-    fn is_narrow(&self) -> bool {
-        self.dst.iter().chain(&self.src).all(|operand| operand.ty.bits() <= 32 && operand.ty != Type::Matrix)
     }
 }
 
@@ -333,7 +365,7 @@ impl Op {
         let info = self.info();
         let excluded = info.plain || info.no_sdwa || info.dst_count == 0;
         let accumulates = info.tied.is_some() && device.generation != Generation::Gfx8;
-        device.sdwa && self.format(device).is_short_valu() && info.is_narrow() && !excluded && !accumulates
+        device.sdwa && self.format(device).is_short_valu() && info.narrow && !excluded && !accumulates
     }
 
     /// Whether it has DPP in some form. VOP3 and VOP3P need [`Device::vop3_dpp`].
@@ -347,7 +379,7 @@ impl Op {
             Format::Vop3p => device.vop3_dpp && (info.mix || self == Op::v_dot2_f32_f16),
             _ => false,
         };
-        encodable && info.is_narrow() && !info.plain && info.dst_count != 0
+        encodable && info.narrow && !info.plain && info.dst_count != 0
     }
 
     /// Whether the result can be clamped (floats to 0..1, integers saturating) in the VOP3, VOP3P and SDWA forms.

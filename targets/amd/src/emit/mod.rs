@@ -55,17 +55,19 @@ fn encode(shader: &Shader, program: &mut Program, scratch: &mut Scratch) -> Resu
                 )));
             };
             let mut instruction = instruction(shader, site.inst, site.op);
-            match site.op {
-                Op::s_getpc_b64 => program_counter = layout.words.len(),
-                Op::s_add_u32 if shader.has(site.inst, TO_CONSTANT_DATA) => {
-                    use_literal(&mut instruction);
-                    layout.add_data_address(program_counter);
+            if site.info.format.is_salu() {
+                match site.op {
+                    Op::s_getpc_b64 => program_counter = layout.words.len(),
+                    Op::s_add_u32 if shader.has(site.inst, TO_CONSTANT_DATA) => {
+                        use_literal(&mut instruction);
+                        layout.add_data_address(program_counter);
+                    }
+                    op if is_branch(op) => layout.add_branch(std::mem::take(&mut instruction.control) as u32),
+                    _ => {}
                 }
-                op if is_branch(op) => layout.add_branch(std::mem::take(&mut instruction.control) as u32),
-                _ => {}
             }
             isa::encode(&instruction, device, &mut layout.words);
-            tally.add(&site);
+            tally.add(&site, &instruction);
         }
         tally.end_block(block);
     }

@@ -4,7 +4,7 @@ use super::dependency::{self, MEMORY_READS, SALU_WRITES};
 use super::replay::Replay;
 use super::sets::{EXEC, Registers, grow};
 use super::{Cures, Rules};
-use crate::code::machine_op;
+
 use crate::flow::{Site, State};
 use crate::isa::Hazard::*;
 use crate::isa::control::Buffer;
@@ -41,11 +41,9 @@ pub(super) struct Rdna2 {
 impl Rdna2 {
     /// Nearly all shaders lack the instructions that can suffer.
     pub fn may_apply(shader: &Shader) -> bool {
-        shader.order.iter().any(|&inst| match machine_op(shader.get(inst)) {
-            Some(Op::s_denorm_mode) => true,
-            Some(op) => op.info().format == Format::Mimg && shader.operands(inst).len() > 4,
-            None => false,
-        })
+        let suspects = |op: Op| op == Op::s_denorm_mode || op.info().format == Format::Mimg;
+        Site::those(shader, 0..shader.order.len(), suspects)
+            .any(|site| site.op == Op::s_denorm_mode || site.nsa_dwords() > 1)
     }
 }
 

@@ -6,7 +6,7 @@ use super::{Cures, Rules};
 use crate::flow::{Site, State};
 use crate::isa::Hazard::*;
 use crate::isa::control::Interp;
-use crate::isa::{Class, Form, Format, Generation, Instruction, Location, Op, Type};
+use crate::isa::{Class, Format, Generation, Instruction, Location, Op, Type};
 use crate::waits::DEALLOCATE_VGPRS;
 
 const LOW_OF_PAIRS: Registers = Registers::MAX / 3;
@@ -49,19 +49,12 @@ struct Operands {
 impl Operands {
     #[inline]
     fn of(site: &Site) -> Operands {
-        let mut operands = Operands {
+        Operands {
             vector_reads: site.vector_reads(),
             vector_writes: site.vector_writes(),
             scalar_reads: site.scalar_reads(),
             scalar_writes: site.scalar_writes(),
-        };
-        if site.info.dual.is_some() && site.form() == Form::Dual {
-            for (op, result) in [site.op as u64, site.control()].into_iter().zip(site.results()) {
-                operands.vector_reads |= if Op::ALL[op as usize].info().tied.is_some() { vectors(result) } else { 0 };
-                operands.scalar_reads |= if op == Op::v_cndmask_b32 as u64 { 1 << Location::VCC.0 } else { 0 };
-            }
         }
-        operands
     }
 }
 

@@ -13,15 +13,16 @@ use std::cell::OnceCell;
 
 use crate::Amd;
 use crate::abi::Abi;
+use crate::code::machine_op;
 use crate::flow::{Edits, Flow, Range, Site};
 use crate::isa::control::{Buffer, Export, Interp};
 use crate::isa::program::Stage;
 use crate::isa::{
     Class, Counter, Device, Format, Generation, Hazard, Instruction, Limiter, Location, Op, Usage, WaitCounts,
 };
-use kiln_engine::ir::{Barrier, Register};
+use kiln_engine::ir::{Barrier, Opcode, Register};
 use kiln_engine::store::Code;
-use kiln_engine::{Block, Result, Shader, System};
+use kiln_engine::{Block, Result, Shader, System, Value};
 use pending::{Access, Kind, Pending};
 
 /// How many instructions after a wait share it.
@@ -71,18 +72,14 @@ fn is_arithmetic(site: &Site) -> bool {
 
 impl Walk<'_> {
     fn block(&self, pending: &mut Pending, block: Block, edits: &mut Edits) {
-        let span = self.shader.span(block);
-        for position in span.clone() {
+        let mut span = self.shader.span(block);
+        while let Some(position) = self.next_of_interest(pending, &mut span) {
             let Some(site) = Site::at(self.shader, position) else {
                 let barrier: Barrier = self.shader.immediate(self.shader.order[position]);
                 self.wait(pending, self.barrier_wait(pending, barrier), position..span.end, edits);
                 self.replace_barrier(barrier, position, edits);
                 continue;
             };
-            let plain = is_arithmetic(&site) && site.info.format != Format::Vinterp;
-            if plain && !self.touches_owned(pending, &site) {
-                continue;
-            }
             let mut counts = self.needs(pending, &site);
             if site.info.format == Format::Vinterp {
                 counts = self.fold_into_interpolation(pending, counts, &site, edits);
@@ -94,19 +91,30 @@ impl Walk<'_> {
         }
     }
 
-    /// The quick test that most instructions fail.
+    /// Takes instructions from `span` up to one that is no plain arithmetic, or that may touch an owned register.
     #[inline]
-    fn touches_owned(&self, pending: &Pending, site: &Site) -> bool {
-        !pending.owns_nothing()
-            && (site.info.writes_exec
-                || site.sources().any(|range| pending.owns(range))
-                || site.results().any(|range| pending.owns(range)))
+    fn next_of_interest(&self, pending: &Pending, span: &mut std::ops::Range<usize>) -> Option<usize> {
+        let shader = self.shader;
+        let (opcodes, registers, idle) =
+            (shader.column::<Opcode>(), shader.column::<Register>(), pending.owns_nothing());
+        let owned = |values: &[Value]| values.iter().any(|value| pending.may_own_small(registers[value.index()]));
+        let passed = shader.order[span.clone()].iter().position(|&inst| {
+            let Some(info) = machine_op(opcodes[inst.index()]).map(Op::info) else { return true };
+            let small = (info.narrow || info.format.is_salu()) && !info.writes_exec;
+            info.class as u8 >= Class::Smem as u8
+                || info.format == Format::Vinterp
+                || (!idle && (!small || owned(shader.operands(inst)) || owned(shader.results(inst))))
+        });
+        span.nth(passed?)
     }
 
     fn needs(&self, pending: &Pending, site: &Site) -> WaitCounts {
         let mut counts = WaitCounts::NONE;
+        if pending.owns_nothing() && !matches!(site.info.class, Class::Branch | Class::Export) {
+            return counts;
+        }
         let mut require = |range, writing, in_order| {
-            if pending.owns(range) {
+            if pending.may_own(range) {
                 pending.require(range, writing, in_order, &mut counts);
             }
         };
@@ -164,21 +172,21 @@ impl Walk<'_> {
         }
         pending.wait(counts);
         let first = Site::at(self.shader, rest.start);
-        let mut clause = first.filter(|site| !is_arithmetic(site)).map(|site| site.info.format);
+        let mut clause = first.filter(|site| !is_arithmetic(site)).map(|site| (site.info.format, site.position));
         // A barrier's wait is not shared: it would hold up the other waves.
-        let following = rest.clone().skip(1).take(if first.is_some() { LOOKAHEAD } else { 0 });
-        for site in following.map_while(|position| Site::at(self.shader, position)) {
-            if pending.owns_nothing() || clause.is_some_and(|format| format != site.info.format) {
-                break;
-            }
-            if site.info.format != Format::Vinterp && self.touches_owned(pending, &site) {
-                let more = self.needs(pending, &site);
+        let mut following = rest.start + 1..rest.end.min(rest.start + 1 + if first.is_some() { LOOKAHEAD } else { 0 });
+        while !pending.owns_nothing()
+            && let Some(site) = self.next_of_interest(pending, &mut following).and_then(|at| Site::at(self.shader, at))
+            && clause.is_none_or(|(format, last)| (format, last + 1) == (site.info.format, site.position))
+        {
+            let more = if site.info.format == Format::Vinterp { WaitCounts::NONE } else { self.needs(pending, &site) };
+            if !more.is_none() {
                 pending.wait(more);
                 counts = counts.and(more);
             }
             // Past an access come only the others of its clause, which a wait would split.
             if !is_arithmetic(&site) {
-                clause = Some(site.info.format);
+                clause = Some((site.info.format, site.position));
             }
         }
         counts.emit(self.device.generation, |wait| _ = edits.insert(rest.start, wait));

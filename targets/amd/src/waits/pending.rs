@@ -2,6 +2,7 @@
 
 use crate::flow::{Range, State};
 use crate::isa::{Counter, Generation, WaitCounts};
+use kiln_engine::ir::Register;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -96,17 +97,26 @@ impl Pending {
         self.owners.is_empty()
     }
 
+    /// A quick test for a VGPR, an SGPR or a pair of SGPRs, which may say yes wrongly.
     #[inline]
-    pub(super) fn owns(&self, registers: Range) -> bool {
+    pub(super) fn may_own_small(&self, register: Register) -> bool {
+        self.owned[register.index() / 128 % 8] >> (register.0 / 2 % 64) & 1 != 0
+    }
+
+    /// The same for any registers.
+    #[inline]
+    pub(super) fn may_own(&self, registers: Range) -> bool {
         let word = usize::from(registers.first.min(Range::NOWHERE) / 64);
         let bits = (u128::from(self.owned[word + 1]) << 64 | u128::from(self.owned[word])) >> (registers.first % 64);
         bits as u32 & ((1 << registers.count) - 1) != 0
     }
 
+    /// An SGPR also marks the start of its pair.
     #[inline]
-    fn mark(owned: &mut [u64; 10], registers: Range) {
-        let (word, bits) =
-            (usize::from(registers.first / 64), ((1u128 << registers.count) - 1) << (registers.first % 64));
+    fn mark(owned: &mut [u64; 10], Range { first, count }: Range) {
+        let before = u16::from(first < 128) & first;
+        let (first, count) = (first - before, count + before);
+        let (word, bits) = (usize::from(first / 64 % 8), u128::from((1u32 << count) - 1) << (first % 64));
         owned[word] |= bits as u64;
         owned[word + 1] |= (bits >> 64) as u64;
     }
@@ -148,7 +158,7 @@ impl Pending {
     #[inline]
     fn add(&mut self, new: Owner) -> bool {
         let same = |owner: &&mut Owner| owner.registers == new.registers && owner.kind == new.kind;
-        if self.owns(new.registers)
+        if self.may_own(new.registers)
             && let Some(owner) = self.owners.iter_mut().find(same)
         {
             let former = owner.later;

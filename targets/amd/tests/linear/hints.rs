@@ -1,6 +1,7 @@
-use crate::notation::{expect, expect_nothing};
+use crate::notation::{assembly, expect, expect_nothing, run};
 use kiln_amd::clauses::FormClauses;
 use kiln_amd::delay::DelayAlu;
+use kiln_amd::dual::PairInstructions;
 
 #[test]
 fn loads_through_one_descriptor_form_a_clause() {
@@ -35,4 +36,49 @@ fn delays_name_the_producer_and_pair_up() {
     expect(DelayAlu, "gfx1100", "s_mov_b32 s0 = 0; +s_delay_alu instid0(SALU_CYCLE_1); v_mov_b32 v0 = s0");
     expect(DelayAlu, "gfx1100", "v_cmp_lt_f32 vcc = v0 v1; v_cndmask_b32 v2 = v0 v1 vcc");
     expect(DelayAlu, "gfx1100", &format!("v_mov_b32 v0 = 0; {} v_mov_b32 v1 = v0", "v_mov_b32 v9 = 0;".repeat(4)));
+}
+
+fn paired(target: &str, text: &str) -> Vec<String> {
+    let shader = run(PairInstructions, target, text);
+    shader.order.iter().map(|&inst| assembly(&shader, inst, target)).collect()
+}
+
+#[test]
+fn independent_instructions_issue_together() {
+    let pair = |text| paired("gfx1100 wave32", text).swap_remove(0);
+    assert_eq!(
+        pair("v_and_b32 v0 = 7 v4; s_mov_b32 s0 = 0; v_mov_b32 v1 = v0; v_fmamk_f32 v3 = v5 1000 v6"),
+        "v_dual_fmamk_f32 v3, v5, 0x3e8, v6 :: v_dual_and_b32 v0, 7, v4"
+    );
+    assert_eq!(
+        pair("v_sub_f32 v0 = v4 v5; v_sub_f32 v1 = v8 v9"),
+        "v_dual_sub_f32 v0, v4, v5 :: v_dual_subrev_f32 v1, v9, v8"
+    );
+    assert_eq!(
+        pair("v_mov_b32 v0 = v1; v_cndmask_b32 v1 = 0 v2 vcc"),
+        "v_dual_mov_b32 v0, v1 :: v_dual_cndmask_b32 v1, 0, v2"
+    );
+}
+
+#[test]
+fn dependent_or_clashing_instructions_stay_apart() {
+    for between in [
+        "v_rcp_f32 v5 = v9",
+        "v_rcp_f32 v9 = v1",
+        "v_rcp_f32 v1 = v9",
+        "s_mov_b64 exec = 0",
+        "s_denorm_mode",
+        "ds_write_b32 v8 v9",
+    ] {
+        assert_eq!(
+            paired("gfx1100 wave32", &format!("v_mov_b32 v0 = v4; {between}; v_mov_b32 v1 = v5")).len(),
+            3,
+            "{between}"
+        );
+    }
+    for second in ["v1 = v0", "v2 = v5", "v1 = v8"] {
+        assert_eq!(paired("gfx1100 wave32", &format!("v_mov_b32 v0 = v4; v_mov_b32 {second}")).len(), 2, "{second}");
+    }
+    assert_eq!(paired("gfx1100 wave32", "v_mov_b32 v0 = 1000; v_mov_b32 v1 = 1001").len(), 2);
+    assert_eq!(paired("gfx1100", "v_mov_b32 v0 = v4; v_mov_b32 v1 = v5").len(), 2);
 }

@@ -119,18 +119,21 @@ pub(super) fn widen(encoding: Encoding, form: Form, generation: Generation) -> E
 }
 
 #[inline(always)]
-pub(super) fn write(words: &mut [u32; MAX_WORDS], op: Op, encoding: Encoding, generation: Generation) {
+pub(super) fn first_word(encoding: Encoding, generation: Generation) -> u32 {
     let header = HEADERS[generation as usize][encoding.format as usize];
-    let number = u32::from(encoding.number);
-    words[0] = header.prefix | (number & ((1 << header.width) - 1)) << header.at;
-    if !encoding.format.is_vmem() {
-        return;
+    header.prefix | u32::from(encoding.number) << header.at
+}
+
+#[inline(always)]
+pub(super) fn write(words: &mut [u32; MAX_WORDS], op: Op, mut encoding: Encoding, generation: Generation) {
+    if let Some((index, at)) = extra_bit(encoding.format, generation) {
+        let width = HEADERS[generation as usize][encoding.format as usize].width;
+        words[index] = u32::from(encoding.number >> width) << at;
+        encoding.number &= (1 << width) - 1;
     }
-    match extra_bit(encoding.format, generation) {
-        Some((0, at)) => words[0] |= number >> header.width << at,
-        Some((_, at)) => words[1] |= number >> header.width << at,
-        None if generation == Generation::Gfx12 && op.uses_sampler_encoding() => words[0] ^= SAMPLER_BITS,
-        None => {}
+    words[0] |= first_word(encoding, generation);
+    if encoding.format == Format::Mimg && generation == Generation::Gfx12 && op.uses_sampler_encoding() {
+        words[0] ^= SAMPLER_BITS;
     }
 }
 

@@ -5,6 +5,7 @@
 mod coder;
 mod header;
 mod memory;
+mod one_dword;
 mod scalar;
 mod typed_format;
 mod vector;
@@ -45,23 +46,54 @@ impl std::error::Error for DecodeError {}
 ///
 /// # Panics
 /// If the chip lacks the opcode.
+#[inline(always)]
 pub fn encode(instruction: &Instruction, device: &Device, code: &mut Vec<u32>) {
-    let (words, count) = assemble(instruction, device);
-    // A copy of fixed size is much faster than one of the true size.
+    let encoding = encoding_of(instruction, device);
+    if let Some(word) = one_dword::encode(instruction, encoding, device) {
+        append(code, [word, instruction.literal], 1 + usize::from(instruction.has_literal()));
+    } else if encoding.format <= Format::Vop3 && encoding.format.is_valu() && instruction.form == Form::Vop3 {
+        append_vop3(instruction, encoding, device, code);
+    } else {
+        append_any(instruction, encoding, device, code);
+    }
+}
+
+/// The same code as for any instruction, compiled for this frequent form alone.
+#[inline(never)]
+fn append_vop3(instruction: &Instruction, encoding: Encoding, device: &Device, code: &mut Vec<u32>) {
+    let encoding = Encoding { format: Format::Vop3, ..header::widen(encoding, Form::Vop3, device.generation) };
+    let (words, count) = assemble(&Instruction { form: Form::Vop3, ..*instruction }, encoding, device);
+    append(code, [words[0], words[1], words[2]], count);
+}
+
+#[inline(never)]
+fn append_any(instruction: &Instruction, encoding: Encoding, device: &Device, code: &mut Vec<u32>) {
+    let (words, count) = assemble(instruction, encoding, device);
+    append(code, words, count);
+}
+
+/// A copy of fixed size is much faster than one of the true size.
+#[inline(always)]
+fn append<const N: usize>(code: &mut Vec<u32>, words: [u32; N], count: usize) {
     let end = code.len() + count;
     code.extend_from_slice(&words);
     code.truncate(end);
 }
 
+#[inline(always)]
+fn encoding_of(instruction: &Instruction, device: &Device) -> Encoding {
+    instruction.op.encoding(device).unwrap_or_else(|| panic!("{device} has no {:?}", instruction.op))
+}
+
 /// The bytes that [`encode`] gives.
 pub fn encoded_size(instruction: &Instruction, device: &Device) -> u32 {
-    4 * assemble(instruction, device).1 as u32
+    4 * assemble(instruction, encoding_of(instruction, device), device).1 as u32
 }
 
 #[inline(always)]
-fn assemble(instruction: &Instruction, device: &Device) -> ([u32; MAX_WORDS], usize) {
+fn assemble(instruction: &Instruction, encoding: Encoding, device: &Device) -> ([u32; MAX_WORDS], usize) {
     let mut instruction = *instruction;
-    let Some(encoding) = instruction.op.encoding(device) else { panic!("{device} has no {:?}", instruction.op) };
+
     let encoding = header::widen(encoding, instruction.form, device.generation);
     let mut coder = Coder::<false>::new([0; MAX_WORDS], device, instruction.op);
     if instruction.form != Form::Dual {
@@ -91,7 +123,7 @@ pub fn decode(code: &[u32], device: &Device) -> Result<(Instruction, usize), Dec
     }
     let code = code.get(..count).ok_or(DecodeError::Truncated)?;
     // Whatever the layout did not read shows as a difference.
-    let (again, again_count) = assemble(&instruction, device);
+    let (again, again_count) = assemble(&instruction, encoding_of(&instruction, device), device);
     if *code == again[..again_count] { Ok((instruction, count)) } else { Err(DecodeError::UnsupportedBits(first)) }
 }
 
