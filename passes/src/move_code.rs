@@ -250,7 +250,7 @@ fn pays_to_hoist(shader: &Shader, inst: Inst, allowance: &mut [u32; 2]) -> bool 
                 && shader.constant(shader.operand(inst, 1)).is_some()
                 && is_always_mapped(shader, inst)
         }
-        _ => op.is(Traits::SPECULATABLE) && op.is(Traits::SINKABLE) && op != Op::Descriptor,
+        _ => op.is(Traits::SINKABLE) && crate::build::speculation_cost(shader, inst).is_some(),
     };
     let uses = shader.get::<Uses>(result);
     let fuses = uses.count == 1 && matches!((op, uses.user), (Op::FMul, Op::FAdd) | (Op::IMul | Op::Shl, Op::IAdd));

@@ -16,8 +16,9 @@ pub(crate) fn speculation_cost(shader: &Shader, inst: Inst) -> Option<u32> {
     let op = shader.op(inst);
     let is_fixed = |index| shader.producer(shader.operand(inst, index)) == Op::Const;
     let is_safe = match op {
+        // Its last operand is the index, or once it is lowered, the offset.
+        Op::Descriptor => is_fixed(shader.operands(inst).len() - 1),
         _ if shader.get::<Opcode>(inst).is_machine() => op.is(Traits::SPECULATABLE),
-        Op::Descriptor => is_fixed(0),
         Op::LoadInvariant => shader.immediate::<MemoryAccess>(inst).space == Space::PushConstant && is_fixed(1),
         _ => op.is(Traits::SPECULATABLE),
     };
