@@ -1,1 +1,67 @@
 //! The SPIR-V importer of the kiln shader compiler.
+//!
+//! One pass indexes the module, and one walk over the entry point writes IR through the optimising builder, inlining
+//! calls as it meets them. Types, constants and global variables are worked out when the walk first needs them. Each
+//! composite is a flat run of scalar values, and pointers stay symbolic until they are loaded from or stored to.
+//!
+//! The importer is no validator: it checks a module as far as it takes to give well-formed IR or an error.
+
+/// Returns an `Error::invalid` unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err(invalid!($($message)+));
+        }
+    };
+}
+
+macro_rules! invalid {
+    ($($message:tt)+) => { kiln_engine::Error::invalid(format_args!($($message)+)) };
+}
+
+macro_rules! unsupported {
+    ($($message:tt)+) => { kiln_engine::Error::unsupported(format_args!($($message)+)) };
+}
+
+mod composite;
+mod constants;
+mod control;
+mod dispatch;
+mod entry;
+mod image;
+mod importer;
+mod invariance;
+pub mod limits;
+mod math;
+mod module;
+mod storage;
+mod subgroup;
+mod types;
+
+use importer::{Importer, Tables};
+use kiln_engine::pipeline::StageSource;
+use kiln_engine::{Result, Shader, Workspace};
+use kiln_passes::build::{BuildScratch, Builder};
+use module::Module;
+
+#[derive(Default)]
+struct Scratch {
+    module: Module,
+    tables: Tables,
+    build: BuildScratch,
+}
+
+/// Translates one entry point into mid-level IR. `shader` must be freshly reset.
+pub fn import(source: &StageSource, shader: &mut Shader, workspace: &mut Workspace) -> Result<()> {
+    let Scratch { module, tables, build } = workspace.scratch();
+    module.index(&source.spirv)?;
+    let entry = entry::EntryPoint::find(module, source, &mut shader.info)?;
+    tables.reset();
+    let ir = Builder::new(shader, build, source.spirv.len() / 4);
+    let mut importer = Importer::new(source, entry, module, tables, ir);
+    importer.translate()?;
+    importer.ir.finish()?;
+    tables.invariance.mark_exact(shader);
+    Ok(())
+}

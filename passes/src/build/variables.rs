@@ -131,9 +131,20 @@ impl Builder<'_> {
     #[inline]
     pub fn variable(&mut self, ty: Type) -> Variable {
         let value = self.undef(ty);
-        let variables = &mut self.scratch.variables;
-        variables.states.push(State { value, logged_in: 0, loop_depth: variables.loop_depth });
-        Variable(variables.states.len() as u32 - 1)
+        self.outer_variable(value, self.scratch.variables.loop_depth)
+    }
+
+    /// A variable that acts as if it had been made with a constant or undefined value, inside `loop_depth` open loops.
+    #[inline]
+    pub fn outer_variable(&mut self, value: Value, loop_depth: u32) -> Variable {
+        self.scratch.variables.states.push(State { value, logged_in: 0, loop_depth });
+        Variable(self.variable_count() - 1)
+    }
+
+    /// The number that the next variable gets.
+    #[inline]
+    pub fn variable_count(&self) -> u32 {
+        self.scratch.variables.states.len() as u32
     }
 
     #[inline]

@@ -1,0 +1,168 @@
+//! Declarations on demand, and the values of constants and specialization constants.
+
+use crate::importer::Importer;
+use crate::module::{Instruction, Kind};
+use crate::types::{Class, Scalar};
+use kiln_engine::Result;
+use kiln_engine::ir::Op;
+use kiln_engine::pipeline::SpecializationValue;
+use smallvec::SmallVec;
+use spirv::{Decoration, Op as Spv};
+
+/// The operands of a declaration that must be worked out before it. Scalar types are left out, as they need nothing.
+fn dependencies(inst: Instruction<'_>) -> &[u32] {
+    use Spv::*;
+    let (first, most) = match inst.op() {
+        TypeVector | TypeMatrix | TypeImage | TypeSampledImage | TypeRuntimeArray => (1, 1),
+        TypeArray | TypeStruct => (1, usize::MAX),
+        ConstantComposite
+        | SpecConstantComposite
+        | ConstantCompositeReplicateEXT
+        | SpecConstantCompositeReplicateEXT => (2, usize::MAX),
+        SpecConstantOp => match Spv::from_u32(inst.word(2)) {
+            Some(CompositeExtract) => (3, 1),
+            Some(CompositeInsert | VectorShuffle) => (3, 2),
+            _ => (3, 3),
+        },
+        Variable => (3, 1),
+        _ => (0, 0),
+    };
+    let rest = inst.words_from(first);
+    &rest[..rest.len().min(most)]
+}
+
+/// The result type of a declaration that has one.
+fn result_type(inst: Instruction<'_>) -> Option<u32> {
+    (!is_type(inst)).then(|| inst.word(0))
+}
+
+pub fn is_type(inst: Instruction<'_>) -> bool {
+    (Spv::TypeVoid as u16..=Spv::TypeFunction as u16).contains(&inst.opcode)
+        || inst.is(Spv::TypeAccelerationStructureKHR)
+}
+
+impl Importer<'_> {
+    /// Works out a declaration if that is still to be done.
+    #[inline]
+    pub fn resolve(&mut self, id: u32) -> Result<()> {
+        if self.module.id(id)?.kind == Kind::Declared { self.resolve_with_operands(id) } else { Ok(()) }
+    }
+
+    /// Chains of declarations can be of any length, so they wait on a list and not on the call stack.
+    fn resolve_with_operands(&mut self, mut id: u32) -> Result<()> {
+        let floor = self.tables.unresolved.len();
+        loop {
+            let entry = self.module.ids[id as usize];
+            if entry.kind == Kind::Declared {
+                let inst = self.instruction(entry.position);
+                let waiting = self.tables.unresolved.len();
+                // A variable needs its pointee and not its pointer type, and only some variables need even that.
+                let ty = result_type(inst).filter(|_| !inst.is(Spv::Variable));
+                for &operand in dependencies(inst).iter().chain(&ty) {
+                    let needed = self.module.id(operand)?;
+                    if needed.kind == Kind::Declared {
+                        ensure!(needed.position < entry.position, "%{operand} is used before it is declared");
+                        if self.tables.unresolved.len() == waiting {
+                            self.tables.unresolved.push(id);
+                        }
+                        self.tables.unresolved.push(operand);
+                    }
+                }
+                if self.tables.unresolved.len() == waiting {
+                    self.define_declaration(inst)?;
+                }
+            }
+            if self.tables.unresolved.len() == floor {
+                return Ok(());
+            }
+            id = self.tables.unresolved.pop().expect("above the floor");
+        }
+    }
+
+    #[inline]
+    fn define_declaration(&mut self, inst: Instruction<'_>) -> Result<()> {
+        use Spv::*;
+        match inst.op() {
+            Constant | ConstantTrue | ConstantFalse => self.scalar_constant(inst, None),
+            SpecConstant | SpecConstantTrue | SpecConstantFalse => {
+                let (source, id) = (self.source, self.module.decoration(inst.result(), Decoration::SpecId));
+                let given = source.specialization.iter().rev().find(|given| Some(given.id) == id);
+                self.scalar_constant(inst, given.map(|given| &given.value))
+            }
+            ConstantComposite | SpecConstantComposite => self.construct(inst),
+            ConstantCompositeReplicateEXT | SpecConstantCompositeReplicateEXT => self.replicate(inst),
+            ConstantNull => {
+                let ty = self.type_ref(inst.word(0))?;
+                let run = self.fill(ty, |ir, _, scalar| ir.constant(scalar.ir(), 0))?;
+                self.bind(inst.result(), run)
+            }
+            Undef => self.undef(inst),
+            SpecConstantOp => self.constant_operation(inst),
+            Variable => self.global_variable(inst),
+            _ => self.define_type(inst),
+        }
+    }
+
+    pub fn undef(&mut self, inst: Instruction<'_>) -> Result<()> {
+        let ty = self.type_ref(inst.word(0))?;
+        let run = self.fill(ty, |ir, _, scalar| ir.undef(scalar.ir()))?;
+        self.bind(inst.result(), run)
+    }
+
+    #[inline]
+    fn scalar_constant(&mut self, inst: Instruction<'_>, given: Option<&SpecializationValue>) -> Result<()> {
+        let ty = self.type_of(inst.word(0))?;
+        ensure!(ty.class == Class::Scalar, "constant %{} is not of a scalar type", inst.result());
+        let (ty, scalar) = (ty.this, ty.scalar);
+        let bits = match given {
+            None if inst.is(Spv::ConstantTrue) || inst.is(Spv::SpecConstantTrue) => 1,
+            None => u64::from(inst.word(2)) | u64::from(inst.word(3)) << 32,
+            Some(SpecializationValue::Bits(bits)) => *bits,
+            Some(SpecializationValue::Text(text)) => self.parse_constant(text.trim(), scalar).ok_or_else(|| {
+                let id = self.module.decoration(inst.result(), Decoration::SpecId).unwrap_or(0);
+                invalid!("`{text}` is no value for specialization constant {id}, whose type is {scalar:?}")
+            })?,
+        };
+        let bits = if scalar == Scalar::Bool { u64::from(bits != 0) } else { bits & u64::MAX >> (64 - scalar.bits()) };
+        let run = self.next_run(ty);
+        let value = self.ir.constant(scalar.ir(), bits);
+        self.tables.scalars.push(value);
+        self.bind(inst.result(), run)
+    }
+
+    #[cold]
+    fn parse_constant(&mut self, text: &str, scalar: Scalar) -> Option<u64> {
+        let text = text.to_ascii_lowercase();
+        let number = match (text.strip_prefix("0x"), scalar) {
+            (Some(digits), _) => u64::from_str_radix(digits, 16).ok()?.into(),
+            (_, Scalar::Bool) => ["false", "true", "0", "1"].iter().position(|word| *word == text)? as i128 % 2,
+            _ if scalar.is_float() => {
+                let value = self.ir.float(scalar.ir(), text.parse().ok()?);
+                self.ir.as_constant(value)?.into()
+            }
+            _ => text.parse::<i128>().ok()?,
+        };
+        (-(1 << (scalar.bits() - 1))..1 << scalar.bits()).contains(&number).then_some(number as u64)
+    }
+
+    /// Runs the operation as an ordinary instruction, which the builder folds.
+    fn constant_operation(&mut self, inst: Instruction<'_>) -> Result<()> {
+        use Spv::*;
+        let mut operands: SmallVec<[u32; 8]> = SmallVec::from_slice(&[inst.word(0), inst.result()]);
+        operands.extend_from_slice(inst.words_from(3));
+        let operation = Instruction { opcode: inst.word(2) as u16, operands: &operands };
+        let is_within = |first: Spv, last: Spv| (first as u32..=last as u32).contains(&inst.word(2));
+        let allowed = is_within(ConvertFToU, QuantizeToF16)
+            || is_within(Bitcast, FMod)
+            || is_within(LogicalEqual, Not)
+            || matches!(operation.op(), VectorShuffle | CompositeExtract | CompositeInsert);
+        ensure!(allowed, "{} cannot be a specialization constant", operation.name());
+        self.execute(operation)?;
+        let run = self.run(inst.result())?;
+        let len = self.tables.types[run.ty].len as usize;
+        let folded = |&value: &_| matches!(self.ir.shader.producer(value), Op::Const | Op::Undef);
+        let values = &self.tables.scalars[run.start as usize..][..len];
+        ensure!(values.iter().all(folded), "specialization constant %{} has no constant value", inst.result());
+        Ok(())
+    }
+}

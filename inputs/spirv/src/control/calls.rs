@@ -1,0 +1,92 @@
+//! Calls, which are all inlined. Nothing recurses, so a function's ids simply take new values at each call.
+
+use super::exits::{Exits, only, reaches};
+use super::{Next, Task};
+use crate::importer::Importer;
+use crate::module::{Kind, NONE, flag};
+use crate::types::TypeRef;
+use kiln_engine::Result;
+use kiln_engine::ir::Modifiers;
+use spirv::Op as Spv;
+
+#[derive(Clone, Copy)]
+pub struct Call {
+    function: u32,
+    scope: u32,
+    /// The block and position of the call. The entry point has none.
+    site: Option<(usize, u32)>,
+    caller: u32,
+    /// The first variable and the type of the result, if several returns give one.
+    result: Option<(u32, TypeRef)>,
+}
+
+impl Importer<'_> {
+    pub(super) fn begin_call(&mut self, function: u32, arguments: &[u32], site: Option<(usize, u32)>) -> Result<Next> {
+        let callee = *self.module.id(function)?;
+        ensure!(callee.kind == Kind::Function && callee.data != NONE, "%{function} is not a function with a body");
+        ensure!(callee.flags & flag::ACTIVE == 0, "function %{function} calls itself");
+        self.module.ids[function as usize].flags |= flag::ACTIVE;
+        let header = self.instruction(callee.position);
+        let (mut position, mut arguments) = (callee.position + header.size(), arguments.iter());
+        let end = self.module.blocks[callee.data as usize].start;
+        self.spend((end - position) as usize)?;
+        while position < end {
+            let inst = self.instruction(position);
+            if inst.is(Spv::FunctionParameter) {
+                let argument = arguments.next().ok_or_else(|| invalid!("too few arguments for %{function}"))?;
+                self.alias(inst.result(), *argument)?;
+            }
+            position += inst.size();
+        }
+        ensure!(arguments.next().is_none(), "too many arguments for %{function}");
+        let mut result = None;
+        if callee.link > 1 {
+            let ty = self.type_ref(header.word(0))?;
+            result = Some((self.new_variables(ty, self.tables.control.loop_depth())?, ty));
+        }
+        let scope = self.open_scope(None)?;
+        let control = &mut self.tables.control;
+        control.calls.push(Call { function, scope, site, caller: control.call, result });
+        control.tasks.push(Task::EndCall);
+        control.call_count += 1;
+        control.call = control.call_count;
+        Ok(Next::Enter(callee.data as usize))
+    }
+
+    fn innermost_call(&self) -> Call {
+        *self.tables.control.calls.last().expect("the entry point is a call")
+    }
+
+    pub(super) fn return_scope(&self) -> u32 {
+        self.innermost_call().scope
+    }
+
+    pub(super) fn return_value(&mut self, value: u32) -> Result<Next> {
+        let call = self.innermost_call();
+        if let Some((first, ty)) = call.result {
+            let run = self.run_of(value, ty)?;
+            self.write_variables(first, run)?;
+        } else if let Some((_, position)) = call.site {
+            self.alias(self.instruction(position).result(), value)?;
+        }
+        Ok(Next::End(only(call.scope)))
+    }
+
+    pub(super) fn end_call(&mut self, exits: Exits) -> Result<Next> {
+        let call = self.innermost_call();
+        self.tables.control.calls.pop();
+        self.tables.control.call = call.caller;
+        self.module.ids[call.function as usize].flags &= !flag::ACTIVE;
+        self.close_scope();
+        let Some((block, position)) = call.site.filter(|_| reaches(&exits, call.scope)) else {
+            return Ok(Next::End(exits));
+        };
+        self.proceed(exits, Modifiers::NONE)?;
+        let inst = self.instruction(position);
+        if let Some((first, ty)) = call.result {
+            let run = self.read_variables(first, ty)?;
+            self.bind(inst.result(), run)?;
+        }
+        Ok(Next::Resume(block, position + inst.size()))
+    }
+}

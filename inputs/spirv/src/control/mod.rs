@@ -1,0 +1,343 @@
+//! The walk over the code, which turns SPIR-V's control flow into `if`, `loop` and `break_if`.
+//!
+//! Every place where paths join is the end of a *scope*: a merge block, a continue target, a loop's header, the case
+//! that another falls into, the end of a call. The walk follows one path until it branches to an open scope. It then
+//! holds the path's [`Exits`], and takes the next [`Task`] from a stack: start an else branch, close an `if`, close a
+//! loop, or close a scope and go on with the lanes that were bound for it. The stack is explicit, so depth costs no
+//! native stack.
+
+mod calls;
+mod exits;
+mod phis;
+mod switch;
+
+use crate::importer::Importer;
+use crate::limits;
+use crate::module::Instruction;
+use crate::types::Scalar;
+use calls::Call;
+use exits::{Exit, Exits, OpenLoop, only};
+use kiln_engine::ir::{Modifiers, Op};
+use kiln_engine::pipeline::Stage;
+use kiln_engine::{Result, Value};
+use spirv::Op as Spv;
+use switch::{Case, Switch};
+
+/// The scope of killed lanes, which only have to leave all loops.
+const KILLED: u32 = 0;
+const ENTRY_POINT: u32 = 1;
+
+#[derive(Clone, Copy)]
+struct Scope {
+    /// The block at which it ends, unless it is a call.
+    block: Option<usize>,
+    /// The scope that the block ended before.
+    shadowed: u32,
+    loop_depth: u32,
+}
+
+enum Task {
+    CloseScope,
+    Else {
+        condition: Value,
+        from: usize,
+        to: usize,
+        has_scope: bool,
+    },
+    /// `other` belongs to the branch that is not being walked. `chain` counts the `EndIf` tasks that lie together.
+    EndIf {
+        other: Exits,
+        other_is_then: bool,
+        chain: u32,
+    },
+    EndLoop,
+    EndCase,
+    EndCall,
+}
+
+enum Next {
+    Enter(usize),
+    /// Go on in a block, at a position.
+    Resume(usize, u32),
+    End(Exits),
+}
+
+#[derive(Default)]
+pub struct Control {
+    scopes: Vec<Scope>,
+    tasks: Vec<Task>,
+    loops: Vec<OpenLoop>,
+    /// Where the lanes go that take each `break` of the open loops.
+    breaks: Vec<Exits>,
+    calls: Vec<Call>,
+    call_count: u32,
+    /// The number of the innermost call.
+    call: u32,
+    switches: Vec<Switch>,
+    cases: Vec<Case>,
+    /// The blocks and literals of the open switches.
+    literals: Vec<(usize, u64)>,
+}
+
+impl Control {
+    pub fn reset(&mut self) {
+        self.scopes.clear();
+        self.tasks.clear();
+        self.loops.clear();
+        self.breaks.clear();
+        self.calls.clear();
+        self.call_count = 0;
+        self.switches.clear();
+        self.cases.clear();
+        self.literals.clear();
+    }
+
+    #[inline]
+    pub fn loop_depth(&self) -> u32 {
+        self.loops.len() as u32
+    }
+}
+
+/// The hint in the control mask of a merge instruction. Both kinds use the same two bits.
+fn hint(mask: u32) -> Modifiers {
+    let mask = spirv::SelectionControl::from_bits_retain(mask);
+    Modifiers::FLATTEN.when(mask.contains(spirv::SelectionControl::FLATTEN))
+        | Modifiers::KEEP.when(mask.contains(spirv::SelectionControl::DONT_FLATTEN))
+}
+
+impl Importer<'_> {
+    pub fn walk_entry_point(&mut self) -> Result<()> {
+        self.open_scope(None)?;
+        let mut next = self.begin_call(self.entry.function, &[], None)?;
+        loop {
+            next = match next {
+                Next::Enter(block) => self.enter(block)?,
+                Next::Resume(block, position) => self.resume(block, position)?,
+                Next::End(exits) => match self.tables.control.tasks.pop() {
+                    None => return Ok(()),
+                    Some(Task::CloseScope) => self.close_construct(exits)?,
+                    Some(Task::Else { condition, from, to, has_scope }) => {
+                        self.leave_then(exits, condition, has_scope);
+                        self.follow(from, to)?
+                    }
+                    Some(Task::EndIf { other, other_is_then, .. }) => {
+                        Next::End(self.end_if(exits, other, other_is_then)?)
+                    }
+                    Some(Task::EndLoop) => Next::End(self.end_loop(exits)?),
+                    Some(Task::EndCase) => self.end_case(exits)?,
+                    Some(Task::EndCall) => self.end_call(exits)?,
+                },
+            };
+        }
+    }
+
+    fn open_scope(&mut self, block: Option<usize>) -> Result<u32> {
+        let control = &mut self.tables.control;
+        let scope = control.scopes.len() as u32;
+        let shadowed = block.map_or(0, |block| std::mem::replace(&mut self.module.blocks[block].scope, scope));
+        control.scopes.push(Scope { block, shadowed, loop_depth: control.loop_depth() });
+        // A loop has three scopes.
+        limits::NESTING
+            .check((control.scopes.len() - 2 * control.loops.len()).max(self.ir.depth() / exits::MAX_CHAIN as usize))?;
+        Ok(scope)
+    }
+
+    /// Gives the innermost scope's number and block.
+    fn close_scope(&mut self) -> (u32, Option<usize>) {
+        let scope = self.tables.control.scopes.pop().expect("a scope is open");
+        if let Some(block) = scope.block {
+            self.module.blocks[block].scope = scope.shadowed;
+        }
+        (self.tables.control.scopes.len() as u32, scope.block)
+    }
+
+    /// Opens a scope after which the walk goes on at `block`.
+    fn open_construct(&mut self, block: usize) -> Result<u32> {
+        self.tables.control.tasks.push(Task::CloseScope);
+        self.open_scope(Some(block))
+    }
+
+    fn close_construct(&mut self, exits: Exits) -> Result<Next> {
+        match self.close_scope() {
+            (scope, Some(block)) if exits::reaches(&exits, scope) => {
+                self.proceed(exits, Modifiers::NONE)?;
+                Ok(self.arrive(block))
+            }
+            _ => Ok(Next::End(exits)),
+        }
+    }
+
+    #[inline]
+    fn arrive(&self, block: usize) -> Next {
+        match self.module.blocks[block].scope {
+            0 => Next::Enter(block),
+            scope => Next::End(only(scope)),
+        }
+    }
+
+    #[inline]
+    fn follow(&mut self, from: usize, to: usize) -> Result<Next> {
+        self.write_phis(from, to)?;
+        Ok(self.arrive(to))
+    }
+
+    fn enter(&mut self, index: usize) -> Result<Next> {
+        let block = self.module.blocks[index];
+        let call = self.tables.control.call;
+        ensure!(block.entered_in != call, "the control flow into block %{} is not structured", block.label);
+        self.module.blocks[index].entered_in = call;
+        self.spend((block.terminator - block.start) as usize + 4)?;
+        if block.merge != 0 && self.instruction(block.merge).is(Spv::LoopMerge) {
+            let inst = self.instruction(block.merge);
+            let (merge, repeat) = (self.module.block(inst.word(0))?, self.module.block(inst.word(1))?);
+            self.begin_loop(index, merge, hint(inst.word(2)))?;
+            if repeat != index {
+                self.open_construct(repeat)?;
+            }
+        }
+        self.read_phis(index)?;
+        Ok(Next::Resume(index, block.body))
+    }
+
+    /// Translates a block from `position` up to its terminator or its next call.
+    fn resume(&mut self, block: usize, mut position: u32) -> Result<Next> {
+        let terminator = self.module.blocks[block].terminator;
+        let locate = |inst: Instruction<'_>, position: u32, error: kiln_engine::Error| match error.kind() {
+            kiln_engine::error::ErrorKind::Invalid => error.context(format_args!("{} at word {position}", inst.name())),
+            _ => error,
+        };
+        loop {
+            let inst = self.instruction(position);
+            let next = if position == terminator {
+                self.terminate(block, inst)
+            } else if inst.is(Spv::FunctionCall) {
+                self.begin_call(inst.word(2), inst.words_from(3), Some((block, position)))
+            } else {
+                self.execute_decorated(inst).map_err(|error| locate(inst, position, error))?;
+                position += inst.size();
+                continue;
+            };
+            return next.map_err(|error| locate(inst, position, error));
+        }
+    }
+
+    /// The merge block and hint of a block that opens a selection.
+    fn selection(&self, block: usize) -> Result<Option<(usize, Modifiers)>> {
+        let position = self.module.blocks[block].merge;
+        if position == 0 || !self.instruction(position).is(Spv::SelectionMerge) {
+            return Ok(None);
+        }
+        let inst = self.instruction(position);
+        Ok(Some((self.module.block(inst.word(0))?, hint(inst.word(1)))))
+    }
+
+    fn terminate(&mut self, block: usize, inst: Instruction<'_>) -> Result<Next> {
+        match inst.op() {
+            Spv::Branch => self.follow(block, self.module.block(inst.word(0))?),
+            Spv::BranchConditional => self.branch(block, inst),
+            Spv::Switch => self.begin_switch(block, inst),
+            Spv::Return => Ok(Next::End(only(self.return_scope()))),
+            Spv::ReturnValue => self.return_value(inst.word(0)),
+            Spv::Unreachable => Ok(Next::End(Exits::new())),
+            Spv::Kill => {
+                self.demote()?;
+                Ok(Next::End(if self.tables.control.loops.is_empty() { Exits::new() } else { only(KILLED) }))
+            }
+            Spv::TerminateInvocation => {
+                self.demote()?;
+                Ok(Next::End(only(ENTRY_POINT)))
+            }
+            _ => Err(unsupported!("{}", inst.name())),
+        }
+    }
+
+    pub fn demote(&mut self) -> Result<()> {
+        self.expect_stage(Stage::Fragment, "discarding")?;
+        let always = self.ir.boolean(true);
+        self.ir.effect(Op::Demote, &[always]);
+        Ok(())
+    }
+
+    fn branch(&mut self, from: usize, inst: Instruction<'_>) -> Result<Next> {
+        let condition = self.scalar_of(inst.word(0), Scalar::Bool)?;
+        let targets = [self.module.block(inst.word(1))?, self.module.block(inst.word(2))?];
+        let selection = self.selection(from)?;
+        let (merge, hint) =
+            (selection.map(|selection| selection.0), selection.map_or(Modifiers::NONE, |found| found.1));
+        let known = if targets[0] == targets[1] { Some(1) } else { self.ir.as_constant(condition) };
+        let taken =
+            |importer: &mut Self, side| if side == 0 { condition } else { importer.ir.unary(Op::Not, condition) };
+        let leaves = targets.map(|target| self.immediate_exit(from, target, merge));
+        let target = if let Some(bit) = known {
+            targets[usize::from(bit == 0)]
+        } else if let Some((exit, side)) = (0..2).filter_map(|side| Some((leaves[side]?, side))).min() {
+            if let Some((from, to)) = exit.1 {
+                self.write_phis(from, to)?;
+            }
+            let leaving = Exit { scope: exit.0, taken: taken(self, side) };
+            self.proceed(Exits::from_slice(&[leaving, Exit::STAYING]), hint)?;
+            targets[1 - side]
+        } else {
+            // The branch that never comes to the merge goes first, so that what follows can join the other.
+            let stops_short =
+                |side: usize| merge.is_some_and(|merge| self.path_end(targets[side], merge) != Some(merge));
+            let first = usize::from(Some(targets[0]) == merge && !stops_short(1) || stops_short(1) && !stops_short(0));
+            if let Some(merge) = merge {
+                self.open_construct(merge)?;
+            }
+            let condition = taken(self, first);
+            self.ir.begin_if(condition, hint);
+            limits::NESTING.check(self.ir.depth() / exits::MAX_CHAIN as usize)?;
+            let has_scope = merge.is_some();
+            self.tables.control.tasks.push(Task::Else { condition, from, to: targets[1 - first], has_scope });
+            return self.follow(from, targets[first]);
+        };
+        if let Some(merge) = merge {
+            self.open_construct(merge)?;
+        }
+        self.follow(from, target)
+    }
+
+    /// If a branch leaves an open scope without running any code: that scope, and the edge into its block.
+    fn immediate_exit(&self, from: usize, to: usize, merge: Option<usize>) -> Option<(u32, Option<(usize, usize)>)> {
+        let leaves = |from, to: usize| {
+            let scope = self.module.blocks[to].scope;
+            (scope != 0 && Some(to) != merge).then_some((scope, Some((from, to))))
+        };
+        let block = &self.module.blocks[to];
+        if block.scope != 0 || block.start != block.terminator || Some(to) == merge {
+            return leaves(from, to);
+        }
+        let inst = self.instruction(block.terminator);
+        match inst.op() {
+            Spv::Branch => leaves(to, self.module.block(inst.word(0)).ok()?),
+            Spv::Return => Some((self.return_scope(), None)),
+            _ => None,
+        }
+    }
+
+    /// Follows a path past its nested constructs, to `merge` or to the start of a case if it comes to one.
+    fn path_end(&self, mut index: usize, merge: usize) -> Option<usize> {
+        let start = index;
+        // Blocks follow those that dominate them, so a step back is a back edge and the search ends.
+        while index != merge && (index == start || self.module.blocks[index].case == 0) {
+            let block = &self.module.blocks[index];
+            if block.scope != 0 {
+                return None;
+            }
+            let inst = self.instruction(if block.merge != 0 { block.merge } else { block.terminator });
+            let labels = match inst.op() {
+                Spv::SelectionMerge | Spv::LoopMerge | Spv::Branch => [inst.word(0); 2],
+                Spv::BranchConditional => [inst.word(1), inst.word(2)],
+                _ => return None,
+            };
+            let [a, b] = [self.module.block(labels[0]).ok()?, self.module.block(labels[1]).ok()?];
+            let next = if a == merge || self.module.blocks[a].scope != 0 { b } else { a };
+            if next != start && (next == merge || self.module.blocks[next].case != 0) {
+                return Some(next);
+            }
+            index = Some(next).filter(|&next| next > index)?;
+        }
+        Some(index)
+    }
+}

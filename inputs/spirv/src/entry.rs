@@ -1,0 +1,137 @@
+//! The entry point and its execution modes.
+
+use crate::importer::Importer;
+use crate::limits;
+use crate::module::{Instruction, Module};
+use kiln_engine::Result;
+use kiln_engine::ir::{Info, Modifiers};
+use kiln_engine::pipeline::{Stage, StageSource};
+use spirv::{ExecutionMode, ExecutionModel, FPFastMathMode};
+
+/// The freedoms that the optimiser takes with any float operation that is not exact.
+pub const INEXACT: FPFastMathMode = FPFastMathMode::ALLOW_CONTRACT.union(FPFastMathMode::ALLOW_REASSOC);
+const IGNORES_SPECIALS: FPFastMathMode =
+    FPFastMathMode::NOT_NAN.union(FPFastMathMode::NOT_INF).union(FPFastMathMode::NSZ);
+
+#[derive(Clone, Copy)]
+pub struct EntryPoint<'a> {
+    pub function: u32,
+    pub interface: &'a [u32],
+    /// Halves must be rounded to the nearest, where otherwise any rounding will do.
+    pub rounds_halves_to_even: bool,
+}
+
+fn stage_of(model: u32) -> Option<Stage> {
+    Some(match ExecutionModel::from_u32(model)? {
+        ExecutionModel::Vertex => Stage::Vertex,
+        ExecutionModel::TessellationControl => Stage::TessControl,
+        ExecutionModel::TessellationEvaluation => Stage::TessEval,
+        ExecutionModel::Geometry => Stage::Geometry,
+        ExecutionModel::TaskEXT | ExecutionModel::TaskNV => Stage::Task,
+        ExecutionModel::MeshEXT | ExecutionModel::MeshNV => Stage::Mesh,
+        ExecutionModel::Fragment => Stage::Fragment,
+        ExecutionModel::GLCompute => Stage::Compute,
+        _ => return None,
+    })
+}
+
+/// The bit of a float width in `Info::preserve_specials` and `Info::must_flush`.
+fn width_bit(width: u32) -> u8 {
+    ((width / 16) & 7) as u8
+}
+
+fn modes<'a>(
+    module: &Module,
+    words: &'a [u32],
+    function: u32,
+) -> impl Iterator<Item = (ExecutionMode, Instruction<'a>)> {
+    let all = module.execution_modes.iter().map(|&position| Instruction::at(words, position));
+    all.filter(move |inst| inst.word(0) == function)
+        .filter_map(|inst| Some((ExecutionMode::from_u32(inst.word(1))?, inst)))
+}
+
+impl<'a> EntryPoint<'a> {
+    /// Finds the entry point, and records the modes that need no constants.
+    pub fn find(module: &Module, source: &'a StageSource, info: &mut Info) -> Result<EntryPoint<'a>> {
+        let mut all = module.entry_points.iter().map(|&position| Instruction::at(&source.spirv, position));
+        let named = |inst: &Instruction<'_>| source.entry.as_ref().is_none_or(|name| inst.string(2).eq(name.bytes()));
+        let Some(inst) = all.find(|inst| stage_of(inst.word(0)) == Some(source.stage) && named(inst)) else {
+            let name = source.entry.as_ref().map(|name| format!(" named `{name}`")).unwrap_or_default();
+            return Err(invalid!("the module has no {} entry point{name}", source.stage.name()));
+        };
+        match source.stage {
+            Stage::Vertex | Stage::Fragment | Stage::Compute => info.stage = source.stage,
+            Stage::TessControl | Stage::TessEval => return Err(unsupported!("tessellation shaders")),
+            Stage::Geometry => return Err(unsupported!("geometry shaders")),
+            Stage::Task | Stage::Mesh => return Err(unsupported!("task and mesh shaders")),
+        }
+        let interface = inst.words_from(3 + inst.string(2).count() / 4);
+        let mut entry = EntryPoint { function: inst.word(1), interface, rounds_halves_to_even: false };
+        for (mode, inst) in modes(module, &source.spirv, entry.function) {
+            entry.apply_mode(mode, inst.word(2), info)?;
+        }
+        Ok(entry)
+    }
+
+    fn apply_mode(&mut self, mode: ExecutionMode, width: u32, info: &mut Info) -> Result<()> {
+        use ExecutionMode::*;
+        let fp_mode = &mut info.fp_mode;
+        let (keep_denormals, toward_zero) = match width {
+            32 => (&mut fp_mode.keep_denormals_32, &mut fp_mode.toward_zero_32),
+            _ => (&mut fp_mode.keep_denormals_16_64, &mut fp_mode.toward_zero_16_64),
+        };
+        match mode {
+            EarlyFragmentTests => info.fragment.early_tests = true,
+            DenormPreserve => *keep_denormals = true,
+            DenormFlushToZero => {
+                *keep_denormals = false;
+                info.must_flush |= width_bit(width);
+            }
+            SignedZeroInfNanPreserve => info.preserve_specials |= width_bit(width),
+            RoundingModeRTZ => *toward_zero = true,
+            RoundingModeRTE => self.rounds_halves_to_even |= width == 16,
+            Xfb => return Err(unsupported!("transform feedback")),
+            PixelCenterInteger | OriginLowerLeft => return Err(unsupported!("OpenGL's execution mode {mode:?}")),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Importer<'_> {
+    /// Records the execution modes whose operands are constants.
+    pub fn apply_constant_modes(&mut self) -> Result<()> {
+        let mut size = [0; 3];
+        for index in 0..self.module.execution_modes.len() {
+            let inst = self.instruction(self.module.execution_modes[index]);
+            match ExecutionMode::from_u32(inst.word(1)).filter(|_| inst.word(0) == self.entry.function) {
+                Some(ExecutionMode::LocalSize) => size = [2, 3, 4].map(|index| inst.word(index)),
+                Some(ExecutionMode::LocalSizeId) => {
+                    for (axis, size) in size.iter_mut().enumerate() {
+                        *size = self.literal(inst.word(2 + axis))?;
+                    }
+                }
+                Some(ExecutionMode::FPFastMathDefault) => {
+                    let width = self.type_of(inst.word(2))?.scalar.bits();
+                    let allowed = FPFastMathMode::from_bits_retain(self.literal(inst.word(3))?);
+                    self.float_flags = self.float_flags | Modifiers::EXACT.when(!allowed.contains(INEXACT));
+                    if !allowed.contains(IGNORES_SPECIALS) {
+                        self.ir.info().preserve_specials |= width_bit(width);
+                    }
+                }
+                _ => {}
+            }
+        }
+        self.ir.float_flags = self.float_flags;
+        if self.source.stage != Stage::Compute {
+            return Ok(());
+        }
+        if self.module.facts.workgroup_size != 0 {
+            let constant = self.vector_of(self.module.facts.workgroup_size, crate::types::Scalar::I32, 3)?;
+            size = std::array::from_fn(|axis| self.ir.as_constant(constant[axis]).unwrap_or(0) as u32);
+        }
+        ensure!(!size.contains(&0), "the workgroup size is missing or zero");
+        self.ir.info().workgroup_size = size;
+        limits::WORKGROUP_INVOCATIONS.check(self.ir.info().workgroup_invocations() as usize)
+    }
+}

@@ -1,0 +1,126 @@
+//! The float instructions of the core set.
+
+use super::{Compared, Floats};
+use crate::importer::{Importer, Shape, Vector};
+use crate::module::Instruction;
+use crate::types::Scalar;
+use kiln_engine::ir::{Derivative, Modifiers, Op, Type};
+use kiln_engine::pipeline::Stage;
+use kiln_engine::store::NewInst;
+use kiln_engine::{Result, Value};
+use kiln_passes::build::Builder;
+use spirv::Op as Spv;
+
+/// A comparison whose answer for NaNs and infinities is the point of it.
+fn compare_exactly(ir: &mut Builder<'_>, op: Op, a: Value, b: Value) -> Value {
+    ir.arithmetic(op, Type::BOOL, [a, b, Value::NONE], Modifiers::EXACT)
+}
+
+impl Importer<'_> {
+    /// The result type, and `N` operands of that type from word `first` on.
+    #[inline(always)]
+    pub(super) fn floats<const N: usize>(
+        &mut self,
+        inst: Instruction<'_>,
+        first: usize,
+    ) -> Result<(Shape, [Vector; N])> {
+        let shape = self.float_shape(inst)?;
+        let mut operands = [self.vector_like(inst.word(first), shape)?; N];
+        for (index, operand) in operands.iter_mut().enumerate().skip(1) {
+            *operand = self.vector_like(inst.word(first + index), shape)?;
+        }
+        Ok((shape, operands))
+    }
+
+    /// Applies a function to each component of `N` operands that have the result's type.
+    #[inline]
+    pub(super) fn map_floats<const N: usize>(
+        &mut self,
+        inst: Instruction<'_>,
+        first: usize,
+        function: impl Fn(&mut Builder<'_>, [Value; N]) -> Value,
+    ) -> Result<()> {
+        let (shape, operands) = self.floats::<N>(inst, first)?;
+        self.define_each(inst, shape, |ir, index| function(ir, std::array::from_fn(|which| operands[which][index])))
+    }
+
+    pub fn float_unary(&mut self, inst: Instruction<'_>, first: usize, op: Op) -> Result<()> {
+        self.map_floats(inst, first, |ir, [a]| ir.unary(op, a))
+    }
+
+    pub fn float_binary(&mut self, inst: Instruction<'_>, first: usize, op: Op) -> Result<()> {
+        self.map_floats(inst, first, |ir, [a, b]| ir.binary(op, a, b))
+    }
+
+    pub fn subtract_floats(&mut self, inst: Instruction<'_>) -> Result<()> {
+        self.map_floats(inst, 2, |ir, [a, b]| ir.sub(a, b))
+    }
+
+    pub fn float_remainder(&mut self, inst: Instruction<'_>, rounding: Op) -> Result<()> {
+        self.map_floats(inst, 2, |ir, [a, b]| {
+            let quotient = ir.binary(Op::FDiv, a, b);
+            let whole = ir.unary(rounding, quotient);
+            let multiple = ir.mul(b, whole);
+            ir.sub(a, multiple)
+        })
+    }
+
+    pub fn quantize(&mut self, inst: Instruction<'_>) -> Result<()> {
+        const LEAST_NORMAL_HALF: f64 = 1.0 / 16384.0;
+        ensure!(self.shape(inst)?.scalar == Scalar::F32, "only 32-bit floats can be quantized");
+        self.map_floats(inst, 2, |ir, [a]| {
+            let half = ir.arithmetic(Op::FToHalfEven, Type::B16, [a, Value::NONE, Value::NONE], Modifiers::EXACT);
+            let rounded = ir.arithmetic(Op::FToF, Type::B32, [half, Value::NONE, Value::NONE], Modifiers::EXACT);
+            let (size, signed_zero) = (ir.unary(Op::FAbs, a), ir.with_uint(Op::And, a, 1 << 31));
+            let is_tiny = ir.is_below(size, LEAST_NORMAL_HALF);
+            ir.select(is_tiny, signed_zero, rounded)
+        })
+    }
+
+    pub fn compare_floats(&mut self, inst: Instruction<'_>, op: Op, how: Compared) -> Result<()> {
+        let (shape, a, b) = self.compared(inst, how)?;
+        ensure!(a.scalar.is_float(), "the operands are not floats");
+        self.define_each(inst, shape, |ir, index| match how {
+            // Comparing a value with itself is a test for NaN.
+            Compared::Plain | Compared::Swapped if a[index] == b[index] => compare_exactly(ir, op, a[index], b[index]),
+            Compared::Plain | Compared::Swapped => ir.compare(op, a[index], b[index]),
+            Compared::Negated | Compared::NegatedSwapped => {
+                let ordered = compare_exactly(ir, op, a[index], b[index]);
+                ir.unary(Op::Not, ordered)
+            }
+        })
+    }
+
+    pub fn classify_float(&mut self, inst: Instruction<'_>) -> Result<()> {
+        let a = self.vector(inst.word(2))?;
+        ensure!(a.scalar.is_float(), "the operand is not a float");
+        let ir = &mut self.ir;
+        let results = a.map(|value| {
+            if inst.is(Spv::IsNan) {
+                return compare_exactly(ir, Op::FNeu, value, value);
+            }
+            let (size, infinity) = (ir.unary(Op::FAbs, value), ir.like(value, f64::INFINITY));
+            compare_exactly(ir, Op::FEq, size, infinity)
+        });
+        self.define(inst, &results)
+    }
+
+    pub fn derivative(&mut self, inst: Instruction<'_>) -> Result<()> {
+        self.expect_stage(Stage::Fragment, "a derivative")?;
+        ensure!(self.shape(inst)?.scalar != Scalar::F64, "64-bit floats have no derivatives");
+        let op = inst.op();
+        let fine = matches!(op, Spv::DPdxFine | Spv::DPdyFine | Spv::FwidthFine);
+        let along = |ir: &mut Builder<'_>, value, vertical| {
+            ir.value(NewInst::from(Op::Derivative).with(Derivative { vertical, fine }), ir.ty(value), &[value])
+        };
+        self.map_floats(inst, 2, |ir, [a]| match op {
+            Spv::DPdx | Spv::DPdxFine | Spv::DPdxCoarse => along(ir, a, false),
+            Spv::DPdy | Spv::DPdyFine | Spv::DPdyCoarse => along(ir, a, true),
+            _ => {
+                let slopes = [false, true].map(|vertical| along(ir, a, vertical));
+                let [x, y] = slopes.map(|slope| ir.unary(Op::FAbs, slope));
+                ir.add(x, y)
+            }
+        })
+    }
+}

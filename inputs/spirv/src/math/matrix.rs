@@ -1,0 +1,152 @@
+//! Products of vectors and matrices, determinants and inverses.
+
+use super::Floats;
+use crate::importer::Importer;
+use crate::module::Instruction;
+use crate::types::{Class, Scalar};
+use kiln_engine::ir::Op;
+use kiln_engine::{Result, Value};
+use kiln_passes::build::Builder;
+use smallvec::SmallVec;
+use spirv::Op as Spv;
+
+type Elements = SmallVec<[Value; 16]>;
+
+/// A float matrix, or a vector as one column.
+#[derive(Clone, Copy)]
+struct Matrix {
+    elements: [[Value; 4]; 4],
+    columns: usize,
+    rows: usize,
+    scalar: Scalar,
+}
+
+impl Matrix {
+    fn transposed(&self) -> Matrix {
+        let elements = std::array::from_fn(|column| std::array::from_fn(|row| self.elements[row][column]));
+        Matrix { elements, columns: self.rows, rows: self.columns, scalar: self.scalar }
+    }
+
+    fn column(&self, index: usize) -> &[Value] {
+        &self.elements[index][..self.rows]
+    }
+
+    fn flat(&self) -> Elements {
+        (0..self.columns).flat_map(|column| self.column(column)).copied().collect()
+    }
+
+    /// The determinant of the columns and rows in two masks. Value numbering shares the minors.
+    fn minor(&self, ir: &mut Builder<'_>, columns: u32, rows: u32) -> Value {
+        // Expanding along a column whose partner is gone leaves minors of the first two or the last two columns.
+        let column =
+            if columns & 0b1100 == 0b1100 || columns < 0b100 { columns.trailing_zeros() } else { columns.ilog2() };
+        let others = columns & !(1 << column);
+        let mut negative = (others & ((1 << column) - 1)).count_ones() % 2 == 1;
+        let mut sum = Value::NONE;
+        for row in (0..self.rows).filter(|row| rows >> row & 1 != 0) {
+            let mut term = self.elements[column as usize][row];
+            if others != 0 {
+                let rest = self.minor(ir, others, rows & !(1 << row));
+                term = ir.mul(term, rest);
+            }
+            term = if negative { ir.unary(Op::FNeg, term) } else { term };
+            sum = if sum.is_none() { term } else { ir.add(sum, term) };
+            negative = !negative;
+        }
+        sum
+    }
+
+    fn inverse(&self, ir: &mut Builder<'_>) -> Matrix {
+        let (size, all) = (self.rows, (1 << self.rows) - 1);
+        let mut cofactors = *self;
+        for (column, row) in (0..size * size).map(|index| (index / size, index % size)) {
+            let minor = self.minor(ir, all ^ 1 << column, all ^ 1 << row);
+            cofactors.elements[column][row] = if (column + row) % 2 == 1 { ir.unary(Op::FNeg, minor) } else { minor };
+        }
+        let determinant = ir.dot(self.column(0), cofactors.column(0));
+        let scale = ir.unary(Op::FRcp, determinant);
+        for element in cofactors.elements[..size].iter_mut().flat_map(|column| &mut column[..size]) {
+            *element = ir.mul(*element, scale);
+        }
+        cofactors.transposed()
+    }
+}
+
+impl Importer<'_> {
+    fn matrix(&mut self, id: u32) -> Result<Matrix> {
+        let run = self.run(id)?;
+        let ty = &self.tables.types[run.ty];
+        ensure!(
+            matches!(ty.class, Class::Vector | Class::Matrix) && ty.scalar.is_float(),
+            "%{id} is no float matrix or vector"
+        );
+        let columns = if ty.class == Class::Matrix { ty.count as usize } else { 1 };
+        let (rows, scalar) = (ty.len as usize / columns, ty.scalar);
+        let mut elements = [[Value::NONE; 4]; 4];
+        for (column, elements) in elements[..columns].iter_mut().enumerate() {
+            for (row, element) in elements[..rows].iter_mut().enumerate() {
+                *element = self.scalar_in(run, (column * rows + row) as u32);
+            }
+        }
+        Ok(Matrix { elements, columns, rows, scalar })
+    }
+
+    pub fn scale(&mut self, inst: Instruction<'_>) -> Result<()> {
+        let ty = *self.type_of(inst.word(0))?;
+        ensure!(ty.scalar.is_float() && ty.len <= 16, "the result is no float matrix or vector");
+        let (scaled, factor) = (self.run_of(inst.word(2), ty.this)?, self.scalar_of(inst.word(3), ty.scalar)?);
+        let run = self.next_run(ty.this);
+        for index in 0..ty.len {
+            let element = self.scalar_in(scaled, index);
+            let product = self.ir.mul(element, factor);
+            self.tables.scalars.push(product);
+        }
+        self.bind(inst.result(), run)
+    }
+
+    pub fn dot_instruction(&mut self, inst: Instruction<'_>) -> Result<()> {
+        let a = self.vector(inst.word(2))?;
+        let b = self.vector_of(inst.word(3), a.scalar, a.len())?;
+        ensure!(a.scalar.is_float(), "the operands are not floats");
+        let sum = self.ir.dot(&a, &b);
+        self.define(inst, &[sum])
+    }
+
+    pub fn matrix_product(&mut self, inst: Instruction<'_>) -> Result<()> {
+        let (left, right) = (self.matrix(inst.word(2))?, self.matrix(inst.word(3))?);
+        // Each element is the dot product of a column of each.
+        let rows = if inst.is(Spv::VectorTimesMatrix) { left } else { left.transposed() };
+        let columns = if inst.is(Spv::OuterProduct) { right.transposed() } else { right };
+        ensure!(rows.rows == columns.rows && left.scalar == right.scalar, "the operands do not fit each other");
+        let mut product = Elements::new();
+        for column in 0..columns.columns {
+            for row in 0..rows.columns {
+                product.push(self.ir.dot(rows.column(row), columns.column(column)));
+            }
+        }
+        self.define(inst, &product)
+    }
+
+    pub fn transpose(&mut self, inst: Instruction<'_>) -> Result<()> {
+        let elements = self.matrix(inst.word(2))?.transposed().flat();
+        self.define(inst, &elements)
+    }
+
+    fn square_matrix(&mut self, id: u32) -> Result<Matrix> {
+        let matrix = self.matrix(id)?;
+        ensure!(matrix.rows == matrix.columns, "%{id} is not a square matrix");
+        Ok(matrix)
+    }
+
+    pub(super) fn determinant(&mut self, inst: Instruction<'_>) -> Result<()> {
+        let matrix = self.square_matrix(inst.word(4))?;
+        let all = (1 << matrix.rows) - 1;
+        let determinant = matrix.minor(&mut self.ir, all, all);
+        self.define(inst, &[determinant])
+    }
+
+    pub(super) fn inverse(&mut self, inst: Instruction<'_>) -> Result<()> {
+        let elements = self.square_matrix(inst.word(4))?.inverse(&mut self.ir).flat();
+        self.define(inst, &elements)
+    }
+}

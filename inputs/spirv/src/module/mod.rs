@@ -1,0 +1,176 @@
+//! The index of a module: where its ids and blocks are, how they are decorated, and how its variables are used.
+
+mod capabilities;
+mod instruction;
+mod scan;
+
+pub use instruction::Instruction;
+
+use crate::types::TypeRef;
+use kiln_engine::Result;
+use spirv::Decoration;
+
+pub const NONE: u32 = u32::MAX;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Kind {
+    #[default]
+    Undefined,
+    /// A type, constant or global variable that nothing has needed yet.
+    Declared,
+    /// `ty` is the type.
+    Type,
+    /// `data` is where its scalars start.
+    Value,
+    /// `data` indexes the symbolic pointers.
+    Pointer,
+    /// `data` indexes the blocks.
+    Label,
+    /// `data` is its first block, and `link` counts its `OpReturnValue` instructions.
+    Function,
+    /// `data` is its index in `Info::files` plus one, once it has one.
+    String,
+    GlslInstructions,
+    NonSemanticInstructions,
+    OtherInstructions,
+}
+
+/// Bits of `Id::flags`.
+pub mod flag {
+    pub const CONSTANT: u8 = 1;
+    /// May not be contracted or reassociated.
+    pub const EXACT: u8 = 2;
+    // These are set on variables and parameters, for all the pointers that derive from them.
+    /// Has an index that is no constant.
+    pub const INDEXED: u8 = 4;
+    /// Is written, other than by the one store of a constant that `Id::constant` records.
+    pub const WRITTEN: u8 = 8;
+    /// Is an argument of a call.
+    pub const PASSED: u8 = 16;
+    pub const PARAMETER: u8 = 32;
+    /// A function that is being inlined.
+    pub const ACTIVE: u8 = 64;
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Id {
+    pub kind: Kind,
+    pub flags: u8,
+    pub ty: TypeRef,
+    pub data: u32,
+    /// Where a declaration or function is in the module.
+    pub position: u32,
+    /// The first of its decorations, counted from one.
+    decorations: u32,
+    /// Of a pointer: the variable or parameter that it derives from.
+    pub link: u32,
+    /// Of a variable: the constant that initialises it or that one store writes to it.
+    pub constant: u32,
+    /// Of a descriptor: its resource plus one. Of a constant: its table plus one.
+    pub home: u32,
+}
+
+#[derive(Clone, Copy)]
+pub struct Decorated {
+    /// The struct member, or `NONE`.
+    pub member: u32,
+    decoration: u32,
+    pub value: u32,
+    next: u32,
+}
+
+impl Decorated {
+    #[inline]
+    pub fn decoration(self) -> Option<Decoration> {
+        Decoration::from_u32(self.decoration)
+    }
+}
+
+/// A block's positions in the module, and its state in the walk.
+#[derive(Clone, Copy, Default)]
+pub struct Block {
+    pub label: u32,
+    pub start: u32,
+    /// What follows the last phi.
+    pub body: u32,
+    /// Zero without a merge instruction.
+    pub merge: u32,
+    pub terminator: u32,
+    /// The open scope that a branch to this block leaves, or zero.
+    pub scope: u32,
+    /// The call in which the block was last entered.
+    pub entered_in: u32,
+    /// The call for which `first_phi_variable` was made.
+    pub phis_made_in: u32,
+    pub first_phi_variable: u32,
+    /// The pair of phi operands after the one that was used last.
+    pub next_phi_pair: u32,
+    /// While a switch is being ordered: the case that starts here, counted from one.
+    pub case: u32,
+}
+
+/// What holds for the module as a whole.
+#[derive(Clone, Copy, Default)]
+pub struct Facts {
+    pub has_exact_results: bool,
+    pub has_non_uniform: bool,
+    pub has_variable_pointers: bool,
+    pub has_explicit_shared_layout: bool,
+    pub indexes_parameters: bool,
+    pub writes_images: bool,
+    /// The constant that is decorated as the workgroup's size.
+    pub workgroup_size: u32,
+}
+
+#[derive(Default)]
+pub struct Module {
+    pub ids: Vec<Id>,
+    pub blocks: Vec<Block>,
+    decorations: Vec<Decorated>,
+    /// These three hold positions.
+    pub globals: Vec<u32>,
+    pub entry_points: Vec<u32>,
+    pub execution_modes: Vec<u32>,
+    pub facts: Facts,
+}
+
+impl Module {
+    #[inline]
+    pub fn id(&self, id: u32) -> Result<&Id> {
+        self.ids.get(id as usize).ok_or_else(|| out_of_bounds(id))
+    }
+
+    /// Id zero stays undefined.
+    #[inline]
+    pub fn id_mut(&mut self, id: u32) -> Result<&mut Id> {
+        self.ids.get_mut(id as usize).filter(|_| id != 0).ok_or_else(|| out_of_bounds(id))
+    }
+
+    /// The index of the block with a label.
+    #[inline]
+    pub fn block(&self, label: u32) -> Result<usize> {
+        let id = self.id(label)?;
+        ensure!(id.kind == Kind::Label, "%{label} is not a label");
+        Ok(id.data as usize)
+    }
+
+    /// The decorations of an id and of its members.
+    #[inline]
+    pub fn decorations(&self, id: u32) -> impl Iterator<Item = Decorated> {
+        let entry = |number: u32| self.decorations.get((number as usize).wrapping_sub(1)).copied();
+        let first = self.ids.get(id as usize).and_then(|id| entry(id.decorations));
+        std::iter::successors(first, move |decorated| entry(decorated.next))
+    }
+
+    #[inline]
+    pub fn decoration(&self, id: u32, wanted: Decoration) -> Option<u32> {
+        let found = self.decorations(id).find(|found| found.decoration == wanted as u32 && found.member == NONE);
+        found.map(|found| found.value)
+    }
+}
+
+#[cold]
+fn out_of_bounds(id: u32) -> kiln_engine::Error {
+    if id == 0 { invalid!("an operand is missing or zero") } else { invalid!("%{id} is past the module's id bound") }
+}

@@ -1,0 +1,223 @@
+//! Variables, pointers, loads and stores.
+
+mod atomics;
+mod builtins;
+mod interface;
+mod locals;
+mod memory;
+mod pointer;
+mod resources;
+mod roots;
+
+pub use pointer::{Place, Pointer};
+
+use crate::importer::{Importer, Run};
+use crate::module::Instruction;
+use interface::Port;
+use kiln_engine::ir::Space;
+use kiln_engine::{Result, Value};
+use locals::Part;
+use spirv::{Decoration, MemoryAccess, StorageClass};
+
+/// What decorations and memory operands say about an access.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Qualifiers(u8);
+
+impl Qualifiers {
+    pub const READ_ONLY: Qualifiers = Qualifiers(1);
+    pub const COHERENT: Qualifiers = Qualifiers(2);
+    pub const VOLATILE: Qualifiers = Qualifiers(4);
+    pub const NON_TEMPORAL: Qualifiers = Qualifiers(8);
+    pub const ALIASED: Qualifiers = Qualifiers(16);
+
+    #[inline]
+    pub fn has(self, any: Qualifiers) -> bool {
+        self.0 & any.0 != 0
+    }
+
+    #[inline]
+    pub fn with(self, other: Qualifiers) -> Qualifiers {
+        Qualifiers(self.0 | other.0)
+    }
+
+    #[inline]
+    pub fn when(self, condition: bool) -> Qualifiers {
+        if condition { self } else { Qualifiers::default() }
+    }
+
+    #[inline]
+    pub fn without(self, other: Qualifiers) -> Qualifiers {
+        Qualifiers(self.0 & !other.0)
+    }
+
+    #[inline]
+    pub fn add(&mut self, decoration: Decoration) {
+        *self = self.with(match decoration {
+            Decoration::NonWritable => Qualifiers::READ_ONLY,
+            Decoration::Coherent => Qualifiers::COHERENT,
+            Decoration::Volatile => Qualifiers::VOLATILE,
+            Decoration::Aliased => Qualifiers::ALIASED,
+            _ => return,
+        });
+    }
+
+    pub fn is_coherent(self) -> bool {
+        self.has(Qualifiers::COHERENT.with(Qualifiers::VOLATILE))
+    }
+
+    /// Whether a load gives the same result wherever it runs.
+    pub fn is_invariant(self) -> bool {
+        self.has(Qualifiers::READ_ONLY) && !self.is_coherent()
+    }
+}
+
+#[derive(Default)]
+pub struct Storage {
+    pointers: Vec<Pointer>,
+    parts: Vec<Part>,
+    ports: Vec<Port>,
+    /// For each of `Info::resources`, what its variables say together.
+    resources: Vec<Qualifiers>,
+    declared: Vec<resources::Declared>,
+    /// Roots that were not constant when they were used, with the value that they were taken to have.
+    assumed_roots: Vec<(Value, u32)>,
+    /// The memory of the search for a root's value: a work list, and when each value was last seen.
+    root_search: (Vec<Value>, Vec<u32>, u32),
+    /// Whether the shared variables are blocks with explicit layouts.
+    has_shared_blocks: bool,
+}
+
+impl Storage {
+    pub fn reset(&mut self) {
+        self.pointers.clear();
+        self.parts.clear();
+        self.ports.clear();
+        self.resources.clear();
+        self.declared.clear();
+        self.assumed_roots.clear();
+        self.root_search.1.clear();
+        self.root_search.2 = 0;
+        self.has_shared_blocks = false;
+    }
+}
+
+/// Applies the memory operands that `words` starts with, and gives the words after them.
+#[inline]
+fn apply_memory_operands<'a>(pointer: &mut Pointer, words: &'a [u32]) -> &'a [u32] {
+    let Some(&mask) = words.first() else { return words };
+    let mask = MemoryAccess::from_bits_retain(mask);
+    let scoped = mask & (MemoryAccess::MAKE_POINTER_AVAILABLE | MemoryAccess::MAKE_POINTER_VISIBLE);
+    pointer.qualifiers = (pointer.qualifiers.with(Qualifiers::COHERENT.when(!scoped.is_empty())))
+        .with(Qualifiers::VOLATILE.when(mask.contains(MemoryAccess::VOLATILE)))
+        .with(Qualifiers::NON_TEMPORAL.when(mask.contains(MemoryAccess::NONTEMPORAL)));
+    let aligned = mask.contains(MemoryAccess::ALIGNED);
+    if aligned && let Some(&alignment) = words.get(1) {
+        pointer.promised_alignment = 1 << alignment.max(1).trailing_zeros().min(4);
+    }
+    words.get(1 + usize::from(aligned) + scoped.bits().count_ones() as usize..).unwrap_or_default()
+}
+
+impl Importer<'_> {
+    /// Reflects the module's interface, and runs the initialisers that cannot wait for a first use.
+    pub fn declare_globals(&mut self) -> Result<()> {
+        for index in 0..self.module.globals.len() {
+            let inst = self.instruction(self.module.globals[index]);
+            match StorageClass::from_u32(inst.word(2)) {
+                Some(StorageClass::UniformConstant | StorageClass::Uniform | StorageClass::StorageBuffer) => {
+                    self.declare_resource(inst)?;
+                }
+                Some(StorageClass::Private | StorageClass::Workgroup) if inst.word(3) != 0 => {
+                    self.resolve(inst.result())?
+                }
+                _ => {}
+            }
+        }
+        self.number_resources();
+        self.clear_shared_memory();
+        self.declare_interface()
+    }
+
+    pub fn global_variable(&mut self, inst: Instruction<'_>) -> Result<()> {
+        let (class, pointee) = self.pointer_declaration(inst.word(0))?;
+        ensure!(class as u32 == inst.word(2), "variable %{} and its type differ in storage class", inst.result());
+        let declared_before = self.module.id(pointee)?.position < self.module.id(inst.result())?.position;
+        ensure!(declared_before && crate::constants::is_type(self.declaration(pointee)?), "%{pointee} is not a type");
+        let ty = self.type_ref(pointee)?;
+        let pointer = match class {
+            StorageClass::Private => self.local_variable(inst, ty, 0)?,
+            StorageClass::Input | StorageClass::Output => self.interface_variable(inst, ty, class)?,
+            StorageClass::Workgroup => self.shared_variable(inst.result(), ty)?,
+            StorageClass::PushConstant => {
+                let bytes = self.tables.types[ty].explicit_bytes.checked_next_multiple_of(4).unwrap_or(u32::MAX);
+                let info = self.ir.info();
+                info.push_constant_bytes = info.push_constant_bytes.max(bytes);
+                Pointer { qualifiers: Qualifiers::READ_ONLY, ..Pointer::new(Place::Memory(Space::PushConstant), ty, 0) }
+            }
+            StorageClass::UniformConstant | StorageClass::Uniform | StorageClass::StorageBuffer => {
+                self.resource_variable(inst.result(), ty)?
+            }
+            _ => return Err(unsupported!("global variables of the storage class {class:?}")),
+        };
+        self.bind_pointer(inst, pointer)
+    }
+
+    #[inline]
+    pub fn function_variable(&mut self, inst: Instruction<'_>) -> Result<()> {
+        let pointee = self.declaration(inst.word(0))?.word(2);
+        let ty = self.type_ref(pointee)?;
+        let pointer = self.local_variable(inst, ty, self.tables.control.loop_depth())?;
+        self.bind_pointer(inst, pointer)
+    }
+
+    #[inline]
+    pub fn load_instruction(&mut self, inst: Instruction<'_>) -> Result<()> {
+        let mut pointer = self.pointer(inst.word(2))?;
+        apply_memory_operands(&mut pointer, inst.words_from(3));
+        let run = self.load(&pointer)?;
+        self.bind(inst.result(), run)
+    }
+
+    #[inline]
+    pub fn store_instruction(&mut self, inst: Instruction<'_>) -> Result<()> {
+        let mut pointer = self.pointer(inst.word(0))?;
+        apply_memory_operands(&mut pointer, inst.words_from(2));
+        let run = self.run_of(inst.word(1), pointer.ty)?;
+        self.store(&pointer, run)
+    }
+
+    pub fn copy_memory(&mut self, inst: Instruction<'_>) -> Result<()> {
+        let (mut to, mut from) = (self.pointer(inst.word(0))?, self.pointer(inst.word(1))?);
+        let second = apply_memory_operands(&mut to, inst.words_from(2));
+        apply_memory_operands(&mut from, if second.is_empty() { inst.words_from(2) } else { second });
+        self.tables.types.expect_same(from.ty, to.ty)?;
+        let run = self.load(&from)?;
+        self.store(&to, run)
+    }
+
+    #[inline]
+    pub fn load(&mut self, pointer: &Pointer) -> Result<Run> {
+        match pointer.place {
+            Place::Variables if pointer.dynamic.is_none() => {
+                self.read_variables(pointer.root + pointer.offset, pointer.ty)
+            }
+            Place::Variables | Place::Parts | Place::Constant | Place::Input => self.load_slots(pointer, None),
+            Place::Memory(space) => self.load_memory(pointer, space),
+            Place::Descriptors => self.load_handles(pointer),
+            Place::Texel => Err(invalid!("only atomic operations can use a texel pointer")),
+        }
+    }
+
+    #[inline]
+    pub fn store(&mut self, pointer: &Pointer, run: Run) -> Result<()> {
+        match pointer.place {
+            Place::Variables if pointer.dynamic.is_none() => {
+                self.write_variables(pointer.root + pointer.offset, run).map(drop)
+            }
+            Place::Variables | Place::Parts => self.store_slots(pointer, run),
+            // The variable's only store, of the constant that it already stands for.
+            Place::Constant => Ok(()),
+            Place::Memory(space) if space != Space::PushConstant => self.store_memory(pointer, space, run),
+            _ => Err(invalid!("the pointer is to something that cannot be written")),
+        }
+    }
+}

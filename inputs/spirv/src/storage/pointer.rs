@@ -1,0 +1,265 @@
+//! Symbolic pointers and access chains.
+
+use super::Qualifiers;
+use crate::importer::Importer;
+use crate::math::resize;
+use crate::module::{Instruction, Kind};
+use crate::types::{Class, MatrixLayout, Scalar, Type, TypeRef};
+use kiln_engine::ir::{self, Modifiers, Op, Space};
+use kiln_engine::{Result, Value};
+use kiln_passes::build::Builder;
+use spirv::Decoration;
+
+/// What a pointer points into, and what its `root` is there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    /// The first builder variable. Offsets count scalars, in this and the next three.
+    Variables,
+    /// The first `Part`.
+    Parts,
+    /// The id of a constant.
+    Constant,
+    /// The first `Port`.
+    Input,
+    /// For a buffer, the resource. Offsets count bytes.
+    Memory(Space),
+    /// The resource. `base` is the index in its array.
+    Descriptors,
+    /// An index into `Tables::texels`.
+    Texel,
+}
+
+#[derive(Clone, Copy)]
+pub struct Pointer {
+    pub place: Place,
+    pub qualifiers: Qualifiers,
+    /// Memory whose layout is ours to choose.
+    pub is_natural: bool,
+    /// Of the whole address, or zero.
+    pub promised_alignment: u8,
+    /// Of the pointee.
+    pub ty: TypeRef,
+    /// Of the pointer itself. That type is seldom needed, so it stays unresolved.
+    pub type_id: u32,
+    pub root: u32,
+    /// A descriptor index or a 64-bit address. None means zero, here and in `dynamic`.
+    pub base: Value,
+    pub dynamic: Value,
+    /// `dynamic` is a multiple of this.
+    pub step: u32,
+    /// The most that `dynamic` may be, where offsets count scalars.
+    pub span: u32,
+    pub offset: u32,
+    /// Of the matrix that the pointee is, holds or belongs to.
+    pub matrix: MatrixLayout,
+}
+
+impl Pointer {
+    #[inline]
+    pub fn new(place: Place, ty: TypeRef, root: u32) -> Pointer {
+        Pointer {
+            place,
+            qualifiers: Qualifiers::default(),
+            is_natural: false,
+            promised_alignment: 0,
+            ty,
+            type_id: 0,
+            root,
+            base: Value::NONE,
+            dynamic: Value::NONE,
+            step: 0,
+            span: 0,
+            offset: 0,
+            matrix: MatrixLayout::default(),
+        }
+    }
+
+    /// The bytes from one part of `ty`, which is no struct, to the next.
+    #[inline]
+    pub fn stride(&self, ty: &Type, element: &Type) -> u32 {
+        match ty.class {
+            _ if self.is_natural => element.natural_bytes,
+            Class::Array => ty.explicit_bytes,
+            Class::Matrix if !self.matrix.row_major => self.matrix.stride,
+            Class::Vector if self.matrix.row_major => self.matrix.stride,
+            _ => ty.scalar.bytes(),
+        }
+    }
+}
+
+pub fn reach_or_zero(ir: &mut Builder<'_>, value: Value) -> Value {
+    if value.is_some() { ir.reach(value) } else { ir.uint(0) }
+}
+
+/// `sum + index * stride`, where `sum` may be none.
+#[inline]
+fn add_scaled(ir: &mut Builder<'_>, sum: Value, index: Value, stride: u32, flags: Modifiers) -> Value {
+    let ty = ir.ty(index);
+    let mut scaled = index;
+    if stride != 1 {
+        let stride = ir.constant(ty, stride.into());
+        scaled = ir.arithmetic(Op::IMul, ty, [index, stride, Value::NONE], flags);
+    }
+    if sum.is_none() {
+        return scaled;
+    }
+    let sum = ir.reach(sum);
+    ir.arithmetic(Op::IAdd, ty, [sum, scaled, Value::NONE], flags)
+}
+
+fn greatest_common_divisor(mut a: u32, mut b: u32) -> u32 {
+    while a != 0 {
+        (a, b) = (b % a, a);
+    }
+    b
+}
+
+impl Importer<'_> {
+    #[inline]
+    pub fn pointer(&mut self, id: u32) -> Result<Pointer> {
+        match self.module.ids.get(id as usize) {
+            Some(entry) if entry.kind == Kind::Pointer => Ok(self.tables.storage.pointers[entry.data as usize]),
+            _ => self.unusual_pointer(id),
+        }
+    }
+
+    #[inline(never)]
+    fn unusual_pointer(&mut self, id: u32) -> Result<Pointer> {
+        self.resolve(id)?;
+        if self.module.ids[id as usize].kind == Kind::Pointer { self.pointer(id) } else { self.unflatten_pointer(id) }
+    }
+
+    #[inline]
+    pub fn bind_pointer(&mut self, inst: Instruction<'_>, pointer: Pointer) -> Result<()> {
+        let storage = &mut self.tables.storage;
+        storage.pointers.push(Pointer { type_id: inst.word(0), ..pointer });
+        let index = storage.pointers.len() as u32 - 1;
+        self.bind_as(inst.result(), Kind::Pointer, TypeRef::default(), index)
+    }
+
+    #[inline]
+    pub fn access_chain(&mut self, inst: Instruction<'_>, has_element: bool) -> Result<()> {
+        let mut pointer = self.pointer(inst.word(2))?;
+        if has_element {
+            let stride = self.pointer_stride(inst.word(2), &pointer)?;
+            let index = self.integer(inst.word(3))?;
+            self.step_pointer(&mut pointer, index, stride)?;
+        }
+        for &index in inst.words_from(3 + usize::from(has_element)) {
+            let index = self.integer(index)?;
+            self.descend(&mut pointer, index)?;
+        }
+        self.bind_pointer(inst, pointer)
+    }
+
+    /// The distance between the elements that a pointer can step over.
+    pub(super) fn pointer_stride(&mut self, id: u32, pointer: &Pointer) -> Result<u32> {
+        if pointer.is_natural {
+            return Ok(self.tables.types[pointer.ty].natural_bytes);
+        }
+        let ty = self.run(id)?.ty;
+        let stride = self.module.decoration(self.tables.types[ty].id, Decoration::ArrayStride);
+        stride.ok_or_else(|| invalid!("the type of %{id} has no array stride"))
+    }
+
+    /// Moves a pointer by a number of elements, which may be negative.
+    fn step_pointer(&mut self, pointer: &mut Pointer, (index, scalar): (Value, Scalar), stride: u32) -> Result<()> {
+        let ir = &mut self.ir;
+        match pointer.place {
+            Place::Memory(Space::Global) => {
+                let index = resize(ir, index, scalar, Scalar::I64, true);
+                pointer.base = add_scaled(ir, pointer.base, index, stride, Modifiers::NONE);
+            }
+            Place::Memory(_) => {
+                let (index, offset) = (resize(ir, index, scalar, Scalar::I32, true), ir.uint(pointer.offset));
+                let start = add_scaled(ir, pointer.dynamic, offset, 1, Modifiers::NO_WRAP);
+                pointer.dynamic = add_scaled(ir, start, index, stride, Modifiers::NONE);
+                pointer.step = [stride, std::mem::take(&mut pointer.offset)]
+                    .into_iter()
+                    .fold(pointer.step, greatest_common_divisor);
+            }
+            _ => return Err(invalid!("only pointers into buffers and shared memory can step")),
+        }
+        Ok(())
+    }
+
+    /// Moves a pointer to a part of its pointee.
+    #[inline(always)]
+    fn descend(&mut self, pointer: &mut Pointer, (index, scalar): (Value, Scalar)) -> Result<()> {
+        let types = &self.tables.types;
+        let ty = &types[pointer.ty];
+        let constant = self.ir.as_constant(index);
+        let in_memory = matches!(pointer.place, Place::Memory(_));
+        if ty.class == Class::Struct && pointer.place != Place::Descriptors {
+            let member = constant.and_then(|index| types.members(ty).get(index as usize));
+            let member = member.ok_or_else(|| invalid!("struct %{} has no such member", ty.id))?;
+            let offset = match in_memory {
+                true if pointer.is_natural => member.natural_offset,
+                true => member.explicit_offset,
+                false => member.first_scalar,
+            };
+            (pointer.ty, pointer.matrix) = (member.ty, member.matrix);
+            pointer.offset = pointer.offset.wrapping_add(offset);
+            pointer.qualifiers = pointer.qualifiers.with(member.qualifiers);
+            return Ok(());
+        }
+        let indexable =
+            matches!(ty.class, Class::Vector | Class::Matrix | Class::Array) && pointer.place != Place::Texel;
+        ensure!(indexable, "type %{} cannot be indexed", ty.id);
+        let (element, count) = (&types[ty.element], ty.count);
+        let stride = if in_memory { pointer.stride(ty, element) } else { element.len };
+        pointer.ty = ty.element;
+        let is_far =
+            |count: u64| count.saturating_mul(stride.into()) > u64::from(i32::MAX as u32 - (pointer.offset >> 1));
+        match (pointer.place, constant) {
+            (Place::Descriptors, _) => {
+                let index = resize(&mut self.ir, index, scalar, Scalar::I32, false);
+                let stride = types.without_arrays(ty.element).1;
+                pointer.base = add_scaled(&mut self.ir, pointer.base, index, stride, Modifiers::NO_WRAP);
+                self.enter_buffer(pointer);
+            }
+            (Place::Memory(Space::Global), _) if is_far(constant.unwrap_or(count.wrapping_sub(1).into())) => {
+                self.step_pointer(pointer, (index, scalar), stride)?;
+            }
+            (Place::Memory(_), Some(index)) => {
+                pointer.offset = pointer.offset.wrapping_add((index as u32).wrapping_mul(stride))
+            }
+            // An index past the end is undefined behaviour, but valid in code that never runs.
+            (_, Some(index)) => pointer.offset += index.min(count.saturating_sub(1).into()) as u32 * stride,
+            (_, None) => {
+                let index = resize(&mut self.ir, index, scalar, Scalar::I32, false);
+                pointer.dynamic = add_scaled(&mut self.ir, pointer.dynamic, index, stride, Modifiers::NO_WRAP);
+                pointer.step = greatest_common_divisor(pointer.step, stride);
+                pointer.span = pointer.span.wrapping_add(count.saturating_sub(1).wrapping_mul(stride));
+            }
+        }
+        Ok(())
+    }
+
+    /// The pointer's whole offset, or for a physical pointer its address.
+    pub(super) fn address(&mut self, pointer: &Pointer) -> Value {
+        let ir = &mut self.ir;
+        let offset = ir.uint(pointer.offset);
+        let offset = add_scaled(ir, pointer.dynamic, offset, 1, Modifiers::NO_WRAP);
+        if pointer.place != Place::Memory(Space::Global) {
+            return offset;
+        }
+        let offset = resize(ir, offset, Scalar::I32, Scalar::I64, false);
+        add_scaled(ir, pointer.base, offset, 1, Modifiers::NONE)
+    }
+
+    pub fn array_length(&mut self, inst: Instruction<'_>) -> Result<()> {
+        let mut pointer = self.pointer(inst.word(2))?;
+        ensure!(pointer.place == Place::Memory(Space::Buffer), "the operand is not a buffer");
+        let member = self.ir.uint(inst.word(3));
+        self.descend(&mut pointer, (member, Scalar::I32))?;
+        let stride = self.tables.types[pointer.ty].explicit_bytes.max(1);
+        let buffer = self.descriptor(pointer.root, ir::DescriptorPart::Buffer, pointer.base);
+        let bytes = self.ir.value(Op::BufferSize, ir::Type::B32, &[buffer]);
+        let bytes = self.ir.with_uint(Op::USubSat, bytes, pointer.offset);
+        let length = self.ir.with_uint(Op::UDiv, bytes, stride);
+        let scalar = self.integer_shape(inst)?.scalar;
+        let length = resize(&mut self.ir, length, Scalar::I32, scalar, false);
+        self.define(inst, &[length])
+    }
+}

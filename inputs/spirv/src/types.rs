@@ -1,0 +1,414 @@
+//! Types, with their flat form and their layouts in memory.
+
+use crate::importer::Importer;
+use crate::limits;
+use crate::module::{Instruction, Kind, NONE};
+use crate::storage::Qualifiers;
+use kiln_engine::Result;
+use kiln_engine::ir::{self, ImageAccess, ImageDim};
+use spirv::{Decoration, Dim, Op as Spv, StorageClass};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Scalar {
+    I8,
+    I16,
+    I32,
+    I64,
+    F16,
+    F32,
+    F64,
+    Bool,
+    /// Of a type whose scalars differ, or that has none.
+    #[default]
+    Mixed,
+}
+
+impl Scalar {
+    /// A Boolean takes a word in memory.
+    #[inline]
+    pub fn bits(self) -> u32 {
+        [8, 16, 32, 64, 16, 32, 64, 32, 32][self as usize]
+    }
+
+    #[inline]
+    pub fn bytes(self) -> u32 {
+        self.bits() / 8
+    }
+
+    #[inline]
+    pub fn ir(self) -> ir::Type {
+        const TYPES: [ir::Type; 9] = {
+            let (b16, b32, b64) = (ir::Type::B16, ir::Type::B32, ir::Type::B64);
+            [b32, b32, b32, b64, b16, b32, b64, ir::Type::BOOL, b32]
+        };
+        TYPES[self as usize]
+    }
+
+    #[inline]
+    pub fn is_integer(self) -> bool {
+        self as u8 <= Scalar::I64 as u8
+    }
+
+    #[inline]
+    pub fn is_float(self) -> bool {
+        matches!(self, Scalar::F16 | Scalar::F32 | Scalar::F64)
+    }
+
+    /// An integer that is held zero-extended.
+    #[inline]
+    pub fn is_narrow(self) -> bool {
+        matches!(self, Scalar::I8 | Scalar::I16)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Class {
+    #[default]
+    Void,
+    Scalar,
+    Vector,
+    Matrix,
+    Array,
+    Struct,
+    /// Its flat form is a 64-bit address or, for a logical pointer, a root, a descriptor index and an offset.
+    Pointer,
+    /// The flat form of an image or sampler is a root, which names its resource, and a descriptor index.
+    Image,
+    Sampler,
+    SampledImage,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TypeRef(u32);
+
+#[derive(Clone, Copy, Default)]
+pub struct Type {
+    pub this: TypeRef,
+    pub id: u32,
+    pub class: Class,
+    pub scalar: Scalar,
+    pub signed: bool,
+    pub has_array: bool,
+    /// The number of scalars in the flat form. It saturates, as the sizes do.
+    pub len: u32,
+    /// The number of components, columns, elements or members; zero for a runtime array.
+    pub count: u32,
+    pub element: TypeRef,
+    /// The index of a struct's first member or of an image's description, or the id of a pointer's pointee.
+    pub detail: u32,
+    /// The `ArrayStride`, or where a struct's last member ends.
+    pub explicit_bytes: u32,
+    /// The size and alignment in shared memory that has no explicit layout.
+    pub natural_bytes: u32,
+    pub natural_alignment: u8,
+    depth: u16,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct MatrixLayout {
+    pub stride: u32,
+    pub row_major: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Member {
+    pub ty: TypeRef,
+    pub first_scalar: u32,
+    pub explicit_offset: u32,
+    pub natural_offset: u32,
+    pub matrix: MatrixLayout,
+    pub qualifiers: Qualifiers,
+}
+
+#[derive(Clone, Copy)]
+pub struct ImageType {
+    pub access: ImageAccess,
+    pub is_attachment: bool,
+    pub texel: Scalar,
+}
+
+#[derive(Default)]
+pub struct Types {
+    types: Vec<Type>,
+    members: Vec<Member>,
+    images: Vec<ImageType>,
+}
+
+impl std::ops::Index<TypeRef> for Types {
+    type Output = Type;
+
+    #[inline]
+    fn index(&self, ty: TypeRef) -> &Type {
+        &self.types[ty.0 as usize]
+    }
+}
+
+impl Types {
+    /// Leaves only the void type, which is the default `TypeRef`.
+    pub fn reset(&mut self) {
+        self.types.clear();
+        self.types.push(Type::default());
+        self.members.clear();
+        self.images.clear();
+    }
+
+    #[inline]
+    pub fn members(&self, ty: &Type) -> &[Member] {
+        &self.members[ty.detail as usize..][..ty.count as usize]
+    }
+
+    /// The description of an image or sampled image.
+    pub fn image(&self, ty: TypeRef) -> Result<ImageType> {
+        let ty = &self[ty];
+        ensure!(matches!(ty.class, Class::Image | Class::SampledImage), "%{} is not an image type", ty.id);
+        Ok(self.images[ty.detail as usize])
+    }
+
+    /// The type of part `index` of a composite, and where its scalars start.
+    #[inline]
+    pub fn part(&self, ty: TypeRef, index: u32) -> Result<(TypeRef, u32)> {
+        let ty = &self[ty];
+        ensure!(index < ty.count, "type %{} has no part {index}", ty.id);
+        Ok(if ty.class == Class::Struct {
+            let member = &self.members(ty)[index as usize];
+            (member.ty, member.first_scalar)
+        } else {
+            (ty.element, index.saturating_mul(self[ty.element].len))
+        })
+    }
+
+    /// The kind of scalar `index` of the flat form.
+    #[inline]
+    pub fn scalar_at(&self, ty: TypeRef, mut index: u32) -> Scalar {
+        let mut ty = &self[ty];
+        while ty.scalar == Scalar::Mixed {
+            if ty.class == Class::Struct {
+                let members = self.members(ty);
+                let member = &members[members.partition_point(|member| member.first_scalar <= index) - 1];
+                index -= member.first_scalar;
+                ty = &self[member.ty];
+            } else {
+                ty = &self[ty.element];
+                index %= ty.len;
+            }
+        }
+        ty.scalar
+    }
+
+    /// Checks that two types have the same flat form.
+    #[inline]
+    pub fn expect_same(&self, found: TypeRef, wanted: TypeRef) -> Result<()> {
+        if found == wanted { Ok(()) } else { self.expect_same_scalars(found, wanted) }
+    }
+
+    fn expect_same_scalars(&self, found: TypeRef, wanted: TypeRef) -> Result<()> {
+        let (a, b) = (&self[found], &self[wanted]);
+        limits::SCALARS.check(a.len as usize)?;
+        let same_at = |index| self.scalar_at(found, index) == self.scalar_at(wanted, index);
+        let same = a.len == b.len && a.scalar == b.scalar && (a.scalar != Scalar::Mixed || (0..a.len).all(same_at));
+        ensure!(same, "an operand has type %{} where %{} is needed", a.id, b.id);
+        Ok(())
+    }
+
+    /// What remains of a type without its array dimensions, and how many of that it holds.
+    pub fn without_arrays(&self, ty: TypeRef) -> (&Type, u32) {
+        let (mut ty, mut count) = (&self[ty], 1u32);
+        while ty.class == Class::Array {
+            (ty, count) = (&self[ty.element], count.saturating_mul(ty.count));
+        }
+        (ty, count)
+    }
+
+    /// Where a value of the type ends under its explicit layout.
+    fn explicit_end(&self, ty: TypeRef, matrix: MatrixLayout) -> u32 {
+        let ty = &self[ty];
+        let span = |count: u32, stride: u32, last| count.saturating_sub(1).saturating_mul(stride).saturating_add(last);
+        match ty.class {
+            Class::Struct => ty.explicit_bytes,
+            Class::Array => span(ty.count, ty.explicit_bytes, self.explicit_end(ty.element, matrix)),
+            Class::Matrix => {
+                let rows = self[ty.element].count;
+                let (lines, along) = if matrix.row_major { (rows, ty.count) } else { (ty.count, rows) };
+                span(lines, matrix.stride, along * ty.scalar.bytes())
+            }
+            _ => ty.natural_bytes,
+        }
+    }
+}
+
+/// A type whose flat form is `len` scalars of one kind.
+fn leaf(class: Class, scalar: Scalar, len: u32) -> Type {
+    let (natural_bytes, natural_alignment) = (scalar.bytes() * len, scalar.bytes() as u8);
+    Type { class, scalar, len, natural_bytes, natural_alignment, ..Type::default() }
+}
+
+fn sequence(class: Class, element: &Type, count: u32) -> Type {
+    Type {
+        class,
+        has_array: class == Class::Array,
+        len: if count == 0 { u32::MAX } else { element.len.saturating_mul(count) },
+        count,
+        element: element.this,
+        explicit_bytes: 0,
+        natural_bytes: element.natural_bytes.saturating_mul(count),
+        depth: element.depth + 1,
+        ..*element
+    }
+}
+
+impl Importer<'_> {
+    #[inline]
+    pub fn type_ref(&mut self, id: u32) -> Result<TypeRef> {
+        if self.module.id(id)?.kind != Kind::Type {
+            self.resolve_type(id)?;
+        }
+        Ok(self.module.ids[id as usize].ty)
+    }
+
+    #[inline(never)]
+    fn resolve_type(&mut self, id: u32) -> Result<()> {
+        self.resolve(id)?;
+        ensure!(self.module.ids[id as usize].kind == Kind::Type, "%{id} is not a type");
+        Ok(())
+    }
+
+    #[inline]
+    pub fn type_of(&mut self, id: u32) -> Result<&Type> {
+        let ty = self.type_ref(id)?;
+        Ok(&self.tables.types[ty])
+    }
+
+    /// The storage class and pointee of a pointer type, read from its declaration.
+    #[inline]
+    pub fn pointer_declaration(&self, id: u32) -> Result<(StorageClass, u32)> {
+        let inst = self.declaration(id)?;
+        ensure!(inst.is(Spv::TypePointer), "%{id} is not a pointer type");
+        let class =
+            StorageClass::from_u32(inst.word(1)).ok_or_else(|| unsupported!("storage class {}", inst.word(1)))?;
+        Ok((class, inst.word(2)))
+    }
+
+    /// Works out a type whose operands are resolved.
+    pub fn define_type(&mut self, inst: Instruction<'_>) -> Result<()> {
+        let id = inst.word(0);
+        let mut ty = match inst.op() {
+            Spv::TypeVoid => Type::default(),
+            Spv::TypeBool => leaf(Class::Scalar, Scalar::Bool, 1),
+            op @ (Spv::TypeInt | Spv::TypeFloat) => {
+                let scalar = match (op, inst.word(1)) {
+                    (Spv::TypeInt, 8) => Scalar::I8,
+                    (Spv::TypeInt, 16) => Scalar::I16,
+                    (Spv::TypeInt, 32) => Scalar::I32,
+                    (Spv::TypeInt, 64) => Scalar::I64,
+                    (Spv::TypeFloat, 16) if inst.operands.len() == 2 => Scalar::F16,
+                    (Spv::TypeFloat, 32) => Scalar::F32,
+                    (Spv::TypeFloat, 64) => Scalar::F64,
+                    (_, bits) => return Err(unsupported!("the {bits}-bit number type %{id}")),
+                };
+                Type { signed: inst.word(2) != 0, ..leaf(Class::Scalar, scalar, 1) }
+            }
+            op @ (Spv::TypeVector | Spv::TypeMatrix) => {
+                let (element, count) = (self.type_of(inst.word(1))?, inst.word(2));
+                let (class, of) =
+                    if op == Spv::TypeVector { (Class::Vector, Class::Scalar) } else { (Class::Matrix, Class::Vector) };
+                ensure!(element.class == of && (2..=4).contains(&count), "%{id} is no valid vector or matrix type");
+                sequence(class, element, count)
+            }
+            op @ (Spv::TypeArray | Spv::TypeRuntimeArray) => {
+                let count = if op == Spv::TypeArray { self.literal(inst.word(2))? } else { 0 };
+                ensure!(count != 0 || op != Spv::TypeArray, "array type %{id} has length zero");
+                let explicit_bytes = self.module.decoration(id, Decoration::ArrayStride).unwrap_or(0);
+                Type { explicit_bytes, ..sequence(Class::Array, self.type_of(inst.word(1))?, count) }
+            }
+            Spv::TypeStruct => self.struct_type(id, inst.words_from(1))?,
+            Spv::TypePointer => {
+                let physical = inst.word(1) == StorageClass::PhysicalStorageBuffer as u32;
+                let (scalar, len) = if physical { (Scalar::I64, 1) } else { (Scalar::I32, 3) };
+                Type { detail: inst.word(2), ..leaf(Class::Pointer, scalar, len) }
+            }
+            Spv::TypeImage => self.image_type(inst)?,
+            Spv::TypeSampler => leaf(Class::Sampler, Scalar::I32, 2),
+            Spv::TypeSampledImage => {
+                let image = self.type_of(inst.word(1))?;
+                ensure!(image.class == Class::Image, "%{} is not an image type", image.id);
+                Type { detail: image.detail, ..leaf(Class::SampledImage, Scalar::I32, 4) }
+            }
+            _ => return Err(unsupported!("values of type {}", inst.name())),
+        };
+        limits::TYPE_NESTING.check(ty.depth.into())?;
+        let types = &mut self.tables.types.types;
+        (ty.this, ty.id) = (TypeRef(types.len() as u32), id);
+        types.push(ty);
+        let entry = &mut self.module.ids[id as usize];
+        (entry.kind, entry.ty) = (Kind::Type, ty.this);
+        Ok(())
+    }
+
+    fn struct_type(&mut self, id: u32, member_types: &[u32]) -> Result<Type> {
+        member_types.iter().try_for_each(|&member| self.type_ref(member).map(drop))?;
+        let types = &mut self.tables.types;
+        let first = types.members.len();
+        let count = member_types.len() as u32;
+        let mut ty =
+            Type { class: Class::Struct, count, detail: first as u32, natural_alignment: 1, ..Type::default() };
+        let align = |bytes: u32, to: u8| bytes.checked_next_multiple_of(to.max(1).into()).unwrap_or(u32::MAX);
+        for &member in member_types {
+            let member = &types.types[self.module.ids[member as usize].ty.0 as usize];
+            let natural_offset = align(ty.natural_bytes, member.natural_alignment);
+            types.members.push(Member { ty: member.this, first_scalar: ty.len, natural_offset, ..Member::default() });
+            ty.scalar = if ty.len == 0 || ty.scalar == member.scalar { member.scalar } else { Scalar::Mixed };
+            ty.len = ty.len.saturating_add(member.len);
+            ty.has_array |= member.has_array;
+            ty.natural_bytes = natural_offset.saturating_add(member.natural_bytes);
+            ty.natural_alignment = ty.natural_alignment.max(member.natural_alignment);
+            ty.depth = ty.depth.max(member.depth + 1);
+        }
+        ty.natural_bytes = align(ty.natural_bytes, ty.natural_alignment);
+        for decorated in self.module.decorations(id).filter(|decorated| decorated.member != NONE) {
+            let member = types.members[first..].get_mut(decorated.member as usize);
+            let member = member.ok_or_else(|| invalid!("struct %{id} has no member {}", decorated.member))?;
+            match decorated.decoration() {
+                Some(Decoration::Offset) => member.explicit_offset = decorated.value,
+                Some(Decoration::MatrixStride) => member.matrix.stride = decorated.value,
+                Some(Decoration::RowMajor) => member.matrix.row_major = true,
+                Some(other) => member.qualifiers.add(other),
+                None => {}
+            }
+        }
+        for index in first..types.members.len() {
+            let member = types.members[index];
+            if member.matrix.row_major && types.without_arrays(member.ty).0.class != Class::Matrix {
+                types.members[index].matrix.row_major = false;
+            }
+            let end = member.explicit_offset.saturating_add(types.explicit_end(member.ty, member.matrix));
+            ty.explicit_bytes = ty.explicit_bytes.max(end);
+        }
+        Ok(ty)
+    }
+
+    fn image_type(&mut self, inst: Instruction<'_>) -> Result<Type> {
+        let texel = self.type_of(inst.word(1))?.scalar;
+        let is_attachment = inst.word(2) == Dim::DimSubpassData as u32;
+        let dim = match Dim::from_u32(inst.word(2)) {
+            Some(Dim::Dim1D) => ImageDim::D1,
+            Some(Dim::Dim2D | Dim::DimSubpassData) => ImageDim::D2,
+            Some(Dim::Dim3D) => ImageDim::D3,
+            Some(Dim::DimCube) => ImageDim::Cube,
+            Some(Dim::DimBuffer) => ImageDim::Buffer,
+            _ => return Err(unsupported!("images of dimensionality {}", inst.word(2))),
+        };
+        let access = ImageAccess {
+            dim,
+            arrayed: inst.word(4) != 0 || is_attachment,
+            multisampled: inst.word(5) != 0,
+            storage: inst.word(6) == 2 && !is_attachment,
+            integer: texel.is_integer(),
+            ..ImageAccess::default()
+        };
+        ensure!(!access.multisampled || dim == ImageDim::D2, "only 2D images can be multisampled");
+        ensure!(!access.arrayed || !matches!(dim, ImageDim::D3 | ImageDim::Buffer), "{dim:?} images have no layers");
+        let images = &mut self.tables.types.images;
+        images.push(ImageType { access, is_attachment, texel });
+        Ok(Type { detail: images.len() as u32 - 1, ..leaf(Class::Image, Scalar::I32, 2) })
+    }
+}
