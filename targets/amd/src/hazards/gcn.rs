@@ -42,7 +42,7 @@ impl Gcn {
                 rule(ValuVccThenDivFmas, self.valu_scalar_writes.missing(VCC, 4));
             }
         } else if format.is_vmem() {
-            rule(ValuSgprThenVmem, self.valu_scalar_writes.missing(site.scalar_reads(), 5));
+            rule(ValuSgprThenVmem, self.valu_scalar_writes.missing(site.scalar_reads() | EXEC, 5));
         } else if format == Format::Smem {
             let descriptor = if site.info.src[0].ty == Type::B128 { scalars(site.source(0)) } else { 0 };
             rule(SgprWriteThenSmem, self.valu_scalar_writes.missing(site.scalar_reads(), 4));

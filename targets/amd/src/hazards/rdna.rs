@@ -131,8 +131,9 @@ impl Rdna {
     fn vcmpx_exec_war(&mut self, site: &Site, drained: u16, cures: &mut Cures) {
         if !site.info.format.is_valu() {
             self.events &= if drained & SALU_WRITES != 0 { !EXEC_READ } else { !0 };
-            let branches = matches!(site.op, Op::s_cbranch_execz | Op::s_cbranch_execnz);
-            self.events |= if branches || site.scalar_reads() & EXEC != 0 { EXEC_READ } else { 0 };
+            let implicit =
+                site.info.format >= Format::Ds || matches!(site.op, Op::s_cbranch_execz | Op::s_cbranch_execnz);
+            self.events |= if implicit || site.scalar_reads() & EXEC != 0 { EXEC_READ } else { 0 };
         } else if self.events & EXEC_READ != 0 && site.scalar_writes() != 0 {
             if site.scalar_writes() & EXEC != 0 {
                 cures.immediate(Op::s_waitcnt_depctr, !SALU_WRITES);

@@ -1,7 +1,7 @@
 //! The hazards of GFX11 and GFX12, most of which `s_waitcnt_depctr` cures.
 
 use super::dependency::{self, MEMORY_READS, SALU_WRITES, VALU_SGPR_WRITES, VALU_VCC_WRITES, VALU_VGPR_WRITES};
-use super::sets::{EXEC, History, ORDINARY, Registers, VCC, grow, scalars, vectors};
+use super::sets::{EXEC, History, ORDINARY, Operands, Registers, VCC, grow, scalars, vectors};
 use super::{Cures, Rules};
 use crate::flow::{Site, State};
 use crate::isa::Hazard::*;
@@ -38,26 +38,6 @@ pub(super) struct Rdna3 {
     after_export: bool,
 }
 
-/// An instruction's registers.
-struct Operands {
-    vector_reads: Registers,
-    vector_writes: Registers,
-    scalar_reads: Registers,
-    scalar_writes: Registers,
-}
-
-impl Operands {
-    #[inline]
-    fn of(site: &Site) -> Operands {
-        Operands {
-            vector_reads: site.vector_reads(),
-            vector_writes: site.vector_writes(),
-            scalar_reads: site.scalar_reads(),
-            scalar_writes: site.scalar_writes(),
-        }
-    }
-}
-
 impl Rdna3 {
     fn valu_trans_use(&self, reads: Registers) -> bool {
         let close = self.transcendental_results.age_of(reads).is_some_and(|age| age <= 5);
@@ -86,8 +66,9 @@ impl Rdna3 {
     }
 
     fn watch(&mut self, site: &Site, operands: &Operands, cures: &Cures) {
-        let (valu, reads) = (site.info.format.is_valu(), operands.scalar_reads & ORDINARY);
+        let valu = site.info.format.is_valu();
         if cures.has(ValuReadSgpr) {
+            let reads = operands.scalar_reads & ORDINARY;
             let pairs = (reads | reads >> 1) & LOW_OF_PAIRS;
             self.watched |= if valu { pairs | pairs << 1 } else { 0 };
             if valu {
@@ -96,14 +77,13 @@ impl Rdna3 {
                 self.salu_written.push(operands.scalar_writes & self.watched);
             }
         } else if valu {
-            // Any other scalar operand pushes the mask out of the VALU's hands.
-            if reads != 0 {
-                let slot = site.info.src.iter().position(|operand| operand.ty == Type::Mask);
-                self.watched = slot.map_or(0, |slot| scalars(site.source(slot)) & ORDINARY);
-            }
+            let mask = site.info.src.iter().position(|operand| operand.ty == Type::Mask);
+            self.watched |= mask.map_or(0, |slot| scalars(site.source(slot)) & ORDINARY);
             self.valu_written |= operands.scalar_writes & self.watched;
+            self.watched &= !operands.scalar_writes;
         } else if operands.scalar_writes & self.watched != 0 {
             self.salu_written.push(self.salu_written.at(0) | operands.scalar_writes & self.watched);
+            self.watched &= !operands.scalar_writes;
         }
     }
 
@@ -222,9 +202,7 @@ impl Rules for Rdna3 {
             Format::Exp => self.drain(VALU_VGPR_WRITES | MEMORY_READS),
             Format::Smem => self.drain(scalar_writes),
             _ if format == Format::Ds || format.is_vmem() => {
-                self.drain(
-                    VALU_VGPR_WRITES | if matches!(format, Format::Ds | Format::Flat) { 0 } else { scalar_writes },
-                );
+                self.drain(VALU_VGPR_WRITES | if format == Format::Ds || format.is_flat() { 0 } else { scalar_writes });
                 self.memory_operands |= operands.vector_reads | operands.vector_writes;
             }
             _ if site.op == Op::s_waitcnt_depctr => self.drain(dependency::drained_by(site.control() as u16)),

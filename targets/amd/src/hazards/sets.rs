@@ -14,7 +14,18 @@ pub(super) const ORDINARY: Registers = (1 << 108) - 1;
 
 #[inline]
 fn bits(range: Range) -> Registers {
-    Registers::from((1u32 << range.count) - 1).rotate_left(u32::from(range.first) % 128)
+    static SINGLES: [Registers; 128] = {
+        let (mut singles, mut index) = ([1; 128], 0);
+        while index < 128 {
+            singles[index] <<= index;
+            index += 1;
+        }
+        singles
+    };
+    match range.count {
+        1 => SINGLES[usize::from(range.first) % 128],
+        count => Registers::from((1u32 << count) - 1).rotate_left(u32::from(range.first) % 128),
+    }
 }
 
 #[inline]
@@ -27,31 +38,54 @@ pub(super) fn vectors(range: Range) -> Registers {
     if Location(range.first).is_vgpr() { bits(range) } else { 0 }
 }
 
+/// An instruction's registers. EXEC counts as read only where it is a scalar operand.
+pub(super) struct Operands {
+    pub vector_reads: Registers,
+    pub vector_writes: Registers,
+    pub scalar_reads: Registers,
+    pub scalar_writes: Registers,
+}
+
+impl Operands {
+    #[inline(always)]
+    pub fn of(site: &Site) -> Operands {
+        let add = |(scalar, vector): (Registers, Registers), range: Range| match range.first {
+            256..Range::NOWHERE => (scalar, vector | bits(range)),
+            _ => (scalar | scalars(range), vector),
+        };
+        let read = match site.op {
+            Op::s_cbranch_vccz | Op::s_cbranch_vccnz => VCC,
+            _ if site.info.writes_exec && site.info.format.is_salu() => EXEC,
+            _ if site.info.reads_m0 => M0,
+            _ => 0,
+        };
+        let (scalar_reads, vector_reads) = site.sources().fold((read, 0), add);
+        let (scalar_writes, vector_writes) =
+            site.results().fold((if site.info.writes_exec { EXEC } else { 0 }, 0), add);
+        Operands { vector_reads, vector_writes, scalar_reads, scalar_writes }
+    }
+}
+
+/// For rules that need one of the [`Operands`]; the work for the others drops out.
 impl Site<'_> {
     #[inline]
     pub(super) fn scalar_reads(&self) -> Registers {
-        let implicit = match self.op {
-            Op::s_cbranch_vccz | Op::s_cbranch_vccnz => VCC,
-            _ if self.info.writes_exec && self.info.format.is_salu() => EXEC,
-            _ if self.info.reads_m0 => M0,
-            _ => 0,
-        };
-        self.sources().fold(implicit, |all, range| all | scalars(range))
+        Operands::of(self).scalar_reads
     }
 
     #[inline]
     pub(super) fn scalar_writes(&self) -> Registers {
-        self.results().fold(if self.info.writes_exec { EXEC } else { 0 }, |all, range| all | scalars(range))
+        Operands::of(self).scalar_writes
     }
 
     #[inline]
     pub(super) fn vector_reads(&self) -> Registers {
-        self.sources().fold(0, |all, range| all | vectors(range))
+        Operands::of(self).vector_reads
     }
 
     #[inline]
     pub(super) fn vector_writes(&self) -> Registers {
-        self.results().fold(0, |all, range| all | vectors(range))
+        Operands::of(self).vector_writes
     }
 
     #[inline]

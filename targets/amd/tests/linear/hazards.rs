@@ -37,6 +37,7 @@ fn smem_corrupts_vccz() {
 
 #[test]
 fn valu_sgpr_then_vmem() {
+    rule(GCN, "v_cmpx_lt_f32 vcc = v0 v1; +s_nop 4; global_load_dword v0 = v2*2");
     rule(GCN, "v_readfirstlane_b32 s1 = v0; s_nop #1; +s_nop 2; buffer_load_dword v0 = s0*4 _ 0");
     cures("gfx900", "v_readfirstlane_b32 s4 = v0; buffer_load_dword v0 = s0*4 _ 0");
 }
@@ -114,6 +115,7 @@ fn smem_to_vector_write() {
 
 #[test]
 fn vcmpx_exec_war() {
+    rule(RDNA, "global_load_dword v4 = v2*2; +s_waitcnt_depctr 0xfffe; v_cmpx_lt_f32 exec = v0 v1");
     rule(RDNA, "s_mov_b64 s0*2 = exec; +s_waitcnt_depctr 0xfffe; v_cmpx_lt_f32 exec = v0 v1");
     cures("gfx1010", "s_mov_b64 s0*2 = exec; v_cmp_lt_f32 vcc = v0 v1; v_cmpx_lt_f32 exec = v0 v1");
 }
@@ -175,12 +177,17 @@ fn valu_mask_write() {
         chips,
         "v_cndmask_b32 v0 = 0 v1 vcc; v_cmp_lt_f32 vcc = v0 v1; +s_waitcnt_depctr 0xfffd; v_cndmask_b32 v0 = 0 v1 vcc",
     );
-    cures("gfx1100", "v_cndmask_b32.long v0 = 0 1 s0*2; v_mov_b32 v1 = s4; s_mov_b64 s0*2 = 0; s_mov_b32 s2 = s1");
+    cures("gfx1100", "v_cndmask_b32.long v0 = 0 1 s0*2; s_mov_b64 s4*2 = 0; s_mov_b32 s2 = s4");
 }
 
 #[test]
 fn valu_read_sgpr() {
     let chips = ["gfx1201", "gfx1100"];
+    rule(
+        chips,
+        "v_mov_b32 v0 = s0; s_mov_b32 s1 = 0; global_load_dword v4 = v2*2; +s_wait_alu 0xfffe; s_mov_b32 s2 = s1",
+    );
+    cures("gfx1201", "v_mov_b32 v0 = s0; s_mov_b32 s1 = 0; s_load_dword s9 = s4*2; v_mov_b32 v0 = s1");
     rule(chips, "v_mov_b32 v0 = s0; s_mov_b32 s1 = 0; +s_wait_alu 0xfffe; v_mov_b32 v0 = s1");
     rule(chips, "v_mov_b32 v0 = s0; v_readfirstlane_b32 s0 = v1; +s_wait_alu 0xf1ff; v_mov_b32 v0 = s0");
     cures(
