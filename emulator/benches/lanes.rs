@@ -14,11 +14,11 @@ const KERNELS: [(&str, &[Op]); 4] = [
     ("f16", &[v_add_f16, v_mul_f16, v_fma_f16, v_cvt_f32_f16]),
 ];
 
-/// A loop of 1000 rounds, each with the opcodes four times over.
+/// A loop of 200 rounds, each with the opcodes four times over.
 fn kernel(ops: &[Op], wave_size: u32) -> Program {
     let (device, counter, mut words) = (Device::find("gfx1030").unwrap(), Location::sgpr(0), Vec::new());
     let emit = |instruction: Instruction, words: &mut Vec<u32>| kiln_amd_isa::encode(&instruction, device, words);
-    emit(Instruction { control: 999, ..Instruction::with_operands(s_movk_i32, &[counter], &[]) }, &mut words);
+    emit(Instruction { control: 199, ..Instruction::with_operands(s_movk_i32, &[counter], &[]) }, &mut words);
     for (index, &op) in (0..4 * ops.len() as u16).zip(ops.iter().cycle()) {
         let operand = |operand: &kiln_amd_isa::Operand, number| match operand.ty {
             kiln_amd_isa::Type::Mask => Location::VCC,
@@ -46,7 +46,7 @@ fn main() {
                     amd::dispatch(&program, [1; 3], &mut Resources::default(), &mut Options::default()).unwrap();
                 counts.lane_operations as f64 / start.elapsed().as_secs_f64() / 1e6
             };
-            (0..15).map(rate).fold(0.0, f64::max)
+            (0..100).map(rate).fold(0.0, f64::max)
         });
         println!("{name:20} wave32 {narrow:6.0} M/s   wave64 {wide:6.0} M/s");
     }

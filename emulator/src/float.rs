@@ -58,69 +58,95 @@ impl Exact {
     }
 }
 
+#[inline(always)]
+fn single(bits: u64) -> f32 {
+    f32::from_bits(bits as u32)
+}
+
+#[inline(always)]
+fn canonical(value: f32) -> u64 {
+    (if value.is_nan() { F32.nan() as u32 } else { value.to_bits() }).into()
+}
+
 impl Float {
+    #[inline(always)]
     pub const fn sign(self) -> u64 {
         1 << (self.exponent_bits + self.fraction_bits)
     }
 
+    #[inline(always)]
     pub const fn infinity(self) -> u64 {
         ((1 << self.exponent_bits) - 1) << self.fraction_bits
     }
 
+    #[inline(always)]
     pub const fn quiet_bit(self) -> u64 {
         1 << (self.fraction_bits - 1)
     }
 
+    #[inline(always)]
     pub const fn nan(self) -> u64 {
         self.infinity() | self.quiet_bit()
     }
 
+    #[inline(always)]
     pub const fn bias(self) -> i32 {
         (1 << (self.exponent_bits - 1)) - 1
     }
 
+    #[inline(always)]
     pub const fn one(self) -> u64 {
         (self.bias() as u64) << self.fraction_bits
     }
 
+    #[inline(always)]
     pub const fn abs(self, bits: u64) -> u64 {
         bits & (self.sign() - 1)
     }
 
+    #[inline(always)]
     pub const fn is_negative(self, bits: u64) -> bool {
         bits & self.sign() != 0
     }
 
+    #[inline(always)]
     pub const fn is_nan(self, bits: u64) -> bool {
         self.abs(bits) > self.infinity()
     }
 
+    #[inline(always)]
     pub const fn is_signalling(self, bits: u64) -> bool {
         self.is_nan(bits) && bits & self.quiet_bit() == 0
     }
 
+    #[inline(always)]
     pub const fn is_infinite(self, bits: u64) -> bool {
         self.abs(bits) == self.infinity()
     }
 
+    #[inline(always)]
     pub const fn is_finite(self, bits: u64) -> bool {
         self.abs(bits) < self.infinity()
     }
 
+    #[inline(always)]
     pub const fn is_zero(self, bits: u64) -> bool {
         self.abs(bits) == 0
     }
 
     /// The exponent field, with its bias.
+    #[inline(always)]
     pub const fn exponent(self, bits: u64) -> i32 {
         (self.abs(bits) >> self.fraction_bits) as i32
     }
 
     /// Replaces a denormal by the zero of its sign.
+    #[inline(always)]
     pub const fn flush(self, bits: u64) -> u64 {
         if bits & self.infinity() == 0 { bits & self.sign() } else { bits }
     }
 
+    #[inline(always)]
     const fn signed(self, negative: bool, bits: u64) -> u64 {
         if negative { bits | self.sign() } else { bits }
     }
@@ -167,36 +193,55 @@ impl Float {
     }
 
     /// The value of `bits`, which is always exact.
-    #[inline]
+    #[inline(always)]
     pub fn value(self, bits: u64) -> f64 {
         match self {
             F64 => f64::from_bits(bits),
-            F32 => f32::from_bits(bits as u32).into(),
-            _ if self.is_finite(bits) => {
-                let Exact { negative, magnitude, exponent } = self.unpack(bits);
-                let unit = F64.signed(negative, ((exponent + F64.bias()) as u64) << F64.fraction_bits);
-                f64::from(magnitude as u32) * f64::from_bits(unit)
+            F32 => single(bits).into(),
+            _ => {
+                // In an f32's place the fields give the number, but for the difference between the biases.
+                let fields = self.abs(bits) << (F32.fraction_bits - self.fraction_bits);
+                let rebias = single(((2 * F32.bias() - self.bias()) as u64) << F32.fraction_bits);
+                let magnitude =
+                    if self.is_finite(bits) { single(fields) * rebias } else { single(fields | F32.infinity()) };
+                single(F32.signed(self.is_negative(bits), magnitude.to_bits().into())).into()
             }
-            _ => f64::from_bits(F64.convert(self, bits, Rounding::NearestEven)),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn encode(self, value: f64, rounding: Rounding) -> u64 {
         match (self, rounding) {
+            (F32, Rounding::NearestEven) => canonical(value as f32),
             _ if value.is_nan() => self.nan(),
             (F64, _) => value.to_bits(),
-            (F32, Rounding::NearestEven) => (value as f32).to_bits().into(),
+            (_, Rounding::NearestEven) => {
+                // Adding a number whose last place is this format's makes the host do the rounding.
+                let exponent = (F64.exponent(value.to_bits()) - F64.bias()).max(1 - self.bias()).min(self.bias() + 1);
+                let field = exponent + F64.bias() + (F64.fraction_bits - self.fraction_bits) as i32;
+                let big = (field as u64) << F64.fraction_bits;
+                let steps = (f64::from_bits(big) + value.abs()).to_bits() - big;
+                let bits = (((exponent + self.bias() - 1) as u64) << self.fraction_bits) + steps;
+                self.signed(value.is_sign_negative(), bits.min(self.infinity()))
+            }
             _ => self.convert(F64, value.to_bits(), rounding),
         }
     }
 
     /// `a * b + c`, rounded once.
-    #[inline]
+    #[inline(always)]
     pub fn fma(self, a: u64, b: u64, c: u64, rounding: Rounding) -> u64 {
-        let single = |bits: u64| f32::from_bits(bits as u32);
         match (self, rounding) {
-            (F32, Rounding::NearestEven) => self.encode(single(a).mul_add(single(b), single(c)).into(), rounding),
+            // A double holds the exact sum unless the product is far too small to matter.
+            (F16, Rounding::NearestEven) => self.encode(self.value(a) * self.value(b) + self.value(c), rounding),
+            (F32, Rounding::NearestEven) => {
+                // Rounding the double to odd makes the second rounding right. Unlike a call of `fmaf`, this vectorises.
+                let (product, addend) = (self.value(a) * self.value(b), self.value(c));
+                let sum = product + addend;
+                let error = (product - (sum - (sum - product))) + (addend - (sum - product));
+                let odd = sum.to_bits().wrapping_sub((sum.to_bits() ^ error.to_bits()) >> 63) | 1;
+                canonical(if error.abs() > 0.0 { f64::from_bits(odd) } else { sum } as f32)
+            }
             (F64, Rounding::NearestEven) => self.encode(self.value(a).mul_add(self.value(b), self.value(c)), rounding),
             _ => self.scaled_fma(a, b, c, 0, rounding),
         }
@@ -220,21 +265,23 @@ impl Float {
         self.round(Exact { exponent: sum.exponent + scale, ..sum }, rounding)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add(self, a: u64, b: u64, rounding: Rounding) -> u64 {
         match rounding {
+            Rounding::NearestEven if matches!(self, F32) => canonical(single(a) + single(b)),
             // A double has more than twice the precision of the narrower formats, so rounding twice does no harm.
             Rounding::NearestEven => self.encode(self.value(a) + self.value(b), rounding),
             _ => self.scaled_fma(a, self.one(), b, 0, rounding),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn mul(self, a: u64, b: u64, rounding: Rounding) -> u64 {
-        if self == F64 && rounding != Rounding::NearestEven {
-            return self.scaled_fma(a, b, (a ^ b) & self.sign(), 0, rounding);
+        match (self, rounding) {
+            (F32, Rounding::NearestEven) => canonical(single(a) * single(b)),
+            (_, Rounding::NearestEven) => self.encode(self.value(a) * self.value(b), rounding),
+            _ => self.scaled_fma(a, b, (a ^ b) & self.sign(), 0, rounding),
         }
-        self.encode(self.value(a) * self.value(b), rounding)
     }
 
     /// `bits * 2^scale`.
@@ -264,7 +311,8 @@ mod tests {
         let field = [0, 1, float.bias(), float.bias() + 1, 2 * float.bias(), 2 * float.bias() + 1];
         match field.get(junk.word() as usize % 12) {
             Some(&field) => {
-                (bits & !float.infinity() | (field as u64) << float.fraction_bits) & !0 << (junk.word() % 24)
+                (bits & !float.infinity() | (field as u64) << float.fraction_bits)
+                    & !0 << (junk.word() % float.fraction_bits)
             }
             None => bits,
         }
@@ -273,9 +321,11 @@ mod tests {
     #[test]
     fn soft_fma_agrees_with_the_host() {
         let mut junk = Junk::new(1);
-        for float in [F32, F64] {
+        for float in [F16, F32, F64] {
             for _ in 0..100_000 {
                 let [a, b, c] = [(); 3].map(|()| operand(float, &mut junk));
+                let host = canonical(single(a).mul_add(single(b), single(c)));
+                assert!(float != F32 || host == F32.fma(a, b, c, NearestEven), "{a:x} {b:x} {c:x}");
                 assert_eq!(
                     float.scaled_fma(a, b, c, 0, NearestEven),
                     float.fma(a, b, c, NearestEven),

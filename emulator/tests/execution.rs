@@ -241,6 +241,7 @@ fn graphics_opcodes_match_their_pseudocode() {
         (v_msad_u8, &[0x0a0a_0a0a, 0x0000_0c07, 100], 105),
         (v_dot4_i32_i8, &[0x0000_02ff, 0x0000_0304, 10], 12),
     ];
+    assert_eq!(["gfx803", "gfx900"].map(|chip| result_on(chip, 0xc0, long(v_sin_f32), &[f(300.25)])), [0, f(1.0)]);
     for &(op, sources, expected) in cases {
         let instruction =
             if op == v_dot4_i32_i8 { Instruction { form: Form::Native, opsel: 0x70, ..long(op) } } else { long(op) };

@@ -170,13 +170,15 @@ impl Wave {
     #[inline]
     pub fn set_lanes(&mut self, register: Location, mask: u64, values: &Plane) {
         let plane = self.plane_mut(register);
-        match mask.trailing_ones() as usize {
-            count if mask & mask.wrapping_add(1) == 0 => plane[..count].copy_from_slice(&values[..count]),
+        match mask.trailing_ones() {
+            64 => *plane = *values,
+            32 if mask >> 32 == 0 => plane[..32].copy_from_slice(&values[..32]),
             _ => lanes(mask).for_each(|lane| plane[lane] = values[lane]),
         }
     }
 
     /// A register that is named by adding `index` to another at run time.
+    #[cold]
     pub fn indexed(&self, base: Location, index: u32) -> Result<Location, Fault> {
         let count = if base.is_vgpr() { self.vgprs.len() } else { Location::VCC.0.into() };
         if usize::from(base.number()) + index as usize >= count {

@@ -77,10 +77,10 @@ fn each_lane<A: Value, B: Value, C: Value, D: Value, R: Value>(
     for lane in 0..lanes.min(MAX_LANES) {
         let get = |[low, high]: &[Plane; 2]| u64::from(high[lane]) << 32 | u64::from(low[lane]);
         let result = operation(A::from_bits(get(a)), B::from_bits(get(b)), C::from_bits(get(c)), D::from_bits(get(d)));
-        if R::TYPE.bits() >= 16 {
+        if const { R::TYPE.bits() >= 16 } {
             low[lane] = result.bits() as u32;
         }
-        if R::TYPE.bits() == 64 {
+        if const { R::TYPE.bits() == 64 } {
             high[lane] = (result.bits() >> 32) as u32;
         }
         if R::HAS_FLAG {
@@ -99,7 +99,7 @@ fn describe<A: Value, B: Value, C: Value, D: Value, R: Value>(kernel: Kernel) ->
 fn rounded4<A: Value, B: Value, C: Value, D: Value, R: Value>(f: impl Fn(A, B, C, D, Rounding) -> R + 'static) -> Alu {
     describe::<A, B, C, D, R>(Box::new(move |operands, lanes, rounding| match rounding {
         // A loop of its own, in which the host's arithmetic is inlined.
-        Rounding::NearestEven if R::TYPE != Type::F16 => {
+        Rounding::NearestEven => {
             each_lane(operands, lanes, |a, b, c, d| f(a, b, c, d, Rounding::NearestEven));
         }
         _ => each_lane(operands, lanes, |a, b, c, d| f(a, b, c, d, rounding)),

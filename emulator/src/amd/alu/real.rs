@@ -43,20 +43,25 @@ impl<const BITS: u32> Real<BITS> {
 
     /// Orders numbers, with minus zero below plus zero.
     #[inline(always)]
-    fn rank(self) -> i64 {
-        let magnitude = Self::FORMAT.abs(self.0) as i64;
-        if Self::FORMAT.is_negative(self.0) { !magnitude } else { magnitude }
+    fn is_below(self, other: Self) -> bool {
+        let rank = |bits: u64| if Self::FORMAT.is_negative(bits) { !Self::FORMAT.abs(bits) } else { bits };
+        // The narrow comparison vectorises on every host.
+        if BITS == 64 {
+            (rank(self.0) as i64) < rank(other.0) as i64
+        } else {
+            (rank(self.0) as i32) < rank(other.0) as i32
+        }
     }
 
     /// Prefers a number to NaN.
     #[inline(always)]
     fn min(self, other: Self) -> Self {
-        if self.is_nan() || !other.is_nan() && other.rank() < self.rank() { other } else { self }
+        if self.is_nan() | !other.is_nan() & other.is_below(self) { other } else { self }
     }
 
     #[inline(always)]
     fn max(self, other: Self) -> Self {
-        if self.is_nan() || !other.is_nan() && other.rank() > self.rank() { other } else { self }
+        if self.is_nan() | !other.is_nan() & self.is_below(other) { other } else { self }
     }
 
     fn unless_nan(self, operands: &[Self]) -> Self {
@@ -126,7 +131,9 @@ fn unary<const BITS: u32>(stem: &str) -> Option<Alu> {
         "exp" | "exp_legacy" => transcendental(f64::exp2),
         "log" | "log_legacy" => transcendental(f64::log2),
         "sin" => through(sine),
-        "cos" => through(|turns| sine(0.25 - (turns - turns.round()).abs())),
+        "cos" => through(cosine),
+        "sin_limited" => through(|turns| sine(limited_angle(turns))),
+        "cos_limited" => through(|turns| cosine(limited_angle(turns))),
         _ => return None,
     })
 }
@@ -135,6 +142,15 @@ fn unary<const BITS: u32>(stem: &str) -> Option<Alu> {
 fn sine(turns: f64) -> f64 {
     let reduced = if turns == 0.0 { turns } else { turns - turns.round() };
     (TAU * if reduced.abs() > 0.25 { 0.5f64.copysign(reduced) - reduced } else { reduced }).sin()
+}
+
+fn cosine(turns: f64) -> f64 {
+    sine(0.25 - (turns - turns.round()).abs())
+}
+
+/// Before GFX9, an angle of more than 256 turns counts as zero.
+fn limited_angle(turns: f64) -> f64 {
+    if turns.is_finite() && turns.abs() > 256.0 { 0.0 } else { turns }
 }
 
 fn single(stem: &str) -> Option<Alu> {

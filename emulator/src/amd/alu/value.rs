@@ -19,6 +19,7 @@ pub enum Type {
 }
 
 impl Type {
+    #[inline(always)]
     pub const fn bits(self) -> u32 {
         match self {
             Type::None => 0,
@@ -29,10 +30,12 @@ impl Type {
         }
     }
 
+    #[inline(always)]
     pub const fn registers(self) -> usize {
         self.bits().div_ceil(32) as usize
     }
 
+    #[inline(always)]
     pub const fn float(self) -> Option<Float> {
         match self {
             Type::F16 => Some(F16),
@@ -50,6 +53,7 @@ pub trait Value: Copy + 'static {
     fn from_bits(bits: u64) -> Self;
     /// The bits above the type's width are zero.
     fn bits(self) -> u64;
+    #[inline(always)]
     fn flag(self) -> bool {
         false
     }
@@ -58,7 +62,9 @@ pub trait Value: Copy + 'static {
 impl Value for () {
     const TYPE: Type = Type::None;
 
+    #[inline(always)]
     fn from_bits(_: u64) {}
+    #[inline(always)]
     fn bits(self) -> u64 {
         0
     }
@@ -68,12 +74,15 @@ impl Value for bool {
     const TYPE: Type = Type::Mask;
     const HAS_FLAG: bool = true;
 
+    #[inline(always)]
     fn from_bits(bits: u64) -> bool {
         bits & 1 != 0
     }
+    #[inline(always)]
     fn bits(self) -> u64 {
         0
     }
+    #[inline(always)]
     fn flag(self) -> bool {
         self
     }
@@ -84,12 +93,15 @@ impl<T: Value> Value for (T, bool) {
     const TYPE: Type = T::TYPE;
     const HAS_FLAG: bool = true;
 
+    #[inline(always)]
     fn from_bits(bits: u64) -> Self {
         (T::from_bits(bits), false)
     }
+    #[inline(always)]
     fn bits(self) -> u64 {
         self.0.bits()
     }
+    #[inline(always)]
     fn flag(self) -> bool {
         self.1
     }
@@ -100,7 +112,7 @@ pub trait Integer: Value + Ord + Into<i128> {
     const MAX: i128;
 
     /// Wraps or saturates an exact result.
-    #[inline]
+    #[inline(always)]
     fn narrow(exact: i128, saturate: bool) -> Self {
         Self::from_bits(if saturate { exact.clamp(Self::MIN, Self::MAX) } else { exact } as u64)
     }
@@ -190,9 +202,11 @@ pub struct HalfPair(pub Half, pub Half);
 impl Value for HalfPair {
     const TYPE: Type = Type::F16x2;
 
+    #[inline(always)]
     fn from_bits(bits: u64) -> Self {
         HalfPair(Half::from_bits(bits), Half::from_bits(bits >> 16))
     }
+    #[inline(always)]
     fn bits(self) -> u64 {
         self.1.0 << 16 | self.0.0
     }

@@ -217,7 +217,7 @@ impl Access {
         let texture = Texture { image, bytes: context.memory.read(image.address, image.layout.bytes())?, sampler };
         let mut format = image.layout.format;
         for lane in lanes(wave.exec()) {
-            let lookup = self.lookup(image, addresses, lane, wave.device.generation);
+            let lookup = self.lookup(image, sampler.unnormalized, addresses, lane, wave.device.generation);
             let texel = match self.instruction.op {
                 Op::image_get_lod => {
                     format = Format::RGBA32_FLOAT;
@@ -231,17 +231,29 @@ impl Access {
         Ok(())
     }
 
-    fn lookup(&self, image: &Image, addresses: &[Address], lane: usize, generation: Generation) -> Lookup {
+    fn lookup(
+        &self,
+        image: &Image,
+        unnormalized: bool,
+        addresses: &[Address],
+        lane: usize,
+        generation: Generation,
+    ) -> Lookup {
         let is_cube = image.layout.shape == Shape::Cube;
         // A cube's coordinates run from 1 to 2, and its layer is eight times the cube's index plus the face.
         let place = |address: &Address| {
             let layer = f32::from_bits(address.layer);
-            let layer = if generation < Generation::Gfx10 { layer.floor() } else { layer.round_ties_even() } as u32;
+            let layer = if generation < Generation::Gfx11 { layer.floor() } else { layer.round_ties_even() } as u32;
             (address.position.map(|bits| f32::from_bits(bits) - f32::from(is_cube)), layer)
         };
         let face_of = |layer: u32| (layer as usize % 8).min(5);
         let address = &addresses[lane];
-        let (coordinates, layer) = place(address);
+        let (mut coordinates, layer) = place(address);
+        // Before GFX9 an integer format forces nearest filtering, which moves a gather by half a texel.
+        if self.gathers && generation < Generation::Gfx9 && image.layout.format.is_integer() {
+            let size = if unnormalized { [1; 3] } else { image.size(0) };
+            (0..2).for_each(|axis| coordinates[axis] += 0.5 / size[axis] as f32);
+        }
         let lod = if self.lod || self.level_zero {
             Lod::Explicit(if self.lod { f32::from_bits(address.last) } else { 0.0 })
         } else if self.gradients {

@@ -24,7 +24,7 @@ const SYNONYMS: [(&str, &str); 9] = [
     ("dot8c", "dot8"),
 ];
 
-fn operation(instruction: &Instruction) -> Option<Alu> {
+fn operation(instruction: &Instruction, generation: Generation) -> Option<Alu> {
     let (info, modifiers) = (instruction.op.info(), instruction.modifiers);
     let signs = [modifiers.neg(0), modifiers.neg(1)];
     let name = match instruction.op {
@@ -38,7 +38,8 @@ fn operation(instruction: &Instruction) -> Option<Alu> {
     };
     let (first, rest) = name.split_once('_')?;
     let first = SYNONYMS.iter().find(|(word, _)| *word == first).map_or(first, |(_, synonym)| synonym);
-    alu::find(&format!("{first}_{rest}"), modifiers.clamp())
+    let range = if matches!(first, "sin" | "cos") && generation < Generation::Gfx9 { "_limited" } else { "" };
+    alu::find(&format!("{first}{range}_{rest}"), modifiers.clamp())
 }
 
 pub fn passes(instruction: &Instruction, program: &Program) -> Result<Vec<Pass>, Fault> {
@@ -107,7 +108,7 @@ fn source(instruction: &Instruction, program: &Program, slot: usize, ty: Type) -
 
 fn single(instruction: &Instruction, program: &Program) -> Result<Pass, Fault> {
     let (op, info, device) = (instruction.op, instruction.op.info(), program.device);
-    let mut alu = operation(instruction).ok_or_else(|| unsupported(instruction))?;
+    let mut alu = operation(instruction, device.generation).ok_or_else(|| unsupported(instruction))?;
     if device.generation < Generation::Gfx9
         && ["v_min", "v_max", "v_med3"].iter().any(|stem| info.name.starts_with(stem))
     {

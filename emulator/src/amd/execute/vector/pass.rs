@@ -7,7 +7,7 @@ use super::dpp::Shuffle;
 use crate::Fault;
 use crate::amd::alu::{Alu, Denormals, MAX_LANES, Operands, Plane, Type};
 use crate::amd::mode::Mode;
-use crate::amd::wave::{Scalar, Wave, lanes};
+use crate::amd::wave::{Scalar, Wave};
 use crate::float::{F16, F32, F64, Float, Rounding};
 
 /// Part of a register.
@@ -66,15 +66,27 @@ pub struct Pass {
 
 #[inline(always)]
 fn update(plane: &mut Plane, span: usize, f: impl Fn(u32) -> u32) {
-    plane[..span].iter_mut().for_each(|word| *word = f(*word));
+    // Loops of a fixed length need no scalar tail.
+    for chunk in plane.as_chunks_mut::<16>().0.iter_mut().take(span.div_ceil(16)) {
+        chunk.iter_mut().for_each(|word| *word = f(*word));
+    }
 }
 
+#[inline(always)]
+fn copy(from: &Plane, to: &mut Plane, span: usize) {
+    to[..32].copy_from_slice(&from[..32]);
+    if span > 32 {
+        to[32..].copy_from_slice(&from[32..]);
+    }
+}
+
+#[inline(always)]
 fn flush(ty: Type, [low, high]: &mut [Plane; 2], span: usize) {
     let half = |word: u32| F16.flush(word.into()) as u32 & 0xffff;
     match ty {
         Type::F16 => update(low, span, half),
         Type::F16x2 => update(low, span, |word| half(word >> 16) << 16 | half(word)),
-        Type::F32 => update(low, span, |word| if word & 0x7f80_0000 == 0 { word & 0x8000_0000 } else { word }),
+        Type::F32 => update(low, span, |word| word & (u32::from(word & 0x7f80_0000 != 0).wrapping_neg() | 1 << 31)),
         Type::F64 => update_wide(low, high, span, |bits| F64.flush(bits)),
         _ => {}
     }
@@ -103,7 +115,7 @@ pub fn finish_float(ty: Type, float: Float, bits: u64, omod: u8, clamp: bool, mo
 }
 
 /// Adds the index of `s_set_gpr_idx_on`, if it applies to this operand. The destination is operand 3.
-#[inline]
+#[inline(always)]
 fn resolve(wave: &Wave, register: Location, operand: usize, ty: Type) -> Result<Location, Fault> {
     if wave.indexes_vgprs && wave.m0() >> (12 + operand) & 1 != 0 {
         wave.indexed(register.offset(ty.registers() as u16 - 1), wave.m0() & 0xff)?;
@@ -113,6 +125,7 @@ fn resolve(wave: &Wave, register: Location, operand: usize, ty: Type) -> Result<
 }
 
 impl Pass {
+    #[inline]
     fn flushes(&self, by_mode: bool) -> bool {
         self.alu.denormals == Denormals::Flushed || self.alu.denormals == Denormals::ByMode && by_mode
     }
@@ -127,9 +140,9 @@ impl Pass {
             match &source.place {
                 Place::Vgpr(register) => {
                     let register = resolve(wave, *register, slot, source.ty)?;
-                    planes[0] = *wave.plane(register);
+                    copy(wave.plane(register), &mut planes[0], span);
                     if wide {
-                        planes[1] = *wave.plane(register.offset(1));
+                        copy(wave.plane(register.offset(1)), &mut planes[1], span);
                     }
                 }
                 Place::Shuffled(register, shuffle) => {
@@ -179,7 +192,7 @@ impl Pass {
         if let Some(rounding) = self.to_half {
             ty = Type::F16;
             let rounding = rounding.unwrap_or(mode.rounding(ty));
-            update(&mut result[0], span, |word| F16.convert(F32, word.into(), rounding) as u32);
+            update(&mut result[0], span, |word| F16.encode(F32.value(word.into()), rounding) as u32);
         }
         if self.flushes(mode.flushes_results(ty)) {
             flush(ty, result, span);
@@ -196,7 +209,7 @@ impl Pass {
         if self.dst.is_vgpr() {
             let dst = resolve(wave, self.dst, 3, self.alu.result)?;
             if self.field != Field::WHOLE {
-                self.insert(&mut operands.result[0], wave.plane(dst));
+                self.insert(&mut operands.result[0], wave.plane(dst), MAX_LANES - enabled.leading_zeros() as usize);
             }
             wave.set_lanes(dst, enabled, &operands.result[0]);
             if self.alu.result.bits() == 64 {
@@ -206,7 +219,7 @@ impl Pass {
             wave.set_scalar(self.dst, false, operands.result[0][0].into());
         }
         if self.alu.sets_flag {
-            let flags = lanes(enabled).fold(0, |flags, lane| flags | u64::from(operands.flags[lane]) << lane);
+            let flags = gather(&operands.flags) & enabled;
             match self.is_scalar {
                 true => wave.scc = flags != 0,
                 false => wave.set_mask(self.flag_dst, flags),
@@ -219,10 +232,10 @@ impl Pass {
     }
 
     /// Moves the result into its field, and fills the rest of the word.
-    fn insert(&self, result: &mut Plane, old: &Plane) {
+    fn insert(&self, result: &mut Plane, old: &Plane, span: usize) {
         let Field { shift, width } = self.field;
         let mask = u32::MAX >> (32 - width) << shift;
-        for (word, old) in result.iter_mut().zip(old) {
+        for (word, old) in result[..span].iter_mut().zip(old) {
             *word = match self.unused {
                 Unused::Pad => *word << shift & mask,
                 Unused::SignExtend => (((*word << (32 - width)) as i32 >> (32 - width)) << shift) as u32,
@@ -230,6 +243,11 @@ impl Pass {
             };
         }
     }
+}
+
+fn gather(flags: &Plane) -> u64 {
+    let word = |lanes: &[u32]| (0..32).fold(0, |word, lane| word | lanes[lane].wrapping_neg() & 1 << lane);
+    u64::from(word(&flags[32..])) << 32 | u64::from(word(&flags[..32]))
 }
 
 fn spread(mask: u64, out: &mut Plane) {
