@@ -45,6 +45,11 @@ impl Error {
         Error::new(ErrorKind::Limit, format_args!("more than {limit} {what}"))
     }
 
+    pub(crate) fn no_front_end(language: crate::Language) -> Error {
+        let feature = if language == crate::Language::Wgsl { "wgsl" } else { "glslang" };
+        Error::unsupported(format_args!("kiln was built without the `{feature}` feature, which this file needs"))
+    }
+
     /// Names the file, unless the error already names one, such as an included file.
     pub(crate) fn in_file(mut self, path: &Path) -> Error {
         if self.path.as_os_str().is_empty() {

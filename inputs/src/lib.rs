@@ -25,6 +25,9 @@ mod load;
 mod module;
 mod read;
 mod search;
+#[cfg(feature = "sources")]
+mod source;
+mod source_options;
 mod state;
 
 pub use error::{Error, ErrorKind};
@@ -34,4 +37,11 @@ pub use job::Job;
 pub use load::{Buffers, LoadOptions, Loaded, Loader, NamedPipeline};
 pub use module::{EntryPoint, Module};
 pub use search::Search;
+#[cfg(feature = "glslang")]
+pub use source::{
+    glslang::serve_front_end,
+    opengl::{Program, reflection},
+    shader_test::{Section, ShaderTest},
+};
+pub use source_options::SourceOptions;
 pub use state::StateOverrides;

@@ -17,3 +17,24 @@ pub const COLOR_TARGETS: usize = 8;
 
 /// Descriptor sets in a pipeline layout.
 pub const DESCRIPTOR_SETS: usize = 32;
+
+/// Levels of `#include`.
+pub const INCLUDE_DEPTH: usize = 64;
+
+/// `#include` directives that one shader carries out.
+pub const INCLUDES: usize = 1 << 16;
+
+/// Tokens that the macros of one OpenGL shader produce.
+pub const TOKENS: usize = 1 << 22;
+
+/// Levels of macro calls in macro arguments, and of brackets in `#if`, in an OpenGL shader.
+pub const MACRO_DEPTH: usize = 200;
+
+/// Locations between two stages of an OpenGL program.
+pub const VARYING_LOCATIONS: usize = 32;
+
+/// Bytes of loose uniforms in one stage of an OpenGL program.
+pub const UNIFORM_BYTES: usize = 16 << 20;
+
+/// Seconds that a helper process may spend on one shader.
+pub const FRONT_END_SECONDS: u64 = 30;

@@ -3,22 +3,23 @@
 use crate::fossilize::RecordBuffers;
 use crate::job::{Job, Source};
 use crate::read::FileBuffer;
-use crate::{Error, Language, Module, ShaderFile};
+use crate::{EntryPoint, Error, Language, Module, ShaderFile, SourceOptions};
 use kiln_engine::pipeline::{Pipeline, PipelineState, Specialization, Stage, StageSource};
 use smallvec::SmallVec;
 use std::fmt::Write;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// How loose shaders are read. Pipelines from archives keep what was recorded.
 #[derive(Clone, Debug, Default)]
 pub struct LoadOptions {
     /// The stage of files whose names give none.
     pub stage: Option<Stage>,
-    /// Takes only the entry points of this name.
+    /// The function that HLSL starts in, and the only entry point that is taken from SPIR-V and WGSL.
     pub entry: Option<String>,
     pub specialization: Vec<Specialization>,
     pub state: PipelineState,
+    pub sources: SourceOptions,
 }
 
 pub struct Loader {
@@ -28,8 +29,26 @@ pub struct Loader {
 /// Memory that one thread reuses from job to job.
 #[derive(Default)]
 pub struct Buffers {
-    file: FileBuffer,
+    pub(crate) file: FileBuffer,
     records: RecordBuffers,
+    #[cfg(feature = "sources")]
+    pub(crate) cache: FileBuffer,
+    #[cfg(feature = "glslang")]
+    pub(crate) glslang: crate::source::glslang::Runner,
+}
+
+/// The SPIR-V of one file.
+pub(crate) struct Translation {
+    pub(crate) modules: SmallVec<[Module; 2]>,
+    /// It is OpenGL's GLSL, whose variables have no places yet.
+    #[cfg_attr(not(feature = "sources"), expect(dead_code))]
+    pub(crate) is_unlinked: bool,
+}
+
+impl From<Module> for Translation {
+    fn from(module: Module) -> Translation {
+        Translation { modules: smallvec::smallvec![module], is_unlinked: false }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -73,19 +92,44 @@ impl Loader {
         loaded
     }
 
+    /// Compiles a `.shader_test` file's program afresh, for a caller that needs its reflection.
+    #[cfg(feature = "glslang")]
+    pub fn link_shader_test(&self, test: &crate::ShaderTest, buffers: &mut Buffers) -> Result<crate::Program, Error> {
+        test.link(&mut crate::source::Context::new(&test.path, &self.options, buffers))
+            .map_err(|e| e.in_file(&test.path))
+    }
+
     fn load_files(&self, name: &str, files: &[ShaderFile], buffers: &mut Buffers, loaded: &mut Loaded) {
+        let mut results: SmallVec<[_; 2]> = files.iter().map(|file| (file, self.read(file, buffers, loaded))).collect();
+        #[cfg(feature = "glslang")]
+        crate::source::opengl::link_files(&mut results, self.options.stage);
         let mut linked = Vec::with_capacity(files.len());
-        for file in files {
-            let module = match file.language {
-                Language::Spirv => buffers.file.read(&file.path).and_then(Module::from_bytes),
-                _ => Err(Error::unsupported("this build of kiln has no front end for the file's language")),
+        for (file, result) in results.drain(..) {
+            // The other languages' front ends have chosen already.
+            let chooses = matches!(file.language, Language::Spirv | Language::Wgsl);
+            let wanted = Wanted {
+                stage: file.stage.or(self.options.stage).filter(|_| chooses),
+                entry: self.options.entry.as_deref().filter(|_| chooses),
             };
-            let stage = file.stage.or(self.options.stage);
-            if let Err(error) = module.and_then(|module| self.add_entries(name, &module, stage, &mut linked, loaded)) {
+            let add = |module| self.add_entries(name, &module, wanted, &mut linked, loaded);
+            if let Err(error) = result.and_then(|translation| translation.modules.into_iter().try_for_each(add)) {
                 loaded.add(name, Err(error.in_file(&file.path)));
             }
         }
         self.link(name, linked, loaded);
+    }
+
+    fn read(&self, file: &ShaderFile, buffers: &mut Buffers, loaded: &mut Loaded) -> Result<Translation, Error> {
+        if file.language == Language::Spirv {
+            return buffers.file.read(&file.path).and_then(Module::from_bytes).map(Translation::from);
+        }
+        let start = Instant::now();
+        #[cfg(feature = "sources")]
+        let result = crate::source::translate(file, &self.options, buffers, &mut loaded.includes);
+        #[cfg(not(feature = "sources"))]
+        let result = Err(Error::no_front_end(file.language));
+        loaded.front_end_time += start.elapsed();
+        result
     }
 
     /// Adds a stage to `linked` for each wanted entry point. If that leaves a choice, each is a pipeline of its own.
@@ -93,7 +137,7 @@ impl Loader {
         &self,
         name: &str,
         module: &Module,
-        stage: Option<Stage>,
+        wanted: Wanted<'_>,
         linked: &mut Vec<StageSource>,
         loaded: &mut Loaded,
     ) -> Result<(), Error> {
@@ -102,19 +146,19 @@ impl Loader {
         let mut sources = SmallVec::<[StageSource; 2]>::new();
         for entry in &entries {
             let found = match entry.stage() {
-                Err(error) if entries.len() == 1 || (stage.is_none() && self.options.entry.is_none()) => Err(error)?,
-                Ok(found) if stage.is_none_or(|stage| stage == found) => found,
+                Err(error) if entries.len() == 1 || wanted == Wanted::default() => Err(error)?,
+                Ok(found) if wanted.stage.is_none_or(|stage| stage == found) => found,
                 _ => continue,
             };
             counts[found as usize] += 1;
-            let entry = (entries.len() > 1 || self.options.entry.is_some()).then(|| entry.name());
-            if self.options.entry.is_none() || entry == self.options.entry {
+            let entry = (entries.len() > 1 || wanted.entry.is_some()).then(|| entry.name());
+            if wanted.entry.is_none() || entry.as_deref() == wanted.entry {
                 let (spirv, specialization) = (module.words().clone(), self.options.specialization.clone());
                 sources.push(StageSource { stage: found, spirv, entry, specialization });
             }
         }
         if sources.is_empty() {
-            return Err(self.no_entry(stage, &entries));
+            return Err(wanted.not_among(&entries));
         }
         sources.sort_by(|a, b| (a.stage, &a.entry).cmp(&(b.stage, &b.entry)));
         sources.dedup_by(|a, b| (a.stage, &a.entry) == (b.stage, &b.entry));
@@ -128,16 +172,6 @@ impl Loader {
             }
         }
         Ok(())
-    }
-
-    fn no_entry(&self, stage: Option<Stage>, entries: &[crate::EntryPoint<'_>]) -> Error {
-        let stage = stage.map_or(String::new(), |stage| format!("{} ", stage.name()));
-        let called = self.options.entry.as_ref().map_or(String::new(), |entry| format!(" called `{entry}`"));
-        let describe = |entry: &crate::EntryPoint<'_>| {
-            format!("`{}` ({})", entry.name().escape_debug(), entry.stage().map_or("unsupported", Stage::name))
-        };
-        let present = entries.iter().take(8).map(describe).collect::<Vec<_>>().join(", ");
-        Error::malformed(format_args!("no {stage}entry point{called}; the file has {present}"))
     }
 
     /// The fragment shader follows the vertex shader's chain of stages, or else the mesh shader's.
@@ -159,6 +193,25 @@ impl Loader {
 
     fn pipeline(&self, stages: Vec<StageSource>) -> Result<Pipeline, Error> {
         Ok(Pipeline { stages, state: self.options.state.clone() })
+    }
+}
+
+/// Which of a module's entry points to take.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Wanted<'a> {
+    stage: Option<Stage>,
+    entry: Option<&'a str>,
+}
+
+impl Wanted<'_> {
+    fn not_among(self, entries: &[EntryPoint<'_>]) -> Error {
+        let stage = self.stage.map_or(String::new(), |stage| format!("{} ", stage.name()));
+        let called = self.entry.map_or(String::new(), |entry| format!(" called `{entry}`"));
+        let describe = |entry: &EntryPoint<'_>| {
+            format!("`{}` ({})", entry.name().escape_debug(), entry.stage().map_or("unsupported", Stage::name))
+        };
+        let present = entries.iter().take(8).map(describe).collect::<Vec<_>>().join(", ");
+        Error::malformed(format_args!("no {stage}entry point{called}; the file has {present}"))
     }
 }
 

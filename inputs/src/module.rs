@@ -108,7 +108,12 @@ impl EntryPoint<'_> {
     }
 
     pub fn name(&self) -> String {
-        let bytes = self.name.iter().flat_map(|word| word.to_le_bytes()).take_while(|&byte| byte != 0);
-        String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned()
+        string(self.name)
     }
+}
+
+/// The literal string that `words` start with.
+pub(crate) fn string(words: &[u32]) -> String {
+    let bytes = words.iter().flat_map(|word| word.to_le_bytes()).take_while(|&byte| byte != 0);
+    String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned()
 }

@@ -1,6 +1,10 @@
 //! Tests of the public interface, on files that they write themselves.
 
 mod fossilize;
+#[cfg(feature = "glslang")]
+mod opengl;
+#[cfg(all(feature = "glslang", feature = "wgsl"))]
+mod sources;
 mod spirv;
 mod state;
 
