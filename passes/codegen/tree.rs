@@ -116,7 +116,10 @@ fn leaf(rule: &Rule, variant: &Variant) -> String {
     if let Some((place, op)) = variant.shape.iter().find(|(_, op)| is_float(op)) {
         let sample = if op.starts_with('F') || place == "x" { format!("{place}0") } else { place.clone() };
         let inner = variant.inner.join(", ");
-        conditions.push(format!("let Some(flags) = self.permit({}, flags, &[{inner}], {sample})", broken(rule)));
+        conditions.push(format!(
+            "let Some(flags) = self.permit({}, flags, &[{inner}], [ty, self.ty({sample})])",
+            broken(rule)
+        ));
         flags = "flags";
     }
     let mut computed = Vec::new();

@@ -101,11 +101,11 @@ impl Builder<'_> {
         self.shader.use_count(value) <= 1
     }
 
-    /// The flags for a rule's result, if it may break the guarantees `broken` for floats like `sample`.
-    fn permit(&self, broken: u8, flags: Modifiers, inner: &[Value], sample: Value) -> Option<Modifiers> {
+    /// The flags for a rule's result, if it may break the guarantees `broken` for floats of these two types.
+    fn permit(&self, broken: u8, flags: Modifiers, inner: &[Value], types: [Type; 2]) -> Option<Modifiers> {
         let is_exact = |&value: &Value| self.shader.has(self.shader.definition(value), Modifiers::EXACT);
         let exact = flags.has(Modifiers::EXACT) || inner.iter().any(is_exact);
-        let (info, width) = (&self.shader.info, self.ty(sample).halves);
+        let (info, width) = (&self.shader.info, types[0].halves | types[1].halves);
         let kept = u8::from(exact || info.preserve_specials & width != 0) * (breaks::ROUNDING | breaks::SPECIALS)
             + u8::from(info.must_flush & width != 0) * breaks::DENORMALS;
         (broken & kept == 0).then(|| Modifiers(flags.0 & Modifiers::RELAXED.0) | Modifiers::EXACT.when(exact))
@@ -163,6 +163,30 @@ impl Builder<'_> {
         let ty = self.ty(like);
         let (least, most) = if ty == Type::B16 { (1.0 / 64.0, 128.0) } else { (1e-15, 1e6) };
         [first, second].iter().all(|&bits| (least..most).contains(&to_f64(ty, bits).abs()))
+    }
+
+    /// Whether a value is a product that nothing else uses, and so can fuse with its user.
+    fn is_product(&self, value: Value) -> bool {
+        self.shader.producer(value) == Op::FMul && self.is_used_once(value)
+    }
+
+    /// Whether a value is a short sum of such products alone.
+    fn sums_products(&self, mut value: Value) -> bool {
+        for _ in 0..MAX_REWRITE_DEPTH - 1 - self.rewrite_depth.min(MAX_REWRITE_DEPTH - 1) {
+            if self.shader.producer(value) != Op::FAdd || !self.is_used_once(value) {
+                break;
+            }
+            value = match self.operands_of(value) {
+                [rest, last, _] | [last, rest, _] if self.is_product(last) => rest,
+                _ => return false,
+            };
+        }
+        self.is_product(value)
+    }
+
+    /// Whether a factor has more users than `other`.
+    fn is_shared(&self, factor: Value, other: Value) -> bool {
+        !self.is_constant(other) && self.shader.use_count(factor) > self.shader.use_count(other).max(1)
     }
 
     fn is_constant(&self, value: Value) -> bool {

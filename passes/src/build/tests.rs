@@ -102,9 +102,14 @@ impl<'a> Trial<'a> {
                 let mask = if self.random.below(2) == 0 { u32::MAX } else { u32::MAX << self.random.below(20) };
                 self.builder.assume(value, bounds::bounded(bits.max(1) as u32, mask));
             }
+            self.builder.shader.get_mut::<Uses>(value).count = self.random.below(4) as u32;
             self.inputs.push((value, 0));
         }
         let leaf = Node { value, ty, op: Op::Argument, operands: Vec::new() };
+        if float && !constant && self.random.below(8) == 0 {
+            let factor = self.leaf(ty, false, false);
+            return self.apply(Op::FMul, ty, vec![leaf, factor]);
+        }
         // Some rules ask for floats of a known range.
         let wrappers = [Op::FAbs, Op::FSat, Op::FFract];
         let op = self.random.pick(&wrappers);
@@ -252,6 +257,8 @@ fn rules_fire_and_keep_what_they_promise() {
             for _ in 0..24 {
                 let (all, mut edges) = (trial.run(), 0);
                 let (expected, actual) = (trial.expected(&root, &all, &mut edges), all[root.value.index()]);
+                let is_special = |&(input, bits): &(Value, u64)| !to_f64(trial.builder.ty(input), bits).is_finite();
+                edges |= u8::from(trial.inputs.iter().any(is_special)) * breaks::SPECIALS;
                 let tolerance = [0.0, 0.02, 1e-300, 0.02][usize::from(broken & 3)];
                 let is_excused = edges & (broken | UNDEFINED) != 0 || text.contains("undef");
                 if !(expected == actual
