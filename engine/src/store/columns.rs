@@ -8,7 +8,7 @@ mod sealed {
 }
 
 /// A component that every entity of one kind has.
-pub trait Column: hecs::Component + Default + sealed::Sealed {
+pub trait Column: hecs::Component + Clone + Default + sealed::Sealed {
     type Row: Row;
     /// The column's place in the pool's table and in [`Access`] masks.
     const ID: usize;

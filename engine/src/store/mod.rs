@@ -38,6 +38,15 @@ impl Shader {
         self.phase = Phase::default();
     }
 
+    /// Becomes a copy of `other`, but for the resources.
+    pub fn copy_from(&mut self, other: &Shader) {
+        self.copy_rows(other);
+        self.long_lists.clone_from(&other.long_lists);
+        self.order.clone_from(&other.order);
+        self.info.clone_from(&other.info);
+        self.phase = other.phase;
+    }
+
     /// Takes the code of `rebuilt`, which gets this shader's old code in return. `info` and `phase` stay here.
     pub fn adopt_code(&mut self, rebuilt: &mut Shader) {
         self.pool.swap_rows(&mut rebuilt.pool);

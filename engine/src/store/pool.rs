@@ -124,6 +124,23 @@ impl Pool {
 }
 
 impl Shader {
+    /// Makes the entities equal to those of `other`.
+    pub(super) fn copy_rows(&mut self, other: &Shader) {
+        struct Copy<'a>(&'a mut Shader, &'a Shader);
+        impl ColumnVisitor for Copy<'_> {
+            fn visit<C: Column>(&mut self) {
+                self.0.column_mut::<C>().clone_from_slice(self.1.column());
+            }
+        }
+        for (kind, used) in other.pool.rows.used.into_iter().enumerate() {
+            while self.pool.rows.capacity[kind] < used {
+                self.pool.rows.grow(kind);
+            }
+            self.pool.rows.used[kind] = used;
+            visit_columns(kind, &mut Copy(self, other));
+        }
+    }
+
     /// How many entities of a kind are in use, dead ones included. Side tables have this length.
     #[inline]
     pub fn count<R: Row>(&self) -> usize {

@@ -23,6 +23,8 @@ pub const VECTOR_HALF: Type = Type::B16.in_file(File::Vector);
 const FORM_SHIFT: u32 = 9;
 /// On the `s_add_u32` after an `s_getpc_b64`: its literal becomes the distance from there to the constant data.
 pub const TO_CONSTANT_DATA: Modifiers = Modifiers(1 << 12);
+/// Before the `Linear` phase, on a conversion that must round to nearest even whatever its block does.
+pub const ROUND_TO_EVEN: Modifiers = Modifiers(1 << 13);
 
 #[inline]
 pub const fn register(location: Location) -> Register {
@@ -116,4 +118,10 @@ fn with_addresses(shader: &Shader, addresses: &[Value], mut instruction: isa::In
     };
     instruction.set_addresses(&addresses.iter().flat_map(dwords).collect::<smallvec::SmallVec<[_; 16]>>());
     instruction
+}
+
+/// The low byte of the MODE register.
+pub fn float_mode(mode: kiln_engine::ir::FpMode) -> u8 {
+    let fields = [mode.toward_zero_32, mode.toward_zero_16_64, mode.keep_denormals_32, mode.keep_denormals_16_64];
+    fields.iter().rev().fold(0, |bits, &set| bits << 2 | if set { 3 } else { 0 })
 }

@@ -269,7 +269,8 @@ pub struct OpInfo {
     pub(crate) mods: bool,
     pub(crate) clamp: bool,
     exact: bool,
-    pub(crate) short_only: bool,
+    /// It has no VOP3 form beside its own.
+    pub short_only: bool,
     pub(crate) no_sdwa: bool,
     pub(crate) plain: bool,
     /// A SOPP opcode without an immediate.

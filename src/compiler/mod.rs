@@ -1,0 +1,212 @@
+//! Takes a pipeline from SPIR-V to machine code for each target.
+
+mod output;
+mod target;
+
+pub use output::{CompiledShader, Statistics};
+pub use target::Target;
+
+use kiln_amd::Amd;
+use kiln_amd::lower::Setup;
+use kiln_engine::ir::text;
+use kiln_engine::pipeline::{Pipeline, Stage};
+use kiln_engine::schedule::Observer;
+use kiln_engine::system::AnySystem;
+use kiln_engine::{Error, Result, RunOptions, Schedule, Shader, System, Timings, Workspace};
+use kiln_passes::dead_code::DeadCode;
+use kiln_passes::link::link;
+use kiln_passes::unroll::Unroll;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Level {
+    #[default]
+    O2,
+}
+
+#[derive(Clone)]
+pub struct Options {
+    pub targets: Vec<Target>,
+    /// Where the chip has both sizes. By default 32 for workgroups of at most 32 invocations, and otherwise 64.
+    pub wave_size: Option<u8>,
+    pub level: Level,
+    /// Runs every validator after every system.
+    pub validate: bool,
+    /// Fills [`CompiledShader::ir`].
+    pub keep_ir: bool,
+    /// Fills [`Compiler::timings`].
+    pub time_passes: bool,
+    /// The names of optional systems to leave out.
+    pub skip: Vec<String>,
+    /// Allows so few registers that most shaders spill, for tests.
+    pub force_spills: bool,
+    /// Sees each shader after each system.
+    pub observer: Option<Arc<Observer>>,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options {
+            targets: vec![Target::default()],
+            wave_size: None,
+            level: Level::default(),
+            validate: false,
+            keep_ir: false,
+            time_passes: false,
+            skip: Vec::new(),
+            force_spills: false,
+            observer: None,
+        }
+    }
+}
+
+/// Systems with the options under which they run.
+pub struct Stretch {
+    pub schedule: Schedule,
+    pub run: RunOptions,
+}
+
+/// Shared between threads, each of which keeps its own working memory.
+pub struct Compiler {
+    options: Options,
+    /// What all targets share.
+    front: Stretch,
+    /// By target.
+    back_ends: Vec<Stretch>,
+    timings: Mutex<Timings>,
+}
+
+impl Compiler {
+    pub fn new(options: Options) -> Compiler {
+        let run = |validator: Arc<dyn AnySystem>| RunOptions {
+            validator: options.validate.then_some(validator),
+            observer: options.observer.clone(),
+            skip: options.skip.clone(),
+            timed: options.time_passes,
+        };
+        let back_end = |target: &Target| {
+            let amd = Amd { device: target.device() };
+            Stretch {
+                schedule: amd.schedule(options.force_spills),
+                run: run(Arc::new(kiln_amd::validate::Validate(amd))),
+            }
+        };
+        let schedule = Schedule::default().then(DeadCode).then(Unroll);
+        let front = Stretch { schedule, run: run(Arc::new(kiln_passes::validate::Validate(()))) };
+        Compiler {
+            front,
+            back_ends: options.targets.iter().map(back_end).collect(),
+            options,
+            timings: Mutex::default(),
+        }
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// The systems that run before linking.
+    pub fn front(&self) -> &Stretch {
+        &self.front
+    }
+
+    /// The systems of each target, which take up where [`Compiler::prepare`] ends.
+    pub fn back_ends(&self) -> &[Stretch] {
+        &self.back_ends
+    }
+
+    /// Adds a system of the caller's after the last one called `name`, for every target.
+    pub fn add_system_after(&mut self, name: &str, system: impl System + 'static) -> Result<()> {
+        let system: Arc<dyn AnySystem> = Arc::new(system);
+        let mut added = false;
+        for back_end in &mut self.back_ends {
+            added |= back_end.schedule.insert_after(name, Arc::clone(&system));
+        }
+        match added || self.front.schedule.insert_after(name, system) {
+            true => Ok(()),
+            false => Err(Error::invalid(format_args!("there is no system called `{name}`"))),
+        }
+    }
+
+    /// The time that each system has taken so far, over all threads.
+    pub fn timings(&self) -> Vec<(&'static str, Duration)> {
+        self.timings.lock().unwrap_or_else(PoisonError::into_inner).0.clone()
+    }
+
+    /// Gives the pipeline's shaders, or what went wrong, for each target in turn.
+    pub fn compile(&self, pipeline: &Pipeline) -> Vec<Result<Vec<CompiledShader>>> {
+        Workspace::with(|workspace| {
+            let mut shaders = Vec::with_capacity(pipeline.stages.len());
+            let prepared = self.prepare_into(pipeline, &mut shaders, workspace);
+            let mut results = Vec::with_capacity(self.back_ends.len());
+            for (index, back_end) in self.back_ends.iter().enumerate() {
+                let is_last = index + 1 == self.back_ends.len();
+                results.push(prepared.clone().and_then(|()| {
+                    shaders.iter_mut().map(|shader| self.finish(back_end, shader, is_last, workspace)).collect()
+                }));
+            }
+            shaders.into_iter().rev().for_each(|shader| workspace.recycle(shader));
+            if self.options.time_passes {
+                self.timings.lock().unwrap_or_else(PoisonError::into_inner).absorb(&mut workspace.timings);
+            }
+            results
+        })
+    }
+
+    /// Imports, optimises and links the pipeline's shaders. Any back end's systems can then take them on, one shader at a
+    /// time or in a [`Batch`](kiln_engine::Batch), and [`CompiledShader::take`] collects the result.
+    pub fn prepare(&self, pipeline: &Pipeline) -> Result<Vec<Shader>> {
+        let mut shaders = Vec::new();
+        Workspace::with(|workspace| self.prepare_into(pipeline, &mut shaders, workspace)).map(|()| shaders)
+    }
+
+    fn prepare_into(&self, pipeline: &Pipeline, shaders: &mut Vec<Shader>, workspace: &mut Workspace) -> Result<()> {
+        let Stretch { schedule, run } = &self.front;
+        for source in &pipeline.stages {
+            let shader = shaders.push_mut(workspace.new_shader());
+            run.step("import", shader, workspace, |shader, workspace| kiln_spirv::import(source, shader, workspace))
+                .and_then(|()| schedule.run(shader, workspace, run))
+                .map_err(|error| in_stage(error, source.stage))?;
+        }
+        let mut builtins_read = u32::MAX;
+        for index in (0..shaders.len()).rev() {
+            let (earlier, [shader, ..]) = shaders.split_at_mut(index) else { unreachable!("the index is in range") };
+            shader.with_resource(|_, setup: &mut Setup| {
+                setup.state.clone_from(&pipeline.state);
+                (setup.wave_size, setup.builtins_read) = (self.options.wave_size.map(u32::from), builtins_read);
+            });
+            if let Some(producer) = earlier.last_mut() {
+                run.step("link", shader, workspace, |consumer, workspace| link(producer, consumer, workspace))?;
+                builtins_read = Setup::builtins_read_by(shader);
+            }
+        }
+        Ok(())
+    }
+
+    /// Unless it `is_last`, the back end works on a copy.
+    fn finish(
+        &self,
+        back_end: &Stretch,
+        shader: &mut Shader,
+        is_last: bool,
+        workspace: &mut Workspace,
+    ) -> Result<CompiledShader> {
+        if !is_last {
+            let mut copy = workspace.new_shader();
+            copy.copy_from(shader);
+            shader.with_resource(|_, setup: &mut Setup| copy.with_resource(|_, own: &mut Setup| own.clone_from(setup)));
+            let result = self.finish(back_end, &mut copy, true, workspace);
+            workspace.recycle(copy);
+            return result;
+        }
+        let ir = self.options.keep_ir.then(|| text::print(shader, &()));
+        back_end.schedule.run(shader, workspace, &back_end.run).map_err(|error| in_stage(error, shader.info.stage))?;
+        Ok(CompiledShader { ir, ..CompiledShader::take(shader) })
+    }
+}
+
+fn in_stage(error: Error, stage: Stage) -> Error {
+    error.context(format_args!("{} shader", stage.name()))
+}

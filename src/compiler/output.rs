@@ -1,0 +1,113 @@
+//! A compiled shader and its statistics.
+
+use super::Target;
+use kiln_amd::abi::Abi;
+use kiln_amd::isa::{self, Program};
+use kiln_amd::statistics::Counts;
+use kiln_engine::ir::File;
+use kiln_engine::machine::RegisterPlan;
+use kiln_engine::pipeline::Stage;
+use kiln_engine::{Error, Result, Shader};
+
+/// The figures of one shader. Sizes are in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Statistics {
+    pub wave_size: u32,
+    /// Waits and no-ops count; padding and constant data do not, here or in `code_size`.
+    pub instructions: u32,
+    pub code_size: u32,
+    /// As allocated, after rounding to the granule.
+    pub vgprs: u32,
+    pub sgprs: u32,
+    pub spilled_vgprs: u32,
+    pub spilled_sgprs: u32,
+    pub lds: u32,
+    /// For a whole wave.
+    pub scratch: u32,
+    /// Per SIMD.
+    pub waves: u32,
+    pub latency: u32,
+    pub inv_throughput: u32,
+    pub valu: u32,
+    pub salu: u32,
+    pub vmem: u32,
+    pub smem: u32,
+    pub copies: u32,
+    pub branches: u32,
+    pub used_vgprs: u32,
+    pub used_sgprs: u32,
+    pub loops: u32,
+    pub vmem_clauses: u32,
+    pub smem_clauses: u32,
+    pub workgroup_size: [u32; 3],
+    /// XXH3 of the code.
+    pub hash: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct CompiledShader {
+    pub stage: Stage,
+    pub target: Target,
+    pub statistics: Statistics,
+    /// The optimised mid-level IR, if `Options::keep_ir` asked for it.
+    pub ir: Option<String>,
+    /// The code, with all that a loader needs.
+    pub program: Program,
+}
+
+impl CompiledShader {
+    /// Takes the result out of a shader that has been through its target's whole schedule.
+    pub fn take(shader: &mut Shader) -> CompiledShader {
+        let counts = *shader.resource::<Counts>();
+        let spilled = shader.with_resource(|_, plan: &mut RegisterPlan| plan.spilled);
+        let Abi { program, copies, .. } = shader.with_resource(|_, abi: &mut Abi| std::mem::take(abi));
+        let Program { device, wave_size, .. } = program;
+        let statistics = Statistics {
+            wave_size,
+            instructions: counts.instructions,
+            code_size: program.instruction_bytes,
+            vgprs: device.allocated_vgprs(program.vgprs, wave_size),
+            sgprs: device.allocated_sgprs(program.sgprs),
+            spilled_vgprs: spilled[File::Vector] as u32 / 2,
+            spilled_sgprs: spilled[File::Scalar] as u32 / 2,
+            lds: device.allocated_lds(program.lds_bytes),
+            scratch: device.allocated_scratch(program.scratch_bytes_per_lane, wave_size),
+            waves: device.occupancy(&program.usage()).waves,
+            latency: counts.latency,
+            inv_throughput: counts.inv_throughput,
+            valu: counts.valu,
+            salu: counts.salu,
+            vmem: counts.vmem,
+            smem: counts.smem,
+            copies,
+            branches: counts.branches,
+            used_vgprs: program.vgprs,
+            used_sgprs: program.sgprs,
+            loops: counts.loops,
+            vmem_clauses: counts.vmem_clauses,
+            smem_clauses: counts.smem_clauses,
+            workgroup_size: shader.info.workgroup_size,
+            hash: xxhash_rust::xxh3::xxh3_64(&program.code),
+        };
+        CompiledShader { stage: shader.info.stage, target: Target::Amd(device), statistics, ir: None, program }
+    }
+
+    /// The stage as statistics and file names spell it.
+    pub fn stage_name(&self) -> &'static str {
+        self.stage.name()
+    }
+
+    /// The instructions, their padding and the constant data.
+    pub fn code(&self) -> &[u8] {
+        &self.program.code
+    }
+
+    pub fn elf(&self) -> Vec<u8> {
+        self.program.to_elf()
+    }
+
+    /// A listing that llvm-mc assembles to [`CompiledShader::code`].
+    pub fn assembly(&self) -> Result<String> {
+        isa::listing(&self.program).map_err(Error::internal)
+    }
+}

@@ -1,0 +1,94 @@
+//! Barycentrics and the interpolation of fragment inputs.
+
+use super::Lowerer;
+use crate::abi::Argument;
+use crate::code::native;
+use crate::isa::control::{Interp, Parameter};
+use crate::isa::program::{Attribute, Pixel, Stage, UserData};
+use crate::isa::{self, Generation};
+use kiln_engine::ir::*;
+use kiln_engine::store::NewInst;
+use kiln_engine::{Error, Result, Value};
+use kiln_passes::build::Builder;
+
+const MOST_ATTRIBUTES: usize = 32;
+
+impl Lowerer<'_> {
+    /// `weights` are the barycentrics, or none for an input that is not interpolated.
+    pub(super) fn fragment_input(&mut self, b: &mut Builder<'_>, varying: Varying, weights: &[Value]) -> Result<Value> {
+        if varying.slot == slot::LAYER && self.device.generation >= Generation::Gfx9 {
+            let ancillary = self.pixel_input(b, Pixel::ANCILLARY);
+            return Ok(b.extract_bits(
+                ancillary,
+                16,
+                if self.device.generation >= Generation::Gfx12 { 14 } else { 13 },
+            ));
+        }
+        let Stage::Pixel(pixel) = &mut self.abi.program.stage else {
+            return Err(Error::invalid("a compute shader reads a stage input"));
+        };
+        let point_coord = (slot::POINT_COORD..slot::POINT_COORD + 2).contains(&varying.slot);
+        let channel = usize::from(if point_coord { varying.slot - slot::POINT_COORD } else { varying.slot % 4 });
+        let wanted =
+            Attribute { flat: weights.is_empty(), explicit: varying.vertex != 0, point_coord, ..Attribute::default() };
+        let matches = |known: &Attribute| {
+            Attribute { channels: [None; 4], ..*known } == wanted
+                && known.channels.iter().flatten().all(|slot| slot / 4 == varying.slot / 4)
+        };
+        let index = pixel.attributes.iter().position(matches).unwrap_or_else(|| {
+            pixel.attributes.push(wanted);
+            pixel.attributes.len() - 1
+        });
+        if index >= MOST_ATTRIBUTES {
+            return Err(Error::limit(format_args!("more than {MOST_ATTRIBUTES} input locations")));
+        }
+        pixel.attributes[index].channels[channel] = Some(varying.slot);
+        let parameter =
+            [Parameter::P0, Parameter::P0, Parameter::P10, Parameter::P20][usize::from(varying.vertex.min(3))];
+        let mut control = Interp { attribute: index as u8, channel: channel as u8, ..Interp::default() };
+        let inst = if weights.is_empty() {
+            control.parameter = parameter;
+            native(Op::LoadInput, isa::Op::v_interp_mov_f32)
+        } else {
+            native(Op::Interpolate, isa::Op::v_interp_p2_f32)
+        };
+        Ok(b.value(inst.with(control.pack()), Type::B32, weights))
+    }
+
+    pub(super) fn barycentric(&mut self, b: &mut Builder<'_>, how: Interpolation, operands: &[Value]) -> [Value; 2] {
+        let multisampled = self.setup.state.samples > 1;
+        let input = match how.point {
+            SamplePoint::Center | SamplePoint::Centroid | SamplePoint::Sample if self.runs_per_sample() => {
+                Pixel::PERSPECTIVE_SAMPLE
+            }
+            SamplePoint::Centroid if multisampled => Pixel::PERSPECTIVE_CENTROID,
+            _ => Pixel::PERSPECTIVE_CENTER,
+        };
+        let input = if how.no_perspective { input * Pixel::LINEAR_SAMPLE } else { input };
+        let weights = [0, 1].map(|index| self.argument(b, Argument::PixelInput(input, index)));
+        let offset = match how.point {
+            SamplePoint::AtOffset => [0, 1].map(|axis| b.convert(Op::FToF, Type::B32, operands[axis])),
+            SamplePoint::AtSample if multisampled => self.sample_offset(b, operands[0]),
+            _ => return weights,
+        };
+        weights.map(|centre| {
+            [false, true].into_iter().zip(offset).fold(centre, |weight, (vertical, distance)| {
+                let slope = b.value(
+                    NewInst::from(Op::Derivative).with(Derivative { vertical, fine: false }),
+                    Type::B32,
+                    &[centre],
+                );
+                b.ternary(Op::FFma, slope, distance, weight)
+            })
+        })
+    }
+
+    fn sample_offset(&mut self, b: &mut Builder<'_>, sample: Value) -> [Value; 2] {
+        let table = self.pointer(b, UserData::SamplePositions);
+        let sample = b.with_uint(Op::And, sample, self.setup.state.samples.next_power_of_two() - 1);
+        let offset = b.with_uint(Op::Shl, sample, 3);
+        let access = MemoryAccess { space: Space::Global, align_log2: 3, ..MemoryAccess::default() };
+        let position = b.values(NewInst::from(Op::LoadInvariant).with(access), Type::B32, 2, &[table, offset]);
+        [0, 1].map(|axis| b.with_uint(Op::FAdd, position[axis], (-0.5f32).to_bits()))
+    }
+}

@@ -1,0 +1,277 @@
+//! Rewrites descriptors, images, inputs and outputs in the hardware's terms, while the IR is still mid-level, so that
+//! the optimiser sees the arithmetic behind them.
+
+mod descriptors;
+mod fragment_inputs;
+mod fragment_outputs;
+mod image;
+pub(crate) mod subgroup;
+mod system_values;
+mod vertex_inputs;
+mod vertex_outputs;
+
+use crate::Amd;
+use crate::abi::{Abi, Argument};
+use crate::code::native;
+use crate::isa::program::{self, ADDRESS_HIGH, UserData};
+use crate::isa::{self, Device, Generation, Program};
+use kiln_engine::ir::*;
+use kiln_engine::pipeline::{PipelineState, Stage};
+use kiln_engine::store::NewInst;
+use kiln_engine::{Error, Result, Shader, System, Value};
+use kiln_passes::build::{Builder, NativeArithmetic};
+use kiln_passes::lowering::{Abstract, Lowering, Values};
+use kiln_passes::rebuild::{self, RebuildQuery, RebuildScratch};
+
+/// The shader resource that tells the back end about the rest of the pipeline.
+#[derive(Clone, Default)]
+pub struct Setup {
+    pub state: PipelineState,
+    /// Where the chip has both sizes; `None` chooses as RADV does.
+    pub wave_size: Option<u32>,
+    /// Bit `i`: a later stage may read slot `slot::POSITION + i` as an ordinary varying.
+    pub builtins_read: u32,
+}
+
+impl Setup {
+    /// What the shader reads of the built-in outputs of the stage before it.
+    pub fn builtins_read_by(consumer: &Shader) -> u32 {
+        let inputs =
+            consumer.order.iter().filter(|&&inst| matches!(consumer.op(inst), Op::LoadInput | Op::Interpolate));
+        let builtins = inputs.filter_map(|&inst| consumer.immediate::<Varying>(inst).slot.checked_sub(slot::POSITION));
+        builtins.fold(0, |mask, index| mask | 1 << index)
+    }
+}
+
+pub struct Lower {
+    device: &'static Device,
+    arithmetic: NativeArithmetic,
+}
+
+impl Lower {
+    pub fn new(Amd { device }: Amd) -> Lower {
+        Lower { device, arithmetic: NativeArithmetic::new(|op, result, first| is_native(device, op, result, first)) }
+    }
+}
+
+impl System for Lower {
+    const NAME: &'static str = "lower";
+    type Query<'a> = RebuildQuery<'a>;
+    type Scratch = RebuildScratch;
+
+    fn run(&self, shader: &mut Shader, scratch: &mut RebuildScratch, spare: &mut Shader) -> Result<()> {
+        let device = self.device;
+        shader.with_resource(|shader, setup: &mut Setup| {
+            let program = start_program(device, &shader.info, setup)?;
+            shader.info.subgroup_size = program.wave_size;
+            let mut lowerer = Lowerer {
+                device,
+                setup,
+                arithmetic: &self.arithmetic,
+                abi: Abi::new(program),
+                descriptors: Default::default(),
+                vertex_inputs: [Value::NONE; slot::GENERIC_COUNT as usize],
+                slots: [Value::NONE; slot::COUNT as usize],
+                output_kinds: [ScalarKind::Float; 8],
+            };
+            rebuild::lower(shader, spare, scratch, &mut lowerer)?;
+            let abi = lowerer.abi;
+            shader.with_resource(|_, resource: &mut Abi| *resource = abi);
+            Ok(())
+        })
+    }
+}
+
+fn start_program(device: &'static Device, info: &Info, setup: &Setup) -> Result<Program> {
+    let small = info.stage == Stage::Compute && info.workgroup_invocations() <= 32;
+    let wave_size = if device.wave32 { setup.wave_size.unwrap_or(if small { 32 } else { 64 }) } else { 64 };
+    let stage = match info.stage {
+        Stage::Compute => program::Stage::Compute(program::Compute {
+            workgroup_size: info.workgroup_size,
+            wgp_mode: device.wgp,
+            ..Default::default()
+        }),
+        stage if !device.graphics => {
+            return Err(Error::unsupported(format_args!("{} shaders on {device}", stage.name())));
+        }
+        Stage::Vertex => program::Stage::Vertex(program::Vertex { ngg: device.ngg, ..Default::default() }),
+        Stage::Fragment => program::Stage::Pixel(program::Pixel {
+            early_tests: info.fragment.early_tests,
+            per_sample: setup.state.samples > 1 && (info.fragment.per_sample || setup.state.sample_shading),
+            ..Default::default()
+        }),
+        stage => return Err(Error::unsupported(format_args!("{} shaders", stage.name()))),
+    };
+    if info.stage == Stage::Compute && info.workgroup_invocations() > 1024 {
+        return Err(Error::limit(format_args!(
+            "a workgroup of {} invocations; 1024 fit",
+            info.workgroup_invocations()
+        )));
+    }
+    if info.shared_bytes > device.lds_limit {
+        let (needed, limit) = (info.shared_bytes, device.lds_limit);
+        return Err(Error::limit(format_args!("{needed} bytes of shared memory; {device} has {limit}")));
+    }
+    let float_mode = crate::code::float_mode(info.fp_mode);
+    Ok(Program { lds_bytes: info.shared_bytes, float_mode, ..Program::new(device, stage, wave_size) })
+}
+
+struct Lowerer<'a> {
+    device: &'static Device,
+    setup: &'a Setup,
+    arithmetic: &'a NativeArithmetic,
+    abi: Abi,
+    descriptors: descriptors::Descriptors,
+    vertex_inputs: [Value; slot::GENERIC_COUNT as usize],
+    /// The outputs, or `Value::NONE`.
+    slots: [Value; slot::COUNT as usize],
+    output_kinds: [ScalarKind; 8],
+}
+
+impl Lowerer<'_> {
+    fn wave_size(&self) -> u32 {
+        self.abi.program.wave_size
+    }
+
+    fn argument(&mut self, b: &mut Builder<'_>, argument: Argument) -> Value {
+        let arguments = &mut self.abi.arguments;
+        let index = arguments.iter().position(|&known| known == argument).unwrap_or_else(|| {
+            arguments.push(argument);
+            arguments.len() - 1
+        });
+        let op = if argument.is_per_lane() { Op::LaneArgument } else { Op::Argument };
+        b.value(NewInst::from(op).with(index as u64), Type::B32, &[])
+    }
+
+    fn user(&mut self, b: &mut Builder<'_>, data: UserData) -> Value {
+        self.argument(b, Argument::User(data))
+    }
+
+    /// The 64-bit address behind a 32-bit pointer.
+    fn pointer(&mut self, b: &mut Builder<'_>, data: UserData) -> Value {
+        let low = self.user(b, data);
+        widen_pointer(b, low)
+    }
+
+    fn store_output(&mut self, b: &mut Builder<'_>, varying: Varying, value: Value) {
+        let value = if b.ty(value) == Type::B16 { b.convert(Op::FToF, Type::B32, value) } else { value };
+        if b.shader.producer(value) != Op::Undef {
+            self.slots[usize::from(varying.slot)] = value;
+        }
+        if let Some(kind) = self.output_kinds.get_mut(usize::from(varying.slot / 4)) {
+            *kind = varying.kind;
+        }
+    }
+
+    fn slot(&self, slot: u16) -> Value {
+        self.slots[usize::from(slot)]
+    }
+
+    fn location(&self, first_slot: u16) -> [Value; 4] {
+        std::array::from_fn(|channel| self.slot(first_slot + channel as u16))
+    }
+}
+
+fn widen_pointer(b: &mut Builder<'_>, low: Value) -> Value {
+    let high = b.uint(ADDRESS_HIGH);
+    b.pack(low, high)
+}
+
+/// A vector instruction that the mid-level IR has no name for.
+fn alu(b: &mut Builder<'_>, op: isa::Op, operands: &[Value]) -> Value {
+    b.value(native(Op::Native, op), Type::of_bits(op.info().dst[0].ty.bits()), operands)
+}
+
+/// Exports the channels that are not `Value::NONE`.
+fn export(b: &mut Builder<'_>, mut control: isa::control::Export, channels: [Value; 4]) {
+    let lanes_per_value = 1 + u8::from(control.compr);
+    for (index, _) in channels.iter().enumerate().filter(|(_, value)| value.is_some()) {
+        control.enable |= (2 * lanes_per_value - 1) << (index as u8 * lanes_per_value);
+    }
+    let operands = channels.map(|value| if value.is_some() { value } else { b.undef(Type::B32) });
+    b.effect(native(Op::NativeEffect, isa::Op::exp).with(control.pack()), &operands);
+}
+
+/// Whether selection takes the arithmetic as it is.
+fn is_native(device: &Device, op: Op, result: Type, first: Type) -> bool {
+    use Op::*;
+    if (result == Type::B16 || first == Type::B16) && op.is(Traits::FLOAT) && !device.alu16 {
+        return matches!(op, FToF | FToHalfEven | FToHalfZero | FNeg | FAbs)
+            && result != Type::B64
+            && first != Type::B64;
+    }
+    let narrow = result != Type::B64 && first != Type::B64;
+    match op {
+        UDiv | IDiv | URem | IRem | IMod | FDiv | FPow | FSign | SUDot4 => false,
+        IAdd | ISub | Shl | UShr | IShr | IEq | INe | ILt | IGe | ULt | UGe | Select | Low | High | Pack => true,
+        SDot4 => device.has(isa::Op::v_dot4_i32_i8) || device.has(isa::Op::v_dot4_i32_iu8),
+        UDot4 => device.has(isa::Op::v_dot4_u32_u8),
+        UAddSat | USubSat => device.generation >= Generation::Gfx8,
+        IAddSat => device.has(isa::Op::v_add_nc_i32),
+        FRcp | FRsq | FSqrt => narrow,
+        FFloor | FCeil | FTrunc | FRoundEven | FFract => narrow || device.has(isa::Op::v_floor_f64),
+        FToF | FToHalfEven | FToHalfZero => result == Type::B32 || first == Type::B32,
+        FToI | FToU => result == Type::B32 && first != Type::B16,
+        IToF | UToF => first == Type::B32 && result != Type::B16,
+        _ => narrow || op.is(Traits::FLOAT),
+    }
+}
+
+impl Lowering for Lowerer<'_> {
+    fn arithmetic(&self) -> &NativeArithmetic {
+        self.arithmetic
+    }
+
+    fn begin(&mut self, b: &mut Builder<'_>, source: &Shader) -> Result<()> {
+        self.plan_descriptors(source)?;
+        if source.info.stage == Stage::Vertex {
+            self.begin_vertex(b);
+            self.fetch_vertex(b, source)?;
+        }
+        Ok(())
+    }
+
+    fn lower(&mut self, b: &mut Builder<'_>, inst: &Abstract<'_>, results: &mut Values) -> Result<()> {
+        let (new, operands) = (inst.inst, inst.operands);
+        let ty = inst.results.first().map_or(Type::B32, |&result| inst.source.ty(result));
+        let value = match new.opcode.op {
+            Op::LoadInvariant | Op::Load | Op::Store | Op::Atomic | Op::BufferSize => {
+                return self.memory(b, inst, results);
+            }
+            Op::ImageSample | Op::ImageRead | Op::ImageLoad | Op::ImageStore | Op::ImageAtomic => {
+                return self.with_uniform_descriptors(b, operands, results, |lowerer, b, operands, results| {
+                    lowerer.image(b, inst, operands, results)
+                });
+            }
+            Op::Descriptor => self.descriptor(b, new, operands[0])?,
+            Op::SystemValue => self.system_value(b, Packed::unpack(new.immediate), operands),
+            Op::LoadInput | Op::Interpolate => {
+                let varying = Varying::unpack(new.immediate);
+                let value = match inst.source.info.stage {
+                    Stage::Vertex => self.vertex_inputs[usize::from(varying.slot % slot::GENERIC_COUNT)],
+                    _ => self.fragment_input(b, varying, operands)?,
+                };
+                if ty == Type::B16 { b.convert(Op::FToF, ty, value) } else { value }
+            }
+            Op::Barycentric => {
+                results.extend(self.barycentric(b, Packed::unpack(new.immediate), operands));
+                return Ok(());
+            }
+            Op::StoreOutput => {
+                self.store_output(b, Packed::unpack(new.immediate), operands[0]);
+                return Ok(());
+            }
+            _ => self.subgroup(b, new, ty, operands),
+        };
+        results.push(value);
+        Ok(())
+    }
+
+    fn end(&mut self, b: &mut Builder<'_>) -> Result<()> {
+        match self.abi.program.stage {
+            program::Stage::Vertex(_) => self.export_vertex(b),
+            program::Stage::Pixel(_) => self.export_fragment(b),
+            program::Stage::Compute(_) => Ok(()),
+        }
+    }
+}

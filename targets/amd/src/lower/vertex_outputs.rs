@@ -1,0 +1,191 @@
+//! The frame around a vertex shader: the NGG prologue, and the exports of positions and parameters.
+//!
+//! An NGG wave holds vertices and primitives in its first lanes, each with its own count. kiln uses the passthrough
+//! mode, in which a primitive arrives ready to be exported.
+
+use super::descriptors::load_descriptor;
+use super::{Lowerer, export};
+use crate::abi::Argument;
+use crate::code::native;
+use crate::isa::control::{Buffer, Cache, Export, Scope};
+use crate::isa::program::{Channels, Positions, Stage, UserData};
+use crate::isa::{self, Generation};
+use kiln_engine::ir::{self, Barrier, Modifiers, Op, Type, slot};
+use kiln_engine::store::NewInst;
+use kiln_engine::{Error, Result, Value};
+use kiln_passes::build::Builder;
+use smallvec::SmallVec;
+
+const ALLOCATE_MESSAGE: u64 = 9;
+const MOST_PARAMETERS: usize = 32;
+
+impl Lowerer<'_> {
+    pub(super) fn begin_vertex(&mut self, b: &mut Builder<'_>) {
+        // Vertex work goes first, so that pixel waves have something to do.
+        b.effect(native(Op::NativeEffect, isa::Op::s_setprio).with(3), &[]);
+        if !self.abi.is_ngg() {
+            return;
+        }
+        let wave = self.argument(b, Argument::WaveInfo);
+        if self.device.generation < Generation::Gfx11 {
+            let (index, zero) = (b.with_uint(Op::And, wave, 0x0f00_0000), b.uint(0));
+            let is_first_wave = b.compare(Op::IEq, index, zero);
+            b.begin_if(is_first_wave, Modifiers::KEEP);
+            let group = self.argument(b, Argument::GroupInfo);
+            let (vertices, primitives) = (b.extract_bits(group, 12, 9), b.extract_bits(group, 22, 9));
+            let shifted = b.with_uint(Op::Shl, primitives, 12);
+            let counts = b.binary(Op::IAdd, shifted, vertices);
+            b.effect(native(Op::NativeEffect, isa::Op::s_sendmsg).with(ALLOCATE_MESSAGE), &[counts]);
+            b.end_if();
+        }
+        self.begin_first_lanes(b, wave, 8);
+        let primitive = self.argument(b, Argument::Primitive);
+        let control = Export { target: Export::PRIMITIVE, done: true, ..Export::default() };
+        export(b, control, [primitive, Value::NONE, Value::NONE, Value::NONE]);
+        b.end_if();
+        self.begin_first_lanes(b, wave, 0);
+    }
+
+    /// Opens an `if` for as many lanes as the byte at bit `offset` of `counts` says.
+    fn begin_first_lanes(&mut self, b: &mut Builder<'_>, counts: Value, offset: u32) {
+        // A bit field of -1 whose width is the count, which goes in bits 16 to 22.
+        let field = b.with_uint(Op::Shl, counts, 16 - offset);
+        let lanes = b.value(native(Op::NativeVarying, isa::Op::s_bfe_u64), Type::BOOL, &[field]);
+        b.begin_if(lanes, Modifiers::KEEP);
+    }
+
+    pub(super) fn export_vertex(&mut self, b: &mut Builder<'_>) -> Result<()> {
+        if self.setup.builtins_read != u32::MAX
+            && self.setup.builtins_read >> (slot::PRIMITIVE_ID - slot::POSITION) & 1 != 0
+        {
+            return Err(Error::unsupported("the primitive id in a fragment shader that follows a vertex shader"));
+        }
+        if self.setup.state.view_mask != 0 {
+            self.slots[usize::from(slot::LAYER)] = self.user(b, UserData::ViewIndex);
+        }
+        let mut parameters: Vec<Channels> = Vec::new();
+        let mut values: SmallVec<[[Value; 4]; 8]> = SmallVec::new();
+        for first in (0..slot::PRIMITIVE_ID).step_by(4).filter(|&first| first != slot::POSITION) {
+            let is_read =
+                |slot: u16| slot < slot::GENERIC_COUNT || self.setup.builtins_read >> (slot - slot::POSITION) & 1 != 0;
+            let channels: Channels = std::array::from_fn(|channel| {
+                Some(first + channel as u16).filter(|&slot| self.slot(slot).is_some() && is_read(slot))
+            });
+            if channels != [None; 4] {
+                values.push(channels.map(|slot| slot.map_or(Value::NONE, |slot| self.slot(slot))));
+                parameters.push(channels);
+            }
+        }
+        if parameters.len() > MOST_PARAMETERS {
+            return Err(Error::limit(format_args!("{} output locations; {MOST_PARAMETERS} fit", parameters.len())));
+        }
+        if self.device.attribute_ring && !values.is_empty() {
+            self.store_attributes(b, &values);
+        }
+        let positions = self.export_positions(b);
+        for (index, channels) in values.into_iter().enumerate().filter(|_| !self.device.attribute_ring) {
+            export(b, Export { target: Export::PARAM0 + index as u8, ..Export::default() }, channels);
+        }
+        if self.abi.is_ngg() {
+            b.end_if();
+        }
+        if let Stage::Vertex(vertex) = &mut self.abi.program.stage {
+            (vertex.positions, vertex.parameters) = (positions, parameters);
+        }
+        Ok(())
+    }
+
+    /// From GFX11 parameters go to memory, at the vertex's index in its group.
+    fn store_attributes(&mut self, b: &mut Builder<'_>, parameters: &[[Value; 4]]) {
+        let (ring, zero) = (self.pointer(b, UserData::AttributeRing), b.uint(0));
+        let descriptor = load_descriptor(b, Type::B128, ring, zero, 0);
+        let (wave, lane) = (self.argument(b, Argument::WaveInfo), self.lane_id(b));
+        let wave_index = b.extract_bits(wave, 24, 4);
+        let earlier = b.with_uint(Op::IMul, wave_index, self.wave_size());
+        let index = b.binary(Op::IAdd, earlier, lane);
+        let offset = self.argument(b, Argument::AttributeOffset);
+        let blocks = b.with_uint(Op::And, offset, 0x7fff);
+        let base = b.with_uint(Op::Shl, blocks, 9);
+        let cache = match self.device.generation {
+            Generation::Gfx12 => Cache { scope: Scope::Device, ..Cache::default() },
+            _ => Cache::default(),
+        };
+        for (place, channels) in parameters.iter().enumerate() {
+            let [x, y, z, w] = channels.map(|value| if value.is_some() { value } else { b.undef(Type::B32) });
+            let control = Buffer { offset: place as u32 * 16, idxen: true, cache, ..Buffer::default() };
+            b.effect(
+                native(Op::ImageStore, isa::Op::buffer_store_dwordx4).with(control.pack()),
+                &[descriptor, index, base, x, y, z, w],
+            );
+        }
+        if self.device.generation < Generation::Gfx12 {
+            let release = Barrier { memory: ir::Scope::Device, release: true, device: true, ..Barrier::default() };
+            b.effect(NewInst::from(Op::Barrier).with(release), &[]);
+        }
+    }
+
+    fn export_positions(&mut self, b: &mut Builder<'_>) -> Positions {
+        let mut vectors: SmallVec<[[Value; 4]; 4]> = SmallVec::new();
+        let mut position = self.location(slot::POSITION);
+        for (channel, value) in position.iter_mut().enumerate().filter(|(_, value)| value.is_none()) {
+            *value = b.float(Type::B32, if channel == 3 { 1.0 } else { 0.0 });
+        }
+        vectors.push(position);
+
+        let [mut size, layer, viewport, mut rate] = self.location(slot::POINT_SIZE);
+        if self.setup.state.topology != kiln_engine::pipeline::Topology::Points {
+            size = Value::NONE;
+        }
+        if self.device.generation < Generation::Gfx10_3 {
+            rate = Value::NONE;
+        }
+        let mut misc = [size, if rate.is_some() { self.hardware_rate(b, rate) } else { rate }, layer, viewport];
+        if viewport.is_some() && self.device.generation >= Generation::Gfx9 {
+            let shifted = b.with_uint(Op::Shl, viewport, 16);
+            misc[2] = if layer.is_some() { b.binary(Op::Or, shifted, layer) } else { shifted };
+            misc[3] = Value::NONE;
+        }
+        vectors.extend(Some(misc).filter(|misc| misc.iter().any(|value| value.is_some())));
+
+        let (clip, cull) = (b.shader.info.clip_distances, b.shader.info.cull_distances);
+        let written =
+            (0..8).fold(0, |mask, index| mask | u8::from(self.slot(slot::CLIP_CULL + index).is_some()) << index);
+        vectors.extend(
+            [0, 4]
+                .into_iter()
+                .filter(|shift| written >> shift & 15 != 0)
+                .map(|shift| self.location(slot::CLIP_CULL + shift)),
+        );
+        for (index, &channels) in vectors.iter().enumerate() {
+            // Navi 1x skips the first position if no lane is active and it is not the last, unless it has `vm`.
+            let vm = index == 0 && self.device.generation == Generation::Gfx10;
+            let control = Export {
+                target: Export::POS0 + index as u8,
+                done: index + 1 == vectors.len(),
+                vm,
+                ..Export::default()
+            };
+            export(b, control, channels);
+        }
+        let first = |count: u8| ((1u32 << count.min(8)) - 1) as u8;
+        Positions {
+            point_size: size.is_some(),
+            layer: layer.is_some(),
+            viewport: viewport.is_some(),
+            shading_rate: rate.is_some(),
+            clip_mask: written & first(clip),
+            cull_mask: written & first(clip.saturating_add(cull)) & !first(clip),
+        }
+    }
+
+    /// Vulkan has two bits for each axis; the hardware only knows fragments of one or two pixels.
+    fn hardware_rate(&mut self, b: &mut Builder<'_>, rate: Value) -> Value {
+        let shifts = if self.device.generation >= Generation::Gfx11 { [4, 2] } else { [2, 4] };
+        [0b1100, 0b0011].into_iter().zip(shifts).fold(b.uint(0), |word, (mask, shift)| {
+            let axis = b.with_uint(Op::And, rate, mask);
+            let coarse = b.with_uint(Op::UMin, axis, 1);
+            let placed = b.with_uint(Op::Shl, coarse, shift);
+            b.binary(Op::Or, word, placed)
+        })
+    }
+}

@@ -1,0 +1,382 @@
+//! Loads, stores and atomics on buffers, global, shared and scratch memory.
+
+use super::source::{Made, Source};
+use super::{Grouped, Selector, atomics, fragment};
+use crate::Amd;
+use crate::code::{self, SCALAR, VECTOR, native};
+use crate::isa::control::{Buffer, Cache, Ds, Flat, Scope, Smem};
+use crate::isa::{self, Device, Generation, Op::*};
+use kiln_engine::ir::{AtomicOp, Constraints, File, MemoryAccess, Op, Space, Type};
+use kiln_engine::store::NewInst;
+use kiln_engine::{Error, Inst, Result, Value};
+use smallvec::SmallVec;
+
+/// Loads and stores of a byte, a short and one to four words.
+type Sizes = [[isa::Op; 6]; 2];
+
+#[rustfmt::skip]
+const BUFFER: Sizes = [
+    [buffer_load_ubyte, buffer_load_ushort, buffer_load_dword, buffer_load_dwordx2, buffer_load_dwordx3, buffer_load_dwordx4],
+    [buffer_store_byte, buffer_store_short, buffer_store_dword, buffer_store_dwordx2, buffer_store_dwordx3, buffer_store_dwordx4],
+];
+#[rustfmt::skip]
+const GLOBAL: Sizes = [
+    [global_load_ubyte, global_load_ushort, global_load_dword, global_load_dwordx2, global_load_dwordx3, global_load_dwordx4],
+    [global_store_byte, global_store_short, global_store_dword, global_store_dwordx2, global_store_dwordx3, global_store_dwordx4],
+];
+#[rustfmt::skip]
+const FLAT: Sizes = [
+    [flat_load_ubyte, flat_load_ushort, flat_load_dword, flat_load_dwordx2, flat_load_dwordx3, flat_load_dwordx4],
+    [flat_store_byte, flat_store_short, flat_store_dword, flat_store_dwordx2, flat_store_dwordx3, flat_store_dwordx4],
+];
+#[rustfmt::skip]
+const SCRATCH: Sizes = [
+    [scratch_load_ubyte, scratch_load_ushort, scratch_load_dword, scratch_load_dwordx2, scratch_load_dwordx3, scratch_load_dwordx4],
+    [scratch_store_byte, scratch_store_short, scratch_store_dword, scratch_store_dwordx2, scratch_store_dwordx3, scratch_store_dwordx4],
+];
+#[rustfmt::skip]
+const SHARED: Sizes = [
+    [ds_read_u8, ds_read_u16, ds_read_b32, ds_read_b64, ds_read_b96, ds_read_b128],
+    [ds_write_b8, ds_write_b16, ds_write_b32, ds_write_b64, ds_write_b96, ds_write_b128],
+];
+/// From an address and from a buffer: 1, 2, 4, 8, 16 and 3 words.
+#[rustfmt::skip]
+const SCALAR_LOADS: Sizes = [
+    [s_load_dword, s_load_dwordx2, s_load_dwordx4, s_load_dwordx8, s_load_dwordx16, s_load_dwordx3],
+    [s_buffer_load_dword, s_buffer_load_dwordx2, s_buffer_load_dwordx4, s_buffer_load_dwordx8, s_buffer_load_dwordx16, s_buffer_load_dwordx3],
+];
+
+/// The last word of a buffer descriptor up to GFX7, which is null without a format.
+pub(crate) const FLOAT_32_FORMAT: u32 = 7 << 12 | 4 << 15;
+
+/// The buffer instruction that stands in for a scratch one on a chip without those.
+pub(crate) fn scratch_as_buffer(op: isa::Op) -> Option<isa::Op> {
+    SCRATCH.as_flattened().iter().position(|&known| known == op).map(|index| BUFFER.as_flattened()[index])
+}
+
+pub(crate) fn cache_policy(device: &Device, behaviour: Op, coherent: bool, non_temporal: bool) -> Cache {
+    let loads = matches!(behaviour, Op::Load | Op::LoadInvariant | Op::ImageLoad | Op::ImageRead);
+    let atomic = matches!(behaviour, Op::Atomic | Op::ImageAtomic);
+    match device.generation {
+        Generation::Gfx12 => {
+            let scope = if coherent || atomic { Scope::Device } else { Scope::ComputeUnit };
+            Cache { glc: non_temporal && !atomic, scope, ..Cache::default() }
+        }
+        // From GFX10 stores always reach the level that the whole device shares.
+        generation => {
+            let glc = coherent && !atomic && (loads || generation < Generation::Gfx10);
+            let dlc = glc && matches!(generation, Generation::Gfx10 | Generation::Gfx10_3);
+            Cache { glc, slc: non_temporal, dlc, ..Cache::default() }
+        }
+    }
+}
+
+/// An access on its way to an instruction.
+struct Access {
+    how: MemoryAccess,
+    behaviour: Op,
+    base: Source,
+    /// `Source::NONE` where all of it is constant.
+    offset: Source,
+    data: SmallVec<[Source; 4]>,
+    /// The words that come back.
+    returned: usize,
+}
+
+impl Access {
+    fn pick(&self, sizes: &Sizes) -> isa::Op {
+        let size = [self.returned.max(self.data.len()) + 1, 1, 0][self.how.element as usize];
+        sizes[usize::from(!self.data.is_empty())][size]
+    }
+
+    fn is_wide_atomic(&self) -> bool {
+        self.data.len() == if self.how.atomic == AtomicOp::CompareExchange { 4 } else { 2 }
+    }
+
+    fn buffer_op(&self, device: &Device) -> Result<isa::Op> {
+        match self.behaviour {
+            Op::Atomic => atomics::buffer(device, self.how.atomic, self.is_wide_atomic()),
+            _ => Ok(self.pick(&BUFFER)),
+        }
+    }
+}
+
+/// A vector memory instruction but for its results.
+pub(super) struct Chosen {
+    pub op: isa::Op,
+    pub control: u64,
+    pub operands: Grouped,
+    /// The group whose registers the results take, if there are any.
+    pub tied: Option<usize>,
+}
+
+impl Selector<'_> {
+    pub(super) fn descriptor(&mut self, inst: Inst) {
+        let [address, offset, _] = self.operands(inst);
+        let result = self.mid.result(inst);
+        let value = self.out.add_value(self.mid.ty(result).in_file(File::Scalar));
+        let opcode = native(Op::LoadInvariant, code::machine_op(self.mid.get(inst)).expect("it was lowered"));
+        self.scalar_load(opcode, address, offset, self.mid.immediate::<u64>(inst) as u32, &[value]);
+        self.set(result, Source::new(value, self.mid.ty(result).halves));
+    }
+
+    fn scalar_load(&mut self, new: NewInst, base: Source, offset: Source, mut constant: u32, results: &[Value]) {
+        let mut operands = Grouped::default();
+        self.push_sgprs(&mut operands, base);
+        let mut register = Source::NONE;
+        match self.constant_of(offset) {
+            Some(more) => constant = constant.wrapping_add(more as u32),
+            None => register = Source::word(self.sgpr(offset)),
+        }
+        if constant > self.device.max_smem_offset.min(i32::MAX as u32)
+            || register.value.is_some() && !self.device.smem_both_offsets
+        {
+            register = self.offset_by(register, std::mem::take(&mut constant));
+        }
+        operands.push(if register.value.is_some() { self.sgpr(register) } else { self.absent });
+        let flags = if results.len() > 1 { Constraints::JOINED_RESULTS } else { 0 };
+        let flags = flags | if self.device.xnack { Constraints::EARLY_CLOBBER } else { 0 };
+        let new = new.with(Smem { offset: constant as i32, ..Smem::default() }.pack());
+        self.emit(new, &operands.values, results, Constraints { flags, ..operands.constraints() });
+    }
+
+    /// A buffer's or an image's descriptor.
+    pub(super) fn resource(&mut self, source: Source) -> Value {
+        match self.is_undefined(source) {
+            true => self.emit_value(Op::Regroup.into(), Type { halves: source.halves, file: File::Scalar }, &[]),
+            false => source.value,
+        }
+    }
+
+    pub(super) fn memory(&mut self, inst: Inst) -> Result<()> {
+        let mid = self.mid;
+        let (operands, results) = (mid.operands(inst), mid.results(inst));
+        let (mut base, offset) = (self.get(operands[0]), self.get(operands[1]));
+        let (how, behaviour) = (mid.immediate::<MemoryAccess>(inst), mid.op(inst));
+        if how.space == Space::Buffer {
+            base.value = self.resource(base);
+        }
+        if Amd::is_scalar_load(behaviour, how, mid.is_uniform(operands[0]) && mid.is_uniform(operands[1])) {
+            let size = if results.len() == 3 { 5 } else { results.len().ilog2() as usize };
+            let op = SCALAR_LOADS[usize::from(how.space == Space::Buffer)][size];
+            let words: SmallVec<[Value; 16]> = results.iter().map(|_| self.out.add_value(SCALAR)).collect();
+            self.scalar_load(native(Op::LoadInvariant, op), base, offset, how.offset, &words);
+            results.iter().zip(words).for_each(|(&result, word)| self.set(result, Source::word(word)));
+            return Ok(());
+        }
+        let mut access = Access { how, behaviour, base, offset: Source::NONE, data: SmallVec::new(), returned: 0 };
+        for &datum in &operands[2..] {
+            let source = self.get(datum);
+            if source.halves == 4 { access.data.extend(self.words(source)) } else { access.data.push(source) }
+        }
+        let is_wide = results.first().is_some_and(|&result| mid.ty(result) == Type::B64);
+        if behaviour != Op::Atomic || results.iter().any(|&result| mid.use_count(result) > 0) {
+            access.returned = results.len() << u32::from(is_wide);
+        }
+        match self.constant_of(offset) {
+            Some(more) => access.how.offset = how.offset.wrapping_add(more as u32),
+            None => access.offset = self.plain(offset),
+        }
+        let chosen = match how.space {
+            Space::Buffer => self.buffer_access(&access)?,
+            Space::Shared => self.shared_access(&access)?,
+            Space::Global if !self.device.has(flat_load_dword) => self.address_access(&access)?,
+            Space::Global | Space::Scratch => self.flat_access(&access)?,
+            space => return Err(Error::internal(format_args!("the space {space:?} was not lowered"))),
+        };
+        // A volatile load keeps its place among all other accesses.
+        let behaviour = if how.volatile && access.data.is_empty() { Op::Atomic } else { behaviour };
+        let masked = !access.data.is_empty() && fragment::is_visible(mid, inst);
+        let words = self.emit_access(behaviour, &chosen, access.returned, masked);
+        match (results, &words[..]) {
+            (&[result], &[low, high]) => self.set(result, Source::pair(low, high)),
+            _ => results.iter().zip(words).for_each(|(&result, word)| self.set(result, Source::word(word))),
+        }
+        Ok(())
+    }
+
+    /// With `masked`, helper lanes are left out.
+    pub(super) fn emit_access(
+        &mut self,
+        behaviour: Op,
+        chosen: &Chosen,
+        returned: usize,
+        masked: bool,
+    ) -> SmallVec<[Value; 5]> {
+        let results: SmallVec<[Value; 5]> = (0..returned).map(|_| self.out.add_value(VECTOR)).collect();
+        let mut constraints = chosen.operands.constraints();
+        constraints.tied = chosen.tied.filter(|_| returned > 0).map_or(0, |index| 1 << index);
+        constraints.flags = if returned > 1 { Constraints::JOINED_RESULTS } else { 0 };
+        if self.device.xnack && constraints.tied == 0 {
+            constraints.flags |= Constraints::EARLY_CLOBBER;
+        }
+        let new = native(behaviour, chosen.op).with(chosen.control);
+        let emit = |selector: &mut Self| selector.emit(new, &chosen.operands.values, &results, constraints);
+        if masked {
+            self.without_helpers(emit)
+        } else {
+            emit(self)
+        }
+        results
+    }
+
+    fn cache(&self, access: &Access) -> Cache {
+        cache_policy(self.device, access.behaviour, access.how.coherent || access.how.volatile, access.how.non_temporal)
+    }
+
+    /// `offset + more`, where the offset may be absent.
+    fn offset_by(&mut self, offset: Source, more: u32) -> Source {
+        match () {
+            _ if offset.value.is_none() => self.uint(more),
+            _ if more == 0 => offset,
+            _ => Source::word(self.remembered(
+                Made::Sum,
+                u64::from(offset.value.0) << 32 | u64::from(more),
+                |selector| {
+                    let more = selector.uint(more);
+                    selector.word_op(Op::IAdd, offset, more).value
+                },
+            )),
+        }
+    }
+
+    /// The operand that adds a uniform offset to a buffer access.
+    pub(super) fn scalar_offset(&mut self, offset: Source) -> Value {
+        match self.constant_of(offset) {
+            _ if self.device.generation < Generation::Gfx12 => self.sgpr_or_inline(offset),
+            Some(0) => code::add_fixed(self.out, isa::Location::NULL, 1),
+            _ => self.sgpr(offset),
+        }
+    }
+
+    fn buffer_access(&mut self, access: &Access) -> Result<Chosen> {
+        let excess = access.how.offset & !self.device.max_buffer_offset;
+        let mut offset = if access.offset.value.is_some() || excess != 0 {
+            self.offset_by(access.offset, excess)
+        } else {
+            Source::NONE
+        };
+        // Up to GFX7 a scalar offset escapes the bounds check.
+        let is_scalar = offset.value.is_some() && self.is_scalar(offset) && self.device.generation >= Generation::Gfx8;
+        let scalar = if is_scalar { std::mem::replace(&mut offset, Source::NONE) } else { self.uint(0) };
+        let address = if offset.value.is_some() { self.vgpr(offset) } else { self.absent };
+        let mut operands = Grouped::of(&[access.base.value, address, self.scalar_offset(scalar)]);
+        self.push_vgprs(&mut operands, &access.data);
+        let control = Buffer {
+            offset: access.how.offset - excess,
+            offen: offset.value.is_some(),
+            cache: self.cache(access),
+            ..Buffer::default()
+        };
+        Ok(Chosen {
+            op: access.buffer_op(self.device)?,
+            control: control.pack(),
+            operands,
+            tied: (!access.data.is_empty()).then_some(3),
+        })
+    }
+
+    fn shared_access(&mut self, access: &Access) -> Result<Chosen> {
+        let words = access.returned.max(access.data.len());
+        let stores = !access.data.is_empty();
+        // Two halves that are less aligned than the whole.
+        let is_pair = access.behaviour != Op::Atomic
+            && words > 1
+            && access.how.alignment() < 4 * words.next_power_of_two() as u32;
+        let op = match access.behaviour {
+            Op::Atomic => {
+                atomics::shared(self.device, access.how.atomic, access.is_wide_atomic(), access.returned > 0)?
+            }
+            _ if is_pair => {
+                [[ds_read2_b32, ds_read2_b64], [ds_write2_b32, ds_write2_b64]][usize::from(stores)][words / 4]
+            }
+            _ => access.pick(&SHARED),
+        };
+        let (unit, reach) = if is_pair { (words as u32 * 2, 255) } else { (1, 1 << 16) };
+        let offset0 = access.how.offset / unit % reach;
+        let address = self.offset_by(access.offset, access.how.offset - offset0 * unit);
+        let mut operands = Grouped::of(&[self.vgpr(address)]);
+        let is_swap = access.behaviour == Op::Atomic && access.how.atomic == AtomicOp::CompareExchange;
+        if stores && (is_pair || is_swap) {
+            let (first, second) = access.data.split_at(access.data.len() / 2);
+            let order =
+                if is_swap && self.device.generation < Generation::Gfx11 { [second, first] } else { [first, second] };
+            order.into_iter().for_each(|part| self.push_vgprs(&mut operands, part));
+        } else {
+            self.push_vgprs(&mut operands, &access.data);
+        }
+        let control = Ds { offset0: offset0 as u16, offset1: if is_pair { offset0 as u8 + 1 } else { 0 } };
+        Ok(Chosen { op, control: control.pack(), operands, tied: None })
+    }
+
+    fn flat_access(&mut self, access: &Access) -> Result<Chosen> {
+        let device = self.device;
+        let (is_scratch, has_global) = (access.how.space == Space::Scratch, device.has(global_load_dword));
+        let op = match access.behaviour {
+            _ if is_scratch => access.pick(&SCRATCH),
+            Op::Atomic => atomics::global(device, access.how.atomic, access.is_wide_atomic())?,
+            _ => access.pick(if has_global { &GLOBAL } else { &FLAT }),
+        };
+        let reach = match () {
+            _ if has_global => device.max_global_offset as u32 + 1,
+            _ if is_scratch => device.max_buffer_offset + 1,
+            _ => 1,
+        };
+        let excess = access.how.offset - access.how.offset % reach;
+        let offset = self.offset_by(access.offset, excess);
+        let base = self.plain(access.base);
+        let mut operands = Grouped::default();
+        if is_scratch
+            && self.constant_of(offset) == Some(0)
+            && (!has_global || device.generation >= Generation::Gfx10_3)
+        {
+            operands = Grouped::of(&[self.absent; 2]);
+        } else if is_scratch && self.is_scalar(offset) && has_global {
+            operands = Grouped::of(&[self.absent, self.sgpr(offset)]);
+        } else if is_scratch {
+            operands = Grouped::of(&[self.vgpr(offset), self.absent]);
+        } else if has_global && self.is_scalar(base) {
+            operands.push(self.vgpr(offset));
+            self.push_sgprs(&mut operands, base);
+        } else {
+            let address = self.full_address(base, offset);
+            self.push_vgprs(&mut operands, &address);
+            operands.push(self.absent);
+        }
+        self.push_vgprs(&mut operands, &access.data);
+        let control = Flat { offset: (access.how.offset - excess) as i32, cache: self.cache(access) };
+        Ok(Chosen { op, control: control.pack(), operands, tied: None })
+    }
+
+    fn full_address(&mut self, base: Source, offset: Source) -> [Source; 2] {
+        if self.constant_of(offset) == Some(0) {
+            return self.words(base);
+        }
+        let wide = Source::pair(offset.value, self.constant(0));
+        let sum = self.wide_sum(Op::IAdd, base, wide);
+        self.words(sum)
+    }
+
+    /// GFX6 reaches global memory through a buffer instruction whose descriptor covers all addresses.
+    fn address_access(&mut self, access: &Access) -> Result<Chosen> {
+        let mut operands = Grouped::default();
+        for (index, word) in [0, 0, u32::MAX, FLOAT_32_FORMAT].into_iter().enumerate() {
+            let constant = self.constant(word);
+            operands.push_joined(self.fresh(SCALAR, constant), index > 0);
+        }
+        let excess = access.how.offset & !self.device.max_buffer_offset;
+        let (base, offset) = (self.plain(access.base), self.offset_by(access.offset, excess));
+        let address = self.full_address(base, offset);
+        self.push_vgprs(&mut operands, &address);
+        operands.push(self.constant(0));
+        self.push_vgprs(&mut operands, &access.data);
+        let control =
+            Buffer { offset: access.how.offset - excess, addr64: true, cache: self.cache(access), ..Buffer::default() };
+        Ok(Chosen {
+            op: access.buffer_op(self.device)?,
+            control: control.pack(),
+            operands,
+            tied: (!access.data.is_empty()).then_some(7),
+        })
+    }
+}

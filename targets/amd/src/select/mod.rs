@@ -1,0 +1,354 @@
+//! Instruction selection: one forward walk that writes machine code into a second shader.
+//!
+//! Needs uniformity, use counts and legal memory accesses. Uniform integer work goes to the scalar unit, and everything
+//! else to the vector unit; a uniform value may well end up in a VGPR. Booleans are lane masks.
+//!
+//! Nothing is emitted for what a later instruction can absorb. Negation, absolute values, halves and widening only mark
+//! the [`Source`] that stands for a value, and a multiplication or the like is deferred when its users are known to fuse
+//! with it. A user that cannot absorb such a source emits it after all.
+
+pub(crate) mod atomics;
+mod boolean;
+mod control;
+mod cross_lane;
+mod float;
+mod fragment;
+mod image;
+mod integer;
+mod memory;
+mod pack;
+mod source;
+mod valu;
+
+pub(crate) use boolean::masks;
+pub(crate) use fragment::null_export;
+pub(crate) use memory::{FLOAT_32_FORMAT, cache_policy, scratch_as_buffer};
+
+use crate::Amd;
+use crate::abi::{Abi, Argument};
+use crate::code::{self, SCALAR, VECTOR, native};
+use crate::isa::{self, Device, Generation, Location};
+use kiln_engine::ir::*;
+use kiln_engine::machine::{RegFile, RegisterPlan};
+use kiln_engine::pipeline::Stage;
+use kiln_engine::store::{Code, NewInst};
+use kiln_engine::{Block, Error, Inst, Result, Shader, System, Value};
+use smallvec::SmallVec;
+use source::{Memo, Source};
+
+pub struct Select(pub Amd);
+
+#[derive(Default)]
+pub struct SelectScratch {
+    /// What stands for each mid-level value.
+    sources: Vec<Source>,
+    constructs: Vec<control::Open>,
+}
+
+impl System for Select {
+    const NAME: &'static str = "select";
+    type Query<'a> = (&'a mut Code, &'a Uses, &'a Uniformity, &'a Bounds, &'a mut Constraints, &'a mut Register);
+    type Scratch = SelectScratch;
+
+    fn run(&self, shader: &mut Shader, scratch: &mut SelectScratch, spare: &mut Shader) -> Result<()> {
+        spare.reset();
+        scratch.sources.clear();
+        scratch.sources.resize(shader.count::<Value>(), Source::NONE);
+        scratch.constructs.clear();
+        let files = shader.with_resource(|mid, abi: &mut Abi| {
+            let mut selector = Selector::new(mid, spare, abi, scratch);
+            selector.run().map(|()| selector.files())
+        })?;
+        shader.adopt_code(spare);
+        shader.phase = Phase::Selected;
+        shader.with_resource(|_, plan: &mut RegisterPlan| (plan.files, plan.spill_space) = (files, Default::default()));
+        structure::link_blocks(shader)
+    }
+}
+
+/// Operands of which some form groups.
+#[derive(Default)]
+struct Grouped {
+    values: SmallVec<[Value; 12]>,
+    joined: u32,
+}
+
+impl Grouped {
+    fn of(values: &[Value]) -> Grouped {
+        Grouped { values: SmallVec::from_slice(values), joined: 0 }
+    }
+
+    #[inline]
+    fn push(&mut self, value: Value) {
+        self.values.push(value);
+    }
+
+    /// Adds a value to the group of the last one if `joins`.
+    fn push_joined(&mut self, value: Value, joins: bool) {
+        self.joined |= u32::from(joins) << self.values.len();
+        self.values.push(value);
+    }
+
+    fn constraints(&self) -> Constraints {
+        Constraints { joined_operands: self.joined, ..Constraints::default() }
+    }
+}
+
+struct Selector<'a> {
+    mid: &'a Shader,
+    out: &'a mut Shader,
+    abi: &'a mut Abi,
+    scratch: &'a mut SelectScratch,
+    device: &'static Device,
+    wave64: bool,
+    /// The type of a lane mask.
+    mask: Type,
+    exec: Value,
+    absent: Value,
+    block: Block,
+    /// The place in the mid-level order.
+    position: usize,
+    line: SourceLine,
+    /// The first instruction since the block began or the active lanes changed.
+    epoch: Inst,
+    memo: Memo,
+    /// A mask that is nonzero exactly if its own instruction left SCC set.
+    scc: Value,
+    /// A copy of EXEC, a constant that equals it, or `Value::NONE`.
+    exec_copy: Value,
+    /// From this block on nothing but markers remain.
+    tail: Block,
+    helpers: fragment::Helpers,
+}
+
+impl<'a> Selector<'a> {
+    fn new(mid: &'a Shader, out: &'a mut Shader, abi: &'a mut Abi, scratch: &'a mut SelectScratch) -> Selector<'a> {
+        let wave_size = abi.program.wave_size;
+        Selector {
+            device: abi.program.device,
+            wave64: wave_size == 64,
+            mask: Type::of_bits(wave_size).in_file(File::Scalar),
+            exec: code::add_fixed(out, Location::EXEC, wave_size / 32),
+            absent: code::add_fixed(out, Location::NONE, 1),
+            block: Block(0),
+            position: 0,
+            line: SourceLine::default(),
+            epoch: Inst(0),
+            memo: Memo::default(),
+            scc: Value::NONE,
+            exec_copy: Value::NONE,
+            tail: Block::NONE,
+            helpers: fragment::Helpers::default(),
+            mid,
+            out,
+            abi,
+            scratch,
+        }
+    }
+
+    fn files(&self) -> [RegFile; 2] {
+        let mask_halves = u16::from(self.mask.halves);
+        let live = self.helpers.live;
+        // Before GFX9 every addition writes a carry, so VCC is left to that.
+        let favoured = if self.device.generation >= Generation::Gfx9 { mask_halves } else { 0 };
+        let scalar = RegFile {
+            first: Register(0),
+            max_alignment: 8,
+            reserved: if live.is_some() { (self.out.register(live), mask_halves) } else { Default::default() },
+            favoured: (code::register(Location::VCC), favoured),
+        };
+        let max_alignment = if self.device.aligned_vgprs { 4 } else { 2 };
+        [scalar, RegFile { first: code::register(Location::vgpr(0)), max_alignment, ..RegFile::default() }]
+    }
+
+    fn run(&mut self) -> Result<()> {
+        let mid = self.mid;
+        for block in mid.blocks() {
+            self.block = block;
+            self.out.add_block(mid.get(block));
+            self.epoch = self.next_inst();
+            if block.0 == 0 {
+                self.start();
+            } else {
+                self.enter_block();
+            }
+            for position in mid.span(block).skip(mid.phis(block).len()) {
+                let inst = mid.order[position];
+                (self.position, self.line) = (position, mid.get(inst));
+                self.instruction(inst)?;
+            }
+            self.out.close_block(block);
+        }
+        Ok(())
+    }
+
+    fn next_inst(&self) -> Inst {
+        Inst(self.out.count::<Inst>() as u32)
+    }
+
+    /// Defines the arguments and sets up the active lanes.
+    fn start(&mut self) {
+        let mid = self.mid;
+        let (mut arguments, mut mid_values) = (SmallVec::<[Argument; 16]>::new(), SmallVec::<[Value; 16]>::new());
+        let is_fragment = mid.info.stage == Stage::Fragment;
+        if is_fragment {
+            self.helpers.survey(mid);
+            arguments.push(Argument::PrimitiveMask);
+            mid_values.push(Value::NONE);
+        }
+        for &inst in mid.order.iter().filter(|&&inst| matches!(mid.op(inst), Op::Argument | Op::LaneArgument)) {
+            arguments.push(self.abi.arguments[mid.immediate::<u64>(inst) as usize]);
+            mid_values.push(mid.result(inst));
+        }
+        self.abi.lay_out(&arguments);
+        let mut defined: SmallVec<[Value; 16]> = SmallVec::new();
+        for (argument, mid_value) in arguments.into_iter().zip(mid_values) {
+            let location = self.abi.locate(argument);
+            let known = defined.iter().copied().find(|&value| self.out.register(value) == code::register(location));
+            let value = known.unwrap_or_else(|| {
+                if location > Location::VCC && !location.is_vgpr() {
+                    return code::add_fixed(self.out, location, 1);
+                }
+                let value = self.out.add_value(if location.is_vgpr() { VECTOR } else { SCALAR });
+                self.out.set(value, code::register(location));
+                defined.push(value);
+                value
+            });
+            if mid_value.is_some() {
+                self.set(mid_value, Source::word(value));
+            }
+        }
+        self.emit(Op::Start.into(), &[], &defined, Constraints::default());
+        self.find_tail();
+        if self.device.lds_needs_m0 && mid.info.shared_bytes > 0 {
+            // M0 bounds each access to shared memory.
+            let all = self.constant(u32::MAX);
+            self.write_m0(all);
+        }
+        let fills_waves = mid.info.workgroup_invocations().is_multiple_of(self.abi.program.wave_size);
+        if is_fragment {
+            self.start_fragment(defined[0]);
+        } else if self.abi.is_ngg() || mid.info.stage == Stage::Compute && fills_waves {
+            self.exec_copy = self.mask_constant(true);
+        }
+    }
+
+    #[inline]
+    fn instruction(&mut self, inst: Inst) -> Result<()> {
+        let op = self.mid.op(inst);
+        if op.is(Traits::ARITHMETIC) {
+            let result = self.mid.result(inst);
+            let source = match self.defers(inst, op, result) {
+                true => Source::deferred(result, self.mid.ty(result), self.block),
+                false => self.arithmetic(inst, op, result),
+            };
+            self.set(result, source);
+            return if source.value.is_some() { Ok(()) } else { Err(self.unselectable(inst)) };
+        }
+        match op {
+            Op::Argument | Op::LaneArgument => {}
+            Op::Descriptor => self.descriptor(inst),
+            Op::LoadInvariant | Op::Load | Op::Store | Op::Atomic => self.memory(inst)?,
+            Op::ImageSample | Op::ImageRead | Op::ImageLoad | Op::ImageStore | Op::ImageAtomic => self.image(inst),
+            Op::Barrier => self.emit(self.mid.describe(inst), &[], &[], Constraints::default()),
+            Op::Interpolate | Op::LoadInput => self.interpolate(inst)?,
+            Op::Demote => self.demote(inst),
+            Op::NativeEffect => self.effect(inst),
+            Op::Native | Op::NativeVarying => self.native(inst),
+            Op::Vector => {
+                for (&result, &operand) in self.mid.results(inst).iter().zip(self.mid.operands(inst)) {
+                    let source = self.get(operand);
+                    self.set(result, source);
+                }
+            }
+            _ if op.is(Traits::TERMINATOR) => self.terminator(inst),
+            _ => {
+                let source = self.cross_lane(inst, op).ok_or_else(|| self.unselectable(inst))?;
+                self.set(self.mid.result(inst), source);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns `Source::NONE` for what the lowering should have expanded.
+    #[inline]
+    fn arithmetic(&mut self, inst: Inst, op: Op, result: Value) -> Source {
+        match op {
+            _ if self.mid.ty(result) == Type::BOOL => self.boolean(inst, op),
+            _ if op.is(Traits::FLOAT) => self.float(inst, op, result),
+            _ => self.integer(inst, op, result),
+        }
+    }
+
+    #[inline]
+    fn defers(&mut self, inst: Inst, op: Op, result: Value) -> bool {
+        let uses = self.mid.get::<Uses>(result);
+        match op {
+            _ if self.mid.ty(result) == Type::BOOL => self.defers_comparison(inst, result),
+            _ if op.is(Traits::FLOAT) => self.defers_float(inst, op, uses),
+            _ => self.defers_integer(inst, op, uses),
+        }
+    }
+
+    #[cold]
+    fn unselectable(&self, inst: Inst) -> Error {
+        Error::internal(format_args!(
+            "{} has no instruction for `{}`",
+            self.device,
+            text::print_inst(self.mid, &(), inst)
+        ))
+    }
+
+    /// An instruction that the lowering chose.
+    fn native(&mut self, inst: Inst) {
+        let result = self.mid.result(inst);
+        let source = match code::machine_op(self.mid.get(inst)).expect("it is the target's") {
+            isa::Op::s_bfe_u64 => Source::deferred(result, Type::BOOL, self.block),
+            isa::Op::s_getpc_b64 => {
+                let pc = [(); 2].map(|()| self.out.add_value(SCALAR));
+                let [distance, zero] = [(); 2].map(|()| self.constant(0));
+                self.out.set(distance, code::register(Location::LITERAL));
+                let joined = Constraints { flags: Constraints::JOINED_RESULTS, ..Constraints::default() };
+                self.emit(native(Op::Native, isa::Op::s_getpc_b64), &[], &pc, joined);
+                let add = native(Op::Native, isa::Op::s_add_u32).flagged(Modifiers::GLUED | code::TO_CONSTANT_DATA);
+                let low = self.emit_value(add, SCALAR, &[pc[0], distance]);
+                let carry = native(Op::Native, isa::Op::s_addc_u32).flagged(Modifiers::GLUED);
+                Source::pair(low, self.emit_value(carry, SCALAR, &[pc[1], zero]))
+            }
+            op => {
+                let sources = self.operands(inst);
+                self.valu(op, &sources[..self.mid.operands(inst).len()])
+            }
+        };
+        self.set(result, source);
+    }
+
+    #[inline(always)]
+    fn emit(&mut self, mut new: NewInst, operands: &[Value], results: &[Value], constraints: Constraints) {
+        new.line = self.line;
+        let inst = self.out.add_inst(new, operands, results);
+        self.out.set(inst, constraints);
+        self.out.order.push(inst);
+    }
+
+    /// An instruction with one result and no constraints.
+    fn emit_value(&mut self, new: NewInst, ty: Type, operands: &[Value]) -> Value {
+        let result = self.out.add_value(ty);
+        self.emit(new, operands, &[result], Constraints::default());
+        result
+    }
+
+    /// The opcode for lane masks of this wave size.
+    #[inline]
+    fn by_wave(&self, ops: [isa::Op; 2]) -> isa::Op {
+        ops[usize::from(self.wave64)]
+    }
+
+    /// What the instruction's operands stand for. It has at most three.
+    #[inline(always)]
+    fn operands(&mut self, inst: Inst) -> [Source; 3] {
+        let [a, b, c] = self.mid.get::<Operands>(inst).0.padded();
+        let mut get = |value: Value| if value.is_some() { self.get(value) } else { Source::NONE };
+        [get(a), get(b), get(c)]
+    }
+}

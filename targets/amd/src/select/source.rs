@@ -1,0 +1,394 @@
+//! What stands for a mid-level value, and how it gets into the register file or the form that a user needs.
+
+use super::{Grouped, Selector};
+use crate::code::{self, SCALAR, VECTOR, native};
+use crate::isa::{self, Location};
+use kiln_engine::ir::{Constraints, File, Modifiers, Op, Type};
+use kiln_engine::{Block, Inst, Value};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Source {
+    /// A machine value. A 16-bit one may be either half of 32 bits, and a 64-bit one whole or just the low word.
+    pub value: Value,
+    /// The high word of a 64-bit value that is not whole. In a deferred source, the number of its block.
+    pub high: Value,
+    pub flags: u8,
+    /// The mid-level size.
+    pub halves: u8,
+}
+
+impl Source {
+    pub const NONE: Source = Source::new(Value::NONE, 0);
+    /// Negated or, for a Boolean, inverted.
+    pub const NEG: u8 = 1;
+    pub const ABS: u8 = 2;
+    pub const SIGN: u8 = Source::NEG | Source::ABS;
+    pub const HIGH_HALF: u8 = 4;
+    /// A 32-bit float that is still 16 bits wide.
+    pub const WIDENED: u8 = 8;
+    /// Not emitted yet: `value` is the mid-level value.
+    pub const DEFERRED: u8 = 16;
+    /// A lane mask with all bits equal.
+    pub const FULL: u8 = 32;
+    /// A lane mask that, if its Boolean is uniform, is zero exactly where that is false.
+    pub const CLEAN: u8 = 64;
+
+    pub const fn new(value: Value, halves: u8) -> Source {
+        Source { value, high: Value::NONE, flags: 0, halves }
+    }
+
+    pub const fn word(value: Value) -> Source {
+        Source::new(value, 2)
+    }
+
+    pub const fn pair(low: Value, high: Value) -> Source {
+        Source { value: low, high, flags: 0, halves: 4 }
+    }
+
+    pub const fn full_mask(value: Value) -> Source {
+        Source::new(value, 0).with(Source::FULL | Source::CLEAN)
+    }
+
+    pub const fn deferred(mid: Value, ty: Type, block: Block) -> Source {
+        Source { value: mid, high: Value(block.0), flags: Source::DEFERRED, halves: ty.halves }
+    }
+
+    pub const fn has(self, flags: u8) -> bool {
+        self.flags & flags != 0
+    }
+
+    pub const fn with(self, flags: u8) -> Source {
+        Source { flags: self.flags | flags, ..self }
+    }
+
+    pub const fn without(self, flags: u8) -> Source {
+        Source { flags: self.flags & !flags, ..self }
+    }
+
+    pub const fn negated(self) -> Source {
+        Source { flags: self.flags ^ Source::NEG, ..self }
+    }
+
+    pub const fn absolute(self) -> Source {
+        self.without(Source::NEG).with(Source::ABS)
+    }
+
+    /// With the negation and absolute value of `outer` applied on top.
+    pub const fn signed_like(self, outer: Source) -> Source {
+        let inner = if outer.has(Source::ABS) { self.absolute() } else { self };
+        if outer.has(Source::NEG) { inner.negated() } else { inner }
+    }
+}
+
+/// What a remembered value is of its key.
+#[derive(Clone, Copy)]
+pub(super) enum Made {
+    Vgpr,
+    Sgpr,
+    VgprConstant,
+    SgprConstant,
+    Plain,
+    Forced,
+    Sum,
+    Swizzled,
+}
+
+/// Recent copies and conversions, so that neighbours share them. Old ones are forgotten, which bounds their live ranges.
+pub(super) struct Memo([(u64, Made, Value); 32]);
+
+impl Default for Memo {
+    fn default() -> Memo {
+        Memo([(u64::MAX, Made::Vgpr, Value::NONE); 32])
+    }
+}
+
+impl Selector<'_> {
+    /// For how many instructions a value is remembered.
+    const MEMORY: u32 = 96;
+
+    #[inline]
+    pub(super) fn remembered(&mut self, made: Made, key: u64, make: impl FnOnce(&mut Self) -> Value) -> Value {
+        let place = (key.wrapping_add(made as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 59) as usize;
+        let (known, how, value) = self.memo.0[place];
+        if known == key && how as u8 == made as u8 {
+            let Inst(defined) = self.out.definition(value);
+            if defined >= self.epoch.0 && defined.saturating_add(Self::MEMORY) >= self.next_inst().0 {
+                return value;
+            }
+        }
+        let value = make(self);
+        self.memo.0[place] = (key, made, value);
+        value
+    }
+
+    #[inline]
+    pub(super) fn set(&mut self, mid: Value, source: Source) {
+        self.scratch.sources[mid.index()] = source;
+    }
+
+    #[inline]
+    pub(super) fn get(&mut self, mid: Value) -> Source {
+        let source = self.scratch.sources[mid.index()];
+        if source.value.is_some() { source } else { self.floating(mid) }
+    }
+
+    fn floating(&mut self, mid: Value) -> Source {
+        let ty = self.mid.ty(mid);
+        let source = match self.mid.constant(mid) {
+            None => {
+                let undefined = self.out.add_value(Type::B32);
+                self.out.set(undefined, code::register(Location::ZERO));
+                if ty == Type::B64 { Source::pair(undefined, undefined) } else { Source::new(undefined, ty.halves) }
+            }
+            Some(bit) if ty == Type::BOOL => Source::full_mask(self.mask_constant(bit != 0)),
+            Some(bits) => self.constant_source(ty, bits),
+        };
+        self.set(mid, source);
+        source
+    }
+
+    pub(super) fn constant_source(&mut self, ty: Type, bits: u64) -> Source {
+        match ty {
+            Type::B64 => Source::pair(self.constant(bits as u32), self.constant((bits >> 32) as u32)),
+            _ => Source::new(code::add_constant(self.out, self.device, ty, bits), ty.halves),
+        }
+    }
+
+    pub(super) fn constant(&mut self, bits: u32) -> Value {
+        code::add_constant(self.out, self.device, Type::B32, bits.into())
+    }
+
+    pub(super) fn uint(&mut self, bits: u32) -> Source {
+        Source::word(self.constant(bits))
+    }
+
+    pub(super) fn mask_constant(&mut self, all: bool) -> Value {
+        let ty = self.mask.in_file(File::None);
+        code::add_constant(self.out, self.device, ty, if all { ty.mask() } else { 0 })
+    }
+
+    /// The bits of a constant that has no flags.
+    #[inline]
+    pub(super) fn constant_of(&self, source: Source) -> Option<u64> {
+        if source.flags & !(Source::FULL | Source::CLEAN) != 0 {
+            return None;
+        }
+        let high = if source.high.is_some() { self.out.constant(source.high)? } else { 0 };
+        Some(self.out.constant(source.value)? | high << 32)
+    }
+
+    pub(super) fn is_undefined(&self, source: Source) -> bool {
+        !source.has(Source::DEFERRED) && self.out.producer(source.value) == Op::Undef
+    }
+
+    #[inline]
+    pub(super) fn is_vgpr(&self, value: Value) -> bool {
+        self.out.ty(value).file == File::Vector
+    }
+
+    #[inline]
+    pub(super) fn is_literal(&self, value: Value) -> bool {
+        self.out.producer(value) == Op::Const && self.out.register(value) == code::register(Location::LITERAL)
+    }
+
+    /// Whether the scalar unit can read it. It is not deferred.
+    #[inline]
+    pub(super) fn is_scalar(&self, source: Source) -> bool {
+        !self.is_vgpr(source.value) && (source.high.is_none() || !self.is_vgpr(source.high))
+    }
+
+    /// The mid-level instruction of a deferred source, unless something has emitted it since.
+    #[inline]
+    pub(super) fn deferred(&self, source: Source) -> Option<Inst> {
+        let waits = source.has(Source::DEFERRED) && self.scratch.sources[source.value.index()].has(Source::DEFERRED);
+        waits.then(|| self.mid.definition(source.value))
+    }
+
+    /// Emits what was deferred.
+    #[inline]
+    pub(super) fn forced(&mut self, source: Source) -> Source {
+        if source.has(Source::DEFERRED) { self.force(source) } else { source }
+    }
+
+    fn force(&mut self, source: Source) -> Source {
+        let mid = source.value;
+        let Some(inst) = self.deferred(source) else { return self.scratch.sources[mid.index()].signed_like(source) };
+        let op = self.mid.op(inst);
+        if source.halves == 0 {
+            // The comparison stays deferred, since other users may want it in SCC.
+            let mask = self.remembered(Made::Forced, mid.0.into(), |selector| selector.boolean(inst, op).value);
+            let is_full = self.out.has(self.out.definition(mask), Modifiers::GLUED);
+            return Source::full_mask(mask).without(if is_full { 0 } else { Source::FULL }).signed_like(source);
+        }
+        let emitted = self.arithmetic(inst, op, mid);
+        if source.high.0 == self.block.0 {
+            self.set(mid, emitted);
+        }
+        emitted.signed_like(source)
+    }
+
+    /// The 32-bit float that a widened source stands for.
+    pub(super) fn converted(&mut self, source: Source) -> Source {
+        let half = Source { halves: 1, ..source.without(Source::WIDENED | Source::SIGN) };
+        let key = u64::from(source.value.0) << 8 | u64::from(half.flags | Source::WIDENED);
+        let value = self.remembered(Made::Plain, key, |selector| selector.valu(isa::Op::v_cvt_f32_f16, &[half]).value);
+        Source::word(value).signed_like(source)
+    }
+
+    /// A source without flags, other than those of a lane mask.
+    #[inline]
+    pub(super) fn plain(&mut self, source: Source) -> Source {
+        if source.flags & !(Source::FULL | Source::CLEAN) == 0 { source } else { self.apply_flags(source) }
+    }
+
+    fn apply_flags(&mut self, source: Source) -> Source {
+        let mut source = self.forced(source);
+        if source.has(Source::WIDENED) {
+            source = self.converted(source);
+        }
+        if !source.has(Source::SIGN | Source::HIGH_HALF) {
+            return source;
+        }
+        if source.halves == 4 {
+            let [low, high] = self.words(source.without(Source::SIGN));
+            return Source::pair(low.value, self.plain(high.signed_like(source)).value);
+        }
+        if source.halves == 0 {
+            let not = native(Op::Native, self.by_wave([isa::Op::s_not_b32, isa::Op::s_not_b64]));
+            let mask = self.emit_value(not, self.mask, &[source.value]);
+            return if source.has(Source::FULL) { Source::full_mask(mask) } else { Source::new(mask, 0) };
+        }
+        let key = u64::from(source.value.0) << 8 | u64::from(source.flags) | u64::from(source.halves) << 40;
+        let value = self.remembered(Made::Plain, key, |selector| {
+            let mut word = selector.as_word(source.value);
+            if source.has(Source::HIGH_HALF) {
+                let sixteen = selector.uint(16);
+                word = selector.word_op(Op::UShr, word, sixteen);
+            }
+            let sign = 1 << (u32::from(source.halves) * 16 - 1);
+            let (op, bits) = match source.flags & Source::SIGN {
+                0 => return word.value,
+                Source::NEG => (Op::Xor, sign),
+                Source::ABS => (Op::And, !sign),
+                _ => (Op::Or, sign),
+            };
+            let bits = selector.uint(bits);
+            selector.word_op(op, word, bits).value
+        });
+        Source::new(value, source.halves)
+    }
+
+    /// A value as the operand of a 32-bit operation. A 16-bit constant has another inline form there.
+    #[inline]
+    pub(super) fn as_word(&mut self, value: Value) -> Source {
+        match self.out.ty(value) {
+            Type::B16 => self.uint(self.out.constant(value).unwrap_or(0) as u32),
+            _ => Source::word(value),
+        }
+    }
+
+    /// The low and the high word of a 64-bit source.
+    pub(super) fn words(&mut self, source: Source) -> [Source; 2] {
+        let source = self.plain(source);
+        if source.high.is_some() {
+            return [Source::word(source.value), Source::word(source.high)];
+        }
+        let ty = Type::B32.in_file(self.out.ty(source.value).file);
+        let words = [(); 2].map(|()| self.out.add_value(ty));
+        let constraints = Constraints { tied: 1, flags: Constraints::JOINED_RESULTS, ..Constraints::default() };
+        self.emit(Op::Regroup.into(), &[source.value], &words, constraints);
+        words.map(Source::word)
+    }
+
+    /// One value that holds `parts`, which are allocated in the file of `ty`.
+    pub(super) fn joined(&mut self, ty: Type, parts: [Value; 2]) -> Value {
+        let whole = self.out.add_value(ty);
+        let constraints = Constraints { joined_operands: 0b10, tied: 1, ..Constraints::default() };
+        self.emit(Op::Regroup.into(), &parts, &[whole], constraints);
+        whole
+    }
+
+    /// A new register of type `ty` with the contents of a constant or of a scalar.
+    pub(super) fn fresh(&mut self, ty: Type, value: Value) -> Value {
+        if self.out.producer(value) == Op::Undef {
+            return self.emit_value(Op::Regroup.into(), ty, &[]);
+        }
+        let (op, word) = (if ty == VECTOR { isa::Op::v_mov_b32 } else { isa::Op::s_mov_b32 }, self.as_word(value));
+        self.emit_value(native(Op::Native, op), ty, &[word.value])
+    }
+
+    /// A value of at most 32 bits in a VGPR.
+    #[inline]
+    pub(super) fn in_vgpr(&mut self, value: Value) -> Value {
+        if self.is_vgpr(value) {
+            return value;
+        }
+        let (made, key) =
+            self.out.constant(value).map_or((Made::Vgpr, value.0.into()), |bits| (Made::VgprConstant, bits));
+        self.remembered(made, key, |selector| selector.fresh(VECTOR, value))
+    }
+
+    /// A source of at most 32 bits in the low end of a whole VGPR.
+    pub(super) fn vgpr(&mut self, source: Source) -> Value {
+        let value = self.plain(source).value;
+        if self.out.ty(value) == code::VECTOR_HALF {
+            self.valu(isa::Op::v_mov_b32, &[source]).value
+        } else {
+            self.in_vgpr(value)
+        }
+    }
+
+    /// A uniform value of at most 32 bits as a scalar register or a constant.
+    #[inline]
+    pub(super) fn scalar(&mut self, source: Source) -> Value {
+        let value = self.plain(source).value;
+        if !self.is_vgpr(value) {
+            return value;
+        }
+        let read = |selector: &mut Self| selector.valu(isa::Op::v_readfirstlane_b32, &[Source::word(value)]).value;
+        self.remembered(Made::Sgpr, value.0.into(), read)
+    }
+
+    /// As `scalar`, but never a literal.
+    pub(super) fn sgpr_or_inline(&mut self, source: Source) -> Value {
+        let value = self.scalar(source);
+        if self.is_literal(value) { self.sgpr_constant(value) } else { value }
+    }
+
+    /// As `scalar`, but always an allocated register.
+    pub(super) fn sgpr(&mut self, source: Source) -> Value {
+        let value = self.scalar(source);
+        if self.out.ty(value).is_allocated() { value } else { self.fresh(SCALAR, value) }
+    }
+
+    pub(super) fn sgpr_constant(&mut self, constant: Value) -> Value {
+        let bits = self.out.constant(constant).unwrap_or(0);
+        self.remembered(Made::SgprConstant, bits, |selector| selector.fresh(SCALAR, constant))
+    }
+
+    /// Adds words as a group of VGPRs. Each needs a place of its own, so copies are not shared.
+    pub(super) fn push_vgprs(&mut self, operands: &mut Grouped, words: &[Source]) {
+        for (index, &word) in words.iter().enumerate() {
+            let plain = self.plain(word);
+            let is_own = words.len() > 1 && !self.is_vgpr(plain.value);
+            operands.push_joined(if is_own { self.fresh(VECTOR, plain.value) } else { self.vgpr(plain) }, index > 0);
+        }
+    }
+
+    /// Adds a uniform source of 64 bits or more as a scalar operand.
+    pub(super) fn push_sgprs(&mut self, operands: &mut Grouped, source: Source) {
+        if source.high.is_none() && source.flags == 0 && self.is_scalar(source) {
+            return operands.push(source.value);
+        }
+        for (index, word) in self.words(source).into_iter().enumerate() {
+            operands.push_joined(self.sgpr(word), index > 0);
+        }
+    }
+
+    /// The inline form of a 64-bit constant.
+    pub(super) fn inline64(&mut self, source: Source) -> Option<Value> {
+        let bits = self.constant_of(source)?;
+        Location::inline64(bits, self.device.generation)?;
+        Some(code::add_constant(self.out, self.device, Type::B64, bits))
+    }
+}

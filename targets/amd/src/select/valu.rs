@@ -1,0 +1,257 @@
+//! Emits ALU instructions, after bringing their operands within the encoding's limits.
+//!
+//! Only those limits that hold for every encoding are settled here. The last lowering picks the encoding once the
+//! registers are known.
+
+use super::source::Source;
+use super::{Grouped, Selector};
+use crate::code::{self, SCALAR, VECTOR, VECTOR_HALF, native};
+use crate::isa::{self, Format, Generation, Location, OpInfo};
+use kiln_engine::Value;
+use kiln_engine::ir::{Constraints, Modifiers, Op, Opsel};
+use kiln_engine::store::NewInst;
+use smallvec::SmallVec;
+
+/// What an instruction reads over the constant bus.
+struct Bus {
+    room: u32,
+    sgprs: [Value; 2],
+    literal: Option<u64>,
+}
+
+impl Bus {
+    fn admits(&mut self, sgpr: Value) -> bool {
+        if self.sgprs.contains(&sgpr) {
+            return true;
+        }
+        let fits = self.room > 0;
+        if fits {
+            self.room -= 1;
+            self.sgprs[self.room as usize] = sgpr;
+        }
+        fits
+    }
+}
+
+impl Selector<'_> {
+    /// A scalar instruction on 32-bit sources.
+    pub(super) fn salu(&mut self, op: isa::Op, sources: &[Source]) -> Source {
+        let operands = self.scalars(sources);
+        Source::word(self.emit_value(native(Op::Native, op), SCALAR, &operands[..sources.len()]))
+    }
+
+    /// At most two operands for the scalar unit, of which only one is a literal.
+    #[inline]
+    pub(super) fn scalars(&mut self, sources: &[Source]) -> [Value; 2] {
+        let first = self.scalar(sources[0]);
+        let first = self.as_word(first).value;
+        let Some(&second) = sources.get(1) else { return [first, Value::NONE] };
+        let second = self.scalar(second);
+        let second = self.as_word(second).value;
+        let clash = self.is_literal(first) && self.is_literal(second);
+        [if clash { self.sgpr_constant(first) } else { first }, second]
+    }
+
+    /// A scalar instruction with 64-bit sources or a 64-bit result.
+    pub(super) fn salu_wide(&mut self, op: isa::Op, sources: &[Source]) -> Source {
+        let mut operands = Grouped::default();
+        for &source in sources {
+            if source.halves != 4 {
+                operands.push(self.scalar(source));
+            } else if let Some(inline) = self.inline64(source) {
+                operands.push(inline);
+            } else {
+                self.push_sgprs(&mut operands, source);
+            }
+        }
+        let words = op.info().dst[0].ty.bits() / 32;
+        let results: SmallVec<[Value; 2]> = (0..words).map(|_| self.out.add_value(SCALAR)).collect();
+        let flags = if words == 2 { Constraints::JOINED_RESULTS } else { 0 };
+        self.emit(native(Op::Native, op), &operands.values, &results, Constraints { flags, ..operands.constraints() });
+        match results[..] {
+            [low, high] => Source::pair(low, high),
+            [word] => Source::word(word),
+            _ => Source::NONE,
+        }
+    }
+
+    #[inline]
+    pub(super) fn valu(&mut self, op: isa::Op, sources: &[Source]) -> Source {
+        self.valu_as(native(Op::Native, op), op, sources)
+    }
+
+    pub(super) fn valu_with(&mut self, op: isa::Op, modifiers: isa::Modifiers, sources: &[Source]) -> Source {
+        self.valu_as(native(Op::Native, op).flagged(Modifiers(modifiers.0.into())), op, sources)
+    }
+
+    /// A vector instruction. With `Op::MaskChange` it is a comparison that writes EXEC.
+    pub(super) fn valu_as(&mut self, mut new: NewInst, op: isa::Op, given: &[Source]) -> Source {
+        let info = op.info();
+        let mut sources = [Source::NONE; 3];
+        let sources = &mut sources[..given.len()];
+        let mut narrow = info.dst[0].ty.is_half();
+        for (slot, (source, &given)) in sources.iter_mut().zip(given).enumerate() {
+            *source = if given.flags == 0 { given } else { self.absorb_flags(info, slot, given) };
+            narrow |= (source.halves == 1) | source.has(Source::WIDENED) | (self.out.ty(source.value).halves == 1);
+        }
+        let mut constraints = Constraints::default();
+        if narrow {
+            new.opsel = self.select_halves(op, sources, &mut constraints);
+        }
+        for (slot, source) in sources.iter().enumerate() {
+            let (neg, abs) = (source.flags & Source::NEG, u8::from(source.has(Source::ABS)));
+            new.modifiers.0 |= u32::from(isa::Modifiers::new(neg << slot, abs << slot, false, 0).0);
+        }
+        let mut bus = Bus { room: self.device.constant_bus_of(op), sgprs: [Value::NONE; 2], literal: None };
+        bus.room -= u32::from(info.src[2].ty == isa::Type::Mask);
+        let mut operands = Grouped::default();
+        for (slot, &source) in sources.iter().enumerate() {
+            if source.halves == 4 {
+                self.push_wide(&mut operands, source.without(Source::SIGN), &mut bus);
+            } else if self.is_vgpr(source.value) && info.src[slot].file != isa::File::Scalar {
+                operands.push(source.value);
+            } else {
+                let literal_fits =
+                    self.device.vop3_literal && !info.mix || self.has_short_literal_form(new, op, sources);
+                operands.push(self.over_bus(info, slot, source, literal_fits, &mut bus));
+            }
+        }
+        constraints.joined_operands = operands.joined;
+        if let Some(slot) = info.tied {
+            constraints.tied = 1 << slot;
+        } else if matches!(op, isa::Op::v_fma_f32 | isa::Op::v_fma_f16 | isa::Op::v_mad_f32 | isa::Op::v_dot4_i32_i8) {
+            constraints.flags |= Constraints::PREFERS_LAST_OPERAND;
+        }
+        self.emit_valu(new, info, &operands.values, constraints)
+    }
+
+    #[inline]
+    fn emit_valu(&mut self, new: NewInst, info: &OpInfo, operands: &[Value], mut constraints: Constraints) -> Source {
+        let (ty, halves) = match info.dst[0].ty {
+            _ if new.opcode.op == Op::MaskChange => {
+                // Before GFX10 it writes an ordinary mask as well.
+                let mask =
+                    if self.device.generation >= Generation::Gfx10 { self.exec } else { self.out.add_value(self.mask) };
+                constraints.flags |= Constraints::PREFERS_FAVOURED;
+                self.change_mask(new, operands, mask, constraints);
+                return Source::NONE;
+            }
+            isa::Type::Mask => (self.mask, 0),
+            isa::Type::F16 | isa::Type::I16 => (VECTOR_HALF, 1),
+            isa::Type::F64 | isa::Type::I64 => (VECTOR, 4),
+            _ => (if info.dst[0].file == isa::File::Sgpr { SCALAR } else { VECTOR }, 2),
+        };
+        let mut source = Source::new(self.out.add_value(ty), halves);
+        let second = if halves == 4 {
+            constraints.flags |= Constraints::JOINED_RESULTS;
+            source.high = self.out.add_value(VECTOR);
+            source.high
+        } else if info.dst_count == 2 {
+            constraints.flags |= Constraints::PREFERS_FAVOURED;
+            let is_allocated = self.device.generation >= Generation::Gfx9;
+            if is_allocated { self.out.add_value(self.mask) } else { code::add_fixed(self.out, Location::VCC, 2) }
+        } else {
+            constraints.flags |= if halves == 0 { Constraints::PREFERS_FAVOURED } else { 0 };
+            source.flags = if halves == 0 { Source::CLEAN } else { 0 };
+            Value::NONE
+        };
+        self.emit(new, operands, &[source.value, second][..1 + usize::from(second.is_some())], constraints);
+        source
+    }
+
+    /// Leaves on the source only those flags that the slot can express.
+    fn absorb_flags(&mut self, info: &OpInfo, slot: usize, source: Source) -> Source {
+        let mut source = self.forced(source);
+        if source.has(Source::WIDENED) && !info.mix {
+            source = self.converted(source);
+        }
+        let ty = info.src[slot].ty;
+        let sign_fits = info.takes_input_modifiers(slot) && ty.bits() == u32::from(source.halves) * 16;
+        let half_fits = ty.is_half() || source.has(Source::WIDENED);
+        if source.has(Source::SIGN) && !sign_fits || source.has(Source::HIGH_HALF) && !half_fits {
+            return self.plain(source);
+        }
+        source
+    }
+
+    /// Decides which 16-bit operands and results can lie in a high half.
+    fn select_halves(&mut self, op: isa::Op, sources: &mut [Source], constraints: &mut Constraints) -> Opsel {
+        let (info, device) = (op.info(), self.device);
+        let by_opsel = op.opsel_mask(device);
+        let sdwa_reads =
+            |source: &Source| self.is_vgpr(source.value) || device.sdwa_scalar && !self.is_literal(source.value);
+        let sdwa_writes = device.sdwa_scalar || info.format != Format::Vopc;
+        let by_sdwa = by_opsel == 0 && op.has_sdwa(device) && sdwa_writes && sources.iter().all(sdwa_reads);
+        let mut opsel = 0;
+        for (slot, source) in sources.iter_mut().enumerate() {
+            let is_half = info.src[slot].ty.is_half() || source.has(Source::WIDENED);
+            // From GFX11 only a VGPR has halves.
+            let selects =
+                is_half && (by_sdwa || by_opsel >> slot & 1 != 0) && (!device.true16 || self.is_vgpr(source.value));
+            if source.has(Source::HIGH_HALF) && !selects {
+                let kept = source.flags & (Source::SIGN | Source::WIDENED);
+                let shifted = self.plain(Source { halves: 1, ..source.without(kept) });
+                *source = Source { halves: source.halves, ..shifted.with(kept) };
+            } else if !is_half && source.halves == 1 {
+                *source = self.as_word(source.value);
+            }
+            opsel |=
+                u8::from(source.has(Source::HIGH_HALF)) << slot | u8::from(source.has(Source::WIDENED)) << (slot + 4);
+            constraints.low_operands |= u8::from(!selects && self.out.ty(source.value) == VECTOR_HALF) << slot;
+        }
+        if info.dst[0].ty.is_half() {
+            if !op.keeps_other_half(device) {
+                constraints.flags |= Constraints::WIDE_WRITE;
+            } else if !by_sdwa && by_opsel & Opsel::RESULT == 0 {
+                constraints.flags |= Constraints::LOW_RESULT;
+            }
+        }
+        Opsel(opsel)
+    }
+
+    /// Whether a 32-bit encoding, which can always have a literal, is sure to hold the instruction.
+    fn has_short_literal_form(&self, new: NewInst, op: isa::Op, sources: &[Source]) -> bool {
+        let info = op.info();
+        let is_short = matches!(op.format(self.device), Format::Vop1 | Format::Vop2) || op == isa::Op::v_mad_f32;
+        is_short
+            && new.modifiers.target_bits() == 0
+            && sources.iter().filter(|source| !self.is_vgpr(source.value)).count() == 1
+            && (!self.is_vgpr(sources[0].value) || info.swapped.is_some_and(|swapped| self.device.has(swapped)))
+            && info.src[2].ty != isa::Type::Mask
+            && (info.dst_count == 1 || self.device.generation < Generation::Gfx9)
+    }
+
+    /// A scalar or constant operand as it is if the bus has room for it, or else a copy.
+    fn over_bus(&mut self, info: &OpInfo, slot: usize, source: Source, literal_fits: bool, bus: &mut Bus) -> Value {
+        let mut value = source.value;
+        match info.src[slot] {
+            isa::Operand { ty: isa::Type::Mask, .. } => return value,
+            isa::Operand { file: isa::File::Scalar, .. } => return self.sgpr_or_inline(source),
+            isa::Operand { file, .. } if file == isa::File::Vgpr || info.tied == Some(slot as u8) => {
+                return self.in_vgpr(value);
+            }
+            _ if !matches!(self.out.producer(value), Op::Const | Op::Undef) => {}
+            _ if !self.is_literal(value) || bus.literal == self.out.constant(value) => return value,
+            _ if bus.room == 0 => return self.in_vgpr(value),
+            _ if literal_fits && bus.literal.is_none() => {
+                bus.literal = self.out.constant(value);
+                bus.room -= 1;
+                return value;
+            }
+            _ => value = self.sgpr_constant(value),
+        }
+        if bus.admits(value) { value } else { self.in_vgpr(value) }
+    }
+
+    fn push_wide(&mut self, operands: &mut Grouped, source: Source, bus: &mut Bus) {
+        if let Some(inline) = self.inline64(source) {
+            operands.push(inline);
+        } else if self.is_scalar(source) && bus.room > 0 {
+            bus.room -= 1;
+            self.push_sgprs(operands, source);
+        } else {
+            let words = self.words(source);
+            self.push_vgprs(operands, &words);
+        }
+    }
+}
