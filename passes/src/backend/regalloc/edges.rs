@@ -55,7 +55,12 @@ impl Allocator<'_> {
         }
         for index in 0..self.scratch.changes[1].len() {
             let value = self.scratch.changes[1][index];
-            self.occupy(value, self.place_of(value));
+            // Seen from the end of a then branch, a merge has scalars that the else branch is yet to define.
+            if self.scratch.defined_in[value.index()].is_some() {
+                self.occupy(value, self.place_of(value));
+            } else {
+                self.scratch.live.set(self.plan, value, false);
+            }
         }
     }
 

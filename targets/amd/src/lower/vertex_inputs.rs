@@ -168,7 +168,7 @@ impl Lowerer<'_> {
             Numeric::Float => NumericFormat::Float,
             Numeric::Srgb => return Err(unsupported()),
         };
-        let (channel_bytes, is_packed) = (u32::from(format.bits[0] / 8), format.bits[0] % 8 != 0);
+        let (channel_bytes, is_packed) = (u32::from(format.bits[0] / 8), !format.bits[0].is_multiple_of(8));
         // GFX6 and GFX10 need a typed load to be aligned to its whole size.
         let strict = !(Generation::Gfx7..=Generation::Gfx9).contains(&self.device.generation);
         let mut values = Values::new();
