@@ -144,12 +144,12 @@ fn decide(rules: &[Rule], mut variants: Vec<(usize, &Variant)>, out: &mut String
         let next = |&(tested, variant): &(usize, &Variant)| variant.shape.get(tested).cloned();
         let mut group: Vec<_> =
             variants.extract_if(.., |entry| next(entry).is_some_and(|test| test.0 == *place)).collect();
-        *out += &if place == "x" { "match op {\n".into() } else { format!("match self.shader.producer({place}) {{\n") };
+        *out += &format!("match self.shader.producer({place}) {{\n");
         while let Some(test) = group.first().and_then(next) {
             let arm = group.extract_if(.., |entry| next(entry).as_ref() == Some(&test));
             let arm = arm.map(|(tested, variant)| (tested + 1, variant)).collect();
             *out += &format!("{} => {{\n", test.1);
-            if place != "x" && !matches!(test.1.as_str(), "CONST" | "UNDEF") {
+            if !matches!(test.1.as_str(), "CONST" | "UNDEF") {
                 *out += &format!("let [{place}0, {place}1, {place}2] = self.operands_of({place});\n");
             }
             decide(rules, arm, out);
@@ -166,6 +166,19 @@ fn collect_ops<'a>(term: &'a Term, ops: &mut BTreeSet<&'a str>) {
     }
 }
 
+/// The test that most cheaply rules a variant out, as a row of `FIRST_TESTS`.
+fn first_test(variant: &Variant) -> Option<String> {
+    let mut tests = variant.shape.iter().filter(|(place, _)| place.len() == 2);
+    let (operand, producer) = match tests.clone().find(|(_, op)| op != "CONST").or(tests.next()) {
+        Some((place, op)) => (&place[1..], format!("Some({op})")),
+        // The builder tries the rules wherever the first two operands are equal.
+        None if variant.conditions.iter().any(|condition| condition == "x0 == x1") => return None,
+        None => ("0", "None".into()),
+    };
+    let counts_uses = variant.conditions.iter().any(|condition| condition.contains("is_used_once"));
+    Some(format!("({}, {operand}, {producer}, {counts_uses}),\n", variant.shape[0].1))
+}
+
 pub fn generate(rules: &[Rule]) -> String {
     let (mut ops, mut variants, mut table) = (BTreeSet::from(["CONST", "UNDEF"]), Vec::new(), String::new());
     for (index, rule) in rules.iter().enumerate() {
@@ -177,11 +190,19 @@ pub fn generate(rules: &[Rule]) -> String {
         variants.extend(found);
     }
     let mut out: String = ops.iter().map(|op| format!("const {op}: Op = named({op:?});\n")).collect();
-    out += "#[allow(unused, clippy::all)] impl Builder<'_> {\n#[inline]\n";
-    out +=
-        "fn apply_rules(&mut self, op: Op, ty: Type, [x0, x1, x2]: [Value; 3], flags: Modifiers) -> Option<Value> {\n";
-    decide(rules, variants.iter().map(|variant| (0, variant)).collect(), &mut out);
-    out += "None\n}\n}\n";
+    let tests: String = variants.iter().filter_map(first_test).collect::<BTreeSet<_>>().into_iter().collect();
+    out += &format!("const FIRST_TESTS: &[(Op, u8, Option<Op>, bool)] = &[\n{tests}];\n");
+    out += "#[allow(unused, non_snake_case, clippy::all)] impl Builder<'_> {\n";
+    let parameters = "ty: Type, x0: Value, x1: Value, x2: Value, flags: Modifiers) -> Option<Value>";
+    let mut dispatch = format!("#[inline(always)] fn apply_rules(&mut self, op: Op, {parameters} {{\nmatch op {{\n");
+    for root in variants.iter().map(|variant| &variant.shape[0].1).collect::<BTreeSet<_>>() {
+        dispatch += &format!("{root} => self.rules_{root}(ty, x0, x1, x2, flags),\n");
+        out += &format!("#[inline(never)] fn rules_{root}(&mut self, {parameters} {{\n");
+        let own = variants.iter().filter(|variant| variant.shape[0].1 == *root);
+        decide(rules, own.map(|variant| (1, variant)).collect(), &mut out);
+        out += "None\n}\n";
+    }
+    out += &(dispatch + "_ => None,\n}\n}\n}\n");
     out += &format!("#[cfg(test)] pub(super) const COMMUTATIVE: &str = {COMMUTATIVE:?};\n");
     out + &format!(
         "#[cfg(test)] #[allow(clippy::all)] pub(super) const RULES: &[(&str, Term, &[bool], u8)] = &[\n{table}];\n"

@@ -18,6 +18,7 @@ pub struct DeadCodeScratch {
     /// By the block that opens a construct.
     live_constructs: Vec<bool>,
     revived: Vec<Inst>,
+    uses: Vec<Uses>,
 }
 
 impl System for DeadCode {
@@ -27,6 +28,7 @@ impl System for DeadCode {
 
     fn run(&self, shader: &mut Shader, scratch: &mut DeadCodeScratch, _: &mut Shader) -> Result<()> {
         scratch.mark(shader);
+        shader.column_mut().copy_from_slice(&scratch.uses);
         if scratch.dead_count == 0 { Ok(()) } else { scratch.sweep(shader) }
     }
 }
@@ -56,8 +58,9 @@ pub(crate) fn break_blocks(shader: &Shader, opener: Block) -> impl Iterator<Item
 }
 
 impl DeadCodeScratch {
-    fn mark(&mut self, shader: &mut Shader) {
-        shader.column_mut::<Uses>().fill(Uses::default());
+    fn mark(&mut self, shader: &Shader) {
+        self.uses.clear();
+        self.uses.resize(shader.count::<Value>(), Uses::default());
         self.dead_in.clear();
         self.dead_in.resize(shader.count::<Inst>(), Block::NONE);
         self.dead_count = 0;
@@ -65,7 +68,6 @@ impl DeadCodeScratch {
         self.live_constructs.resize(shader.count::<Block>(), false);
         let mut next_effect = Block::NONE;
         for block in shader.blocks().rev() {
-            let span = shader.span(block);
             let marker = shader.terminator(block);
             match shader.op(marker) {
                 Op::If | Op::Loop => {
@@ -79,22 +81,42 @@ impl DeadCodeScratch {
                 _ => {}
             }
             self.follow_revived(shader);
-            for place in (span.start..span.end - 1).rev() {
-                let inst = shader.order[place];
-                let op = shader.op(inst);
-                if !op.is(Traits::REMOVABLE) || op == Op::Load && is_observable(shader, inst, block) {
-                    next_effect = block;
-                } else if shader.results(inst).iter().all(|&result| shader.use_count(result) == 0) {
-                    self.pass_over(inst, block);
+            let (phis, body) = shader.insts(block).split_at(shader.phis(block).len());
+            if self.mark_body(shader, block, &body[..body.len() - 1]) {
+                next_effect = block;
+            }
+            for &phi in phis.iter().rev() {
+                if self.uses[shader.result(phi).index()].count == 0 {
+                    self.pass_over(phi, block);
                     continue;
                 }
-                self.use_operands(shader, inst, op);
-                if op == Op::Phi {
-                    self.keep_construct_before(shader, block);
-                    self.follow_revived(shader);
-                }
+                self.use_operands(shader, phi, Op::Phi);
+                self.revive_operands(shader, phi);
+                self.keep_construct_before(shader, block);
+                self.follow_revived(shader);
             }
         }
+    }
+
+    /// Tells whether any of the instructions has an effect.
+    fn mark_body(&mut self, shader: &Shader, block: Block, body: &[Inst]) -> bool {
+        let (uses, mut has_effect) = (&mut self.uses[..], false);
+        for &inst in body.iter().rev() {
+            let (op, results) = (shader.op(inst), shader.get::<Results>(inst).0);
+            let is_used = |result: Value| uses.get(result.index()).is_some_and(|uses| uses.count > 0);
+            if !op.is(Traits::REMOVABLE) || op == Op::Load && is_observable(shader, inst, block) {
+                has_effect = true;
+            } else if !results
+                .short()
+                .map_or_else(|| shader.results(inst).iter().copied().any(is_used), |[result]| is_used(result))
+            {
+                self.dead_in[inst.index()] = block;
+                self.dead_count += 1;
+                continue;
+            }
+            count_operands(shader, uses, inst, op);
+        }
+        has_effect
     }
 
     #[inline]
@@ -109,22 +131,8 @@ impl DeadCodeScratch {
         }
     }
 
-    #[inline(always)]
-    fn use_operands(&mut self, shader: &mut Shader, inst: Inst, op: Op) {
-        let user = if op == Op::FNeg { shader.get::<Uses>(shader.result(inst)).user } else { op };
-        let list = shader.get::<Operands>(inst).0;
-        if list.len() <= 3 {
-            for operand in list.padded().into_iter().take(list.len()) {
-                count_use(shader, operand, user);
-            }
-        } else {
-            for index in 0..list.len() {
-                count_use(shader, shader.operand(inst, index), user);
-            }
-        }
-        if op == Op::Phi {
-            self.revive_operands(shader, inst);
-        }
+    fn use_operands(&mut self, shader: &Shader, inst: Inst, op: Op) {
+        count_operands(shader, &mut self.uses, inst, op);
     }
 
     fn revive_operands(&mut self, shader: &Shader, inst: Inst) {
@@ -142,7 +150,7 @@ impl DeadCodeScratch {
         self.revive(shader.terminator(opener));
     }
 
-    fn follow_revived(&mut self, shader: &mut Shader) {
+    fn follow_revived(&mut self, shader: &Shader) {
         while let Some(inst) = self.revived.pop() {
             let block = std::mem::take(&mut self.dead_in[inst.index()]);
             if block.is_none() {
@@ -152,10 +160,12 @@ impl DeadCodeScratch {
             let op = shader.op(inst);
             self.use_operands(shader, inst, op);
             match op {
-                Op::Phi => self.keep_construct_before(shader, block),
+                Op::Phi => {
+                    self.revive_operands(shader, inst);
+                    self.keep_construct_before(shader, block);
+                }
                 Op::Loop => {
-                    let breaks = break_blocks(shader, block).map(|exit| shader.terminator(exit));
-                    for marker in breaks.collect::<smallvec::SmallVec<[Inst; 16]>>() {
+                    for marker in break_blocks(shader, block).map(|exit| shader.terminator(exit)) {
                         self.use_operands(shader, marker, Op::BreakIf);
                         self.revive_operands(shader, marker);
                     }
@@ -171,9 +181,10 @@ impl DeadCodeScratch {
         let (mut from, mut to, mut start, mut end) = (Block(0), Block(0), 0, 0);
         while from.index() < count {
             let marker = shader.terminator(from);
-            for place in shader.span(from) {
-                let inst = shader.order[place];
-                shader.order[end] = inst;
+            let (span, order) = (shader.span(from), &mut shader.order[..]);
+            for place in span {
+                let inst = order[place];
+                order[end] = inst;
                 end += usize::from(self.dead_in[inst.index()].is_none());
             }
             if self.dead_in[marker.index()].is_some() {
@@ -191,8 +202,22 @@ impl DeadCodeScratch {
 }
 
 #[inline(always)]
-pub(crate) fn count_use(shader: &mut Shader, value: Value, user: Op) {
-    let uses = shader.get_mut::<Uses>(value);
-    uses.user = if uses.count == 0 || uses.user == user { user } else { Op::Undef };
+fn count_operands(shader: &Shader, uses: &mut [Uses], inst: Inst, op: Op) {
+    let user = if op == Op::FNeg { uses[shader.result(inst).index()].user } else { op };
+    let mut count = |operand: Value| uses.get_mut(operand.index()).map(|uses| add_use(uses, user));
+    match shader.get::<Operands>(inst).0.short() {
+        Some([a, b, c]) => _ = count(a).and_then(|()| count(b)).and_then(|()| count(c)),
+        None => shader.operands(inst).iter().for_each(|&operand| _ = count(operand)),
+    }
+}
+
+#[inline(always)]
+fn add_use(uses: &mut Uses, user: Op) {
+    uses.user = if (uses.count == 0) | (uses.user == user) { user } else { Op::Undef };
     uses.count += 1;
+}
+
+#[inline]
+pub(crate) fn count_use(shader: &mut Shader, value: Value, user: Op) {
+    add_use(shader.get_mut(value), user);
 }

@@ -21,6 +21,7 @@ const NO_DEPENDENT: u32 = u32::MAX;
 
 #[derive(Default)]
 pub struct UniformityScratch {
+    found: Vec<Uniformity>,
     /// For each value: the head of its list in `dependents`. Empty until the first loop.
     first_dependent: Vec<u32>,
     dependents: Vec<Dependent>,
@@ -35,12 +36,14 @@ impl System for FindUniformity {
     type Scratch = UniformityScratch;
 
     fn run(&self, shader: &mut Shader, scratch: &mut UniformityScratch, _: &mut Shader) -> Result<()> {
-        shader.column_mut::<Uniformity>().fill(Uniformity::Uniform);
+        scratch.found.clear();
+        scratch.found.resize(shader.count::<Value>(), Uniformity::Uniform);
         scratch.first_dependent.clear();
         scratch.dependents.clear();
         for block in shader.blocks() {
             scratch.visit_block(shader, block);
         }
+        shader.column_mut().copy_from_slice(&scratch.found);
         for block in shader.blocks() {
             mark_construct(shader, block);
         }
@@ -68,20 +71,27 @@ fn fixed_uniformity(shader: &Shader, inst: Inst, op: Op) -> Option<Uniformity> {
 }
 
 impl UniformityScratch {
-    fn visit_block(&mut self, shader: &mut Shader, block: Block) {
+    fn visit_block(&mut self, shader: &Shader, block: Block) {
         let in_loop = shader.get::<LoopDepth>(block).0 > 0;
         if in_loop && self.first_dependent.is_empty() {
             self.first_dependent.resize(shader.count::<Value>(), NO_DEPENDENT);
         }
-        let span = shader.span(block);
-        let phis_end = span.start + shader.phis(block).len();
-        if phis_end > span.start {
+        let (phis, body) = shader.insts(block).split_at(shader.phis(block).len());
+        if !phis.is_empty() {
             self.visit_phis(shader, block, in_loop);
         }
-        for place in phis_end..span.end - 1 {
-            let inst = shader.order[place];
-            match fixed_uniformity(shader, inst, shader.op(inst)) {
-                None if shader.operands(inst).iter().all(|&operand| shader.is_uniform(operand)) => {
+        for &inst in &body[..body.len() - 1] {
+            let (op, found) = (shader.op(inst), &mut self.found[..]);
+            let varies = |operand: Value| found.get(operand.index()) == Some(&Uniformity::Divergent);
+            if op.is(Traits::ARITHMETIC) && !in_loop {
+                let ([a, b, c], [result]) =
+                    (shader.get::<Operands>(inst).0.padded(), shader.get::<Results>(inst).0.padded());
+                found[result.index()] =
+                    if varies(a) || varies(b) || varies(c) { Uniformity::Divergent } else { Uniformity::Uniform };
+                continue;
+            }
+            match fixed_uniformity(shader, inst, op) {
+                None if !shader.operands(inst).iter().copied().any(varies) => {
                     if in_loop {
                         shader.operands(inst).iter().for_each(|&operand| self.depend(inst, operand));
                     }
@@ -92,7 +102,7 @@ impl UniformityScratch {
         }
     }
 
-    fn visit_phis(&mut self, shader: &mut Shader, block: Block, in_loop: bool) {
+    fn visit_phis(&mut self, shader: &Shader, block: Block, in_loop: bool) {
         let opener = shader.get::<Construct>(block.previous()).opener;
         let marker = shader.op(shader.terminator(block.previous()));
         self.deciders.clear();
@@ -101,15 +111,14 @@ impl UniformityScratch {
             Op::EndLoop => self.deciders.extend(break_blocks(shader, opener)),
             _ => {}
         }
-        for index in 0..shader.phis(block).len() {
-            let phi = shader.insts(block)[index];
+        for &phi in shader.phis(block) {
             let operands = shader.operands(phi);
             let one_sided = marker == Op::EndIf && operands.iter().any(|&value| shader.producer(value) == Op::Undef);
             let mut uniform = true;
             for index in 0..operands.len() + if one_sided { 0 } else { self.deciders.len() } {
                 let condition = || shader.operand(shader.terminator(self.deciders[index - operands.len()]), 0);
                 let input = operands.get(index).copied().unwrap_or_else(condition);
-                uniform &= shader.is_uniform(input);
+                uniform &= self.found[input.index()] == Uniformity::Uniform;
                 if in_loop {
                     self.depend(phi, input);
                 }
@@ -126,11 +135,10 @@ impl UniformityScratch {
     }
 
     #[inline]
-    fn diverge(&mut self, shader: &mut Shader, mut inst: Inst) {
+    fn diverge(&mut self, shader: &Shader, mut inst: Inst) {
         loop {
-            for index in 0..shader.results(inst).len() {
-                let result = shader.results(inst)[index];
-                shader.set(result, Uniformity::Divergent);
+            for result in shader.results(inst) {
+                self.found[result.index()] = Uniformity::Divergent;
                 let head = self.first_dependent.get_mut(result.index());
                 let mut next = head.map_or(NO_DEPENDENT, |head| std::mem::replace(head, NO_DEPENDENT));
                 while let Some(dependent) = self.dependents.get(next as usize) {

@@ -27,6 +27,17 @@ impl<const N: usize> ValueList<N> {
         ValueList { items, len: values.len() as u32 }
     }
 
+    #[inline(always)]
+    pub(crate) fn from_padded(items: [Value; N]) -> Self {
+        ValueList { items, len: 1 + items[1..].iter().map(|item| u32::from(item.is_some())).sum::<u32>() }
+    }
+
+    /// The values padded with `Value::NONE`, unless the list is too long for that.
+    #[inline(always)]
+    pub fn short(&self) -> Option<[Value; N]> {
+        (self.len() <= N).then_some(self.items)
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.len as usize

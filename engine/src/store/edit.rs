@@ -68,24 +68,47 @@ impl Shader {
     /// Adds a value that stands outside every block: `op` is `Const`, `Undef` or `Fixed`.
     #[inline]
     pub fn add_floating(&mut self, op: Op, ty: Type) -> Value {
-        let value = self.pool.take_row();
-        self.set(value, Definition { inst: Inst::NONE, op });
-        self.set(value, ty);
-        value
+        self.pool.take_row().with(Definition { inst: Inst::NONE, op }).with(ty).row()
     }
 
     /// Adds an instruction that defines `results`. It is not part of the program until it is put in `order`.
     #[inline(always)]
     pub fn add_inst(&mut self, new: NewInst, operands: &[Value], results: &[Value]) -> Inst {
-        let inst = self.pool.take_row();
-        self.set(inst, new.opcode);
-        self.set(inst, new.modifiers);
-        self.set(inst, new.opsel);
-        self.set(inst, Immediate(new.immediate));
-        self.set(inst, new.line);
-        self.set_operands(inst, operands);
-        self.set_results(inst, results);
+        let (operands, list) =
+            (ValueList::new(operands, &mut self.long_lists), ValueList::new(results, &mut self.long_lists));
+        let inst = self.add_inst_row(new, Operands(operands), Results(list));
+        for &result in results {
+            self.set(result, Definition { inst, op: new.opcode.op });
+        }
         inst
+    }
+
+    /// Adds an instruction with at most three operands, padded with `Value::NONE`, and its one result.
+    #[inline(always)]
+    pub fn add_arithmetic(
+        &mut self,
+        new: NewInst,
+        operands: [Value; 3],
+        ty: Type,
+        bounds: Bounds,
+        uses: Uses,
+    ) -> (Inst, Value) {
+        let definition = Definition { inst: Inst(self.count::<Inst>() as u32), op: new.opcode.op };
+        let value = self.pool.take_row().with(definition).with(ty).with(bounds).with(uses).row();
+        (
+            self.add_inst_row(
+                new,
+                Operands(ValueList::from_padded(operands)),
+                Results(ValueList::from_padded([value])),
+            ),
+            value,
+        )
+    }
+
+    #[inline(always)]
+    fn add_inst_row(&mut self, new: NewInst, operands: Operands, results: Results) -> Inst {
+        let row = self.pool.take_row().with(new.opcode).with(new.modifiers).with(new.opsel);
+        row.with(Immediate(new.immediate)).with(new.line).with(operands).with(results).row()
     }
 
     /// What `add_inst` needs to make a copy of the instruction.
@@ -128,7 +151,7 @@ impl Shader {
     /// Adds an empty block that starts at the end of `order`.
     #[inline]
     pub fn add_block(&mut self, fp_mode: FpMode) -> Block {
-        let block = self.pool.take_row();
+        let block = self.pool.take_row().row();
         let start = self.order.len() as u32;
         self.set(block, Span { start, end: start });
         self.set(block, fp_mode);

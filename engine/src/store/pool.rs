@@ -16,7 +16,8 @@ const FIRST_ROWS: [u32; KINDS] = [128, 128, 8];
 /// Invariant: `bases[C::ID]` points at `capacity[C::Row::KIND]` initialised components of type `C` inside `world`, and
 /// `used` never exceeds `capacity`.
 struct Rows {
-    world: hecs::World,
+    /// Boxed because it has atomics, which would stop the compiler from keeping a `&Shader`'s fields in registers.
+    world: Box<hecs::World>,
     bases: [NonNull<u8>; COLUMN_COUNT],
     used: [u32; KINDS],
     capacity: [u32; KINDS],
@@ -31,7 +32,7 @@ impl Default for Rows {
     fn default() -> Rows {
         // Aligned for every component, so that empty columns are valid slices.
         let dangling = NonNull::<u128>::dangling().cast();
-        Rows { world: hecs::World::new(), bases: [dangling; COLUMN_COUNT], used: [0; KINDS], capacity: [0; KINDS] }
+        Rows { world: Box::default(), bases: [dangling; COLUMN_COUNT], used: [0; KINDS], capacity: [0; KINDS] }
     }
 }
 
@@ -81,6 +82,27 @@ pub(super) struct Pool {
     pub(super) allowed: Access,
 }
 
+/// A row that was just taken into use, so that writing it needs no bounds checks.
+pub(super) struct NewRow<'a, R> {
+    pool: &'a mut Pool,
+    row: R,
+}
+
+impl<R: Row> NewRow<'_, R> {
+    #[inline(always)]
+    pub(super) fn with<C: Column<Row = R> + Copy>(self, component: C) -> Self {
+        debug_assert!(self.pool.allowed.writes >> C::ID & 1 != 0, "undeclared write of {}", std::any::type_name::<C>());
+        // SAFETY: `take_row` put the row within the capacity, and the pool has been borrowed exclusively since.
+        unsafe { self.pool.rows.bases[C::ID].cast::<C>().add(self.row.index()).write(component) };
+        self
+    }
+
+    #[inline(always)]
+    pub(super) fn row(self) -> R {
+        self.row
+    }
+}
+
 impl Pool {
     pub(super) fn release_rows(&mut self) {
         self.rows.used = [0; KINDS];
@@ -92,13 +114,13 @@ impl Pool {
 
     /// Takes the next pooled entity into use. Its components hold an earlier shader's data.
     #[inline]
-    pub(super) fn take_row<R: Row>(&mut self) -> R {
+    pub(super) fn take_row<R: Row>(&mut self) -> NewRow<'_, R> {
         let row = self.rows.used[R::KIND];
         if row == self.rows.capacity[R::KIND] {
             self.rows.grow(R::KIND);
         }
         self.rows.used[R::KIND] = row + 1;
-        R::from_index(row as usize)
+        NewRow { pool: self, row: R::from_index(row as usize) }
     }
 
     pub(super) fn truncate<R: Row>(&mut self, count: usize) {

@@ -21,7 +21,7 @@ pub use variables::Variable;
 
 use crate::lowering::Values;
 use control::Control;
-use kiln_engine::ir::{Bounds, FpMode, Info, Modifiers, Op, SourceLine, Traits, Type, Uses};
+use kiln_engine::ir::{Bounds, Definition, FpMode, Info, Modifiers, Op, SourceLine, Traits, Type, Uses};
 use kiln_engine::store::NewInst;
 use kiln_engine::{Block, Error, Inst, Result, Shader, Value};
 use numbering::Numbering;
@@ -188,25 +188,24 @@ impl<'a> Builder<'a> {
     }
 
     /// Any `ARITHMETIC` operation. Unused operands are `Value::NONE`.
-    pub fn arithmetic(&mut self, op: Op, ty: Type, mut operands: [Value; 3], flags: Modifiers) -> Value {
+    pub fn arithmetic(&mut self, op: Op, ty: Type, [mut a, mut b, c]: [Value; 3], flags: Modifiers) -> Value {
         let flags = flags | self.float_flags.when(op.is(Traits::FLOAT));
-        if op.is(Traits::COMMUTATIVE) && self.rank(operands[0]) > self.rank(operands[1]) {
-            operands.swap(0, 1);
+        let definitions = self.shader.column::<Definition>();
+        let producer = |value: Value| definitions.get(value.index()).map_or(Op::Undef, |definition| definition.op);
+        let mut producers = [producer(a), producer(b), producer(c)];
+        // Older values go first, and constants last.
+        let rank = |value: Value, producer: Op| value.0 | u32::from(producer == Op::Const) << 31;
+        if op.is(Traits::COMMUTATIVE) && rank(a, producers[0]) > rank(b, producers[1]) {
+            (a, b) = (b, a);
+            producers.swap(0, 1);
         }
-        if let Some(simpler) = self.simplify(op, ty, operands, flags) {
+        if let Some(simpler) = self.simplify(op, ty, [a, b, c], producers, flags) {
             return simpler;
         }
-        let by_constant = (Op::UDiv..=Op::IMod).contains(&op) && self.shader.producer(operands[1]) == Op::Const;
-        if by_constant || !self.is_native(op, ty, self.ty(operands[0])) {
-            return self.expand(op, ty, operands, flags);
+        if self.native.may_expand(op) && self.needs_expansion(op, ty, a, b) {
+            return self.expand(op, ty, [a, b, c], flags);
         }
-        self.number_arithmetic(op, ty, operands, flags)
-    }
-
-    /// Orders the operands of a commutative operation: older values first, constants last.
-    #[inline]
-    fn rank(&self, value: Value) -> u32 {
-        value.0 | u32::from(self.shader.producer(value) == Op::Const) << 31
+        self.number_arithmetic(op, ty, [a, b, c], flags)
     }
 
     /// An operation that is not arithmetic, with one result.
@@ -242,7 +241,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn new_value(&mut self, ty: Type, block: Block) -> Value {
         let value = self.shader.add_value(ty);
         self.shader.set(value, Bounds::default());

@@ -2,7 +2,7 @@
 
 use super::{Builder, bounds};
 use crate::lowering::Values;
-use kiln_engine::ir::{Bounds, Constant, Modifiers, Op, Opcode, Operands, Traits, Type};
+use kiln_engine::ir::{Bounds, Constant, Modifiers, Op, Opcode, Operands, Traits, Type, Uses};
 use kiln_engine::store::NewInst;
 use kiln_engine::{Block, Inst, Value};
 
@@ -97,6 +97,7 @@ impl Builder<'_> {
         self.scratch.numbering.undefs[size]
     }
 
+    #[inline(always)]
     pub(super) fn number_arithmetic(&mut self, op: Op, ty: Type, operands: [Value; 3], flags: Modifiers) -> Value {
         let (bounds, no_wrap) = match ty {
             Type::B32 if !op.is(Traits::FLOAT) => bounds::of_arithmetic(self.shader, op, operands),
@@ -120,10 +121,11 @@ impl Builder<'_> {
             *shared = Modifiers(shared.0 & flags.0 | (shared.0 | flags.0) & Modifiers::EXACT.0);
             return found;
         }
-        let value = self.new_value(ty, self.block);
-        self.shader.set(value, bounds);
-        let count = 1 + usize::from(operands[1].is_some()) + usize::from(operands[2].is_some());
-        self.append(NewInst::from(op).flagged(flags), &operands[..count], &[value]);
+        let new = NewInst { modifiers: flags, line: self.line, ..op.into() };
+        let (inst, value) =
+            self.shader.add_arithmetic(new, operands, ty, bounds, Uses { count: self.assumed_uses, user: Op::Undef });
+        self.shader.order.push(inst);
+        self.scratch.block_of.push(self.block);
         self.scratch.numbering.store(place, hash, value);
         value
     }

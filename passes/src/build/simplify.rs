@@ -46,20 +46,49 @@ pub(super) const fn named(name: &str) -> Op {
     Op::ALL[index]
 }
 
+/// By operation and producer: bit `i` is set where a rule can match with that producer at operand `i`. Bits
+/// 4 to 6 do the same for the rules that need use counts.
+static RULE_STARTS: [[u8; Op::ALL.len()]; Op::Vector as usize] = {
+    let (mut table, mut index) = ([[0; Op::ALL.len()]; Op::Vector as usize], 0);
+    while index < FIRST_TESTS.len() {
+        let (op, operand, producer, counts_uses) = FIRST_TESTS[index];
+        match producer {
+            Some(producer) => table[op as usize][producer as usize] |= 1 << (operand + 4 * counts_uses as u8),
+            None => table[op as usize] = [7; Op::ALL.len()],
+        }
+        index += 1;
+    }
+    table
+};
+
 include!(concat!(env!("OUT_DIR"), "/rules.rs"));
 
 impl Builder<'_> {
     /// A simpler value that equals the operation, if there is one.
-    #[inline]
-    pub(super) fn simplify(&mut self, op: Op, ty: Type, operands: [Value; 3], flags: Modifiers) -> Option<Value> {
-        let is_known = |value: Value| value.is_none() || self.shader.producer(value) <= Op::Const;
-        if operands.into_iter().all(is_known) {
+    #[inline(always)]
+    pub(super) fn simplify(
+        &mut self,
+        op: Op,
+        ty: Type,
+        operands: [Value; 3],
+        producers: [Op; 3],
+        flags: Modifiers,
+    ) -> Option<Value> {
+        let [a, b, c] = producers.map(|producer| producer as usize);
+        if a | b | c <= Op::Const as usize {
             return Some(self.fold(op, ty, operands));
         }
-        if self.rewrite_depth == MAX_REWRITE_DEPTH { None } else { self.apply_rules(op, ty, operands, flags) }
+        let starts = &RULE_STARTS[op as usize];
+        let hits =
+            (starts[a] & 0x11 | starts[b] & 0x22 | starts[c] & 0x44) & if self.assumed_uses == 0 { 0x77 } else { 7 };
+        if hits == 0 && operands[0] != operands[1] || self.rewrite_depth == MAX_REWRITE_DEPTH {
+            return None;
+        }
+        self.apply_rules(op, ty, operands[0], operands[1], operands[2], flags)
     }
 
     /// An undefined operand counts as zero, unless the operation only moves bits.
+    #[inline(never)]
     fn fold(&mut self, op: Op, ty: Type, operands: [Value; 3]) -> Value {
         let [a, b, c] = operands.map(|value| if value.is_some() { self.as_constant(value) } else { None });
         match op {

@@ -1,7 +1,7 @@
 //! Decides which loops to unroll.
 
 use super::locals::local_access;
-use super::trip_count::{Slice, Trips};
+use super::trip_count::{Node, Slice, Trips};
 use kiln_engine::ir::*;
 use kiln_engine::{Block, Inst, Shader, Value};
 
@@ -38,6 +38,7 @@ pub(super) struct LoopPlan {
     limits: Vec<(u32, u32)>,
     open: Vec<Facts>,
     allowance: u32,
+    nodes: Vec<Node>,
 }
 
 impl Facts {
@@ -94,8 +95,8 @@ impl LoopPlan {
                 _ if local_access(shader, inst).is_some() => {
                     if let Some(index) = index().filter(|_| !facts.indexes_array && facts.probes < MAX_PROBES) {
                         facts.probes += 1;
-                        facts.indexes_array =
-                            Slice::new(shader, &self.homes, facts.opener, None).becomes_constant(index);
+                        facts.indexes_array = Slice::new(shader, &self.homes, facts.opener, None, &mut self.nodes)
+                            .becomes_constant(index);
                     }
                 }
                 Op::Load | Op::LoadInvariant => {
@@ -111,7 +112,7 @@ impl LoopPlan {
         let facts = self.open.pop().expect("the markers nest");
         let limit = facts.trip_limit(shader);
         self.limits[facts.opener.index()] = (limit, facts.size);
-        let mut slice = Slice::new(shader, &self.homes, facts.opener, None);
+        let mut slice = Slice::new(shader, &self.homes, facts.opener, None, &mut self.nodes);
         let trips = slice.trips(limit);
         if let Some(outer) = self.open.last_mut() {
             // A count that follows an outer counter is taken to be small.
@@ -135,7 +136,7 @@ impl LoopPlan {
     ) -> Option<Trips> {
         let (limit, size) = self.limits[opener.index()];
         let limit = limit.min(self.allowance / size.max(1));
-        let trips = Slice::new(source, &self.homes, opener, Some((rebuilt, copies))).trips(limit);
+        let trips = Slice::new(source, &self.homes, opener, Some((rebuilt, copies)), &mut self.nodes).trips(limit);
         // A loop that stays is charged too, since an unrolled one around it may copy it many times.
         self.allowance =
             self.allowance.saturating_sub(trips.map_or(1, |trips| trips.count.max(1)).saturating_mul(size));

@@ -8,6 +8,8 @@ use smallvec::SmallVec;
 use std::cmp::Ordering;
 
 const MAX_NODES: usize = 32;
+/// A limit that is known to be no more than this can end a loop that is worth unrolling.
+const MAX_BOUND: i64 = 1024;
 /// Only a loop's first breaks and its last are tried.
 const MAX_BREAKS: usize = 4;
 
@@ -33,10 +35,12 @@ const UNBOUNDED: Kind = Kind::Leaf(u64::MAX, i64::MAX);
 const UNKNOWN: usize = 0;
 
 #[derive(Clone, Copy)]
-struct Node {
+pub(super) struct Node {
     value: Value,
     kind: Kind,
     bits: Option<u64>,
+    /// Whether it changes with a counter that is known.
+    varies: bool,
 }
 
 /// During a rebuild: the new shader, and the copies of what lies before the loop.
@@ -49,14 +53,20 @@ pub(super) struct Slice<'a> {
     homes: &'a [Block],
     header: Block,
     rebuilt: Rebuilt<'a>,
-    nodes: SmallVec<[Node; MAX_NODES]>,
+    nodes: &'a mut Vec<Node>,
     /// Whether an outer loop's counter was taken at its first value.
     pub guessed: bool,
 }
 
 impl<'a> Slice<'a> {
-    pub(super) fn new(source: &'a Shader, homes: &'a [Block], opener: Block, rebuilt: Rebuilt<'a>) -> Self {
-        Slice { source, homes, header: opener.next(), rebuilt, nodes: SmallVec::new(), guessed: false }
+    pub(super) fn new(
+        source: &'a Shader,
+        homes: &'a [Block],
+        opener: Block,
+        rebuilt: Rebuilt<'a>,
+        nodes: &'a mut Vec<Node>,
+    ) -> Self {
+        Slice { source, homes, header: opener.next(), rebuilt, nodes, guessed: false }
     }
 
     /// The fewest trips that any break allows, if that is at most `limit`.
@@ -66,8 +76,9 @@ impl<'a> Slice<'a> {
         let first: SmallVec<[Block; MAX_BREAKS]> = breaks.by_ref().take(MAX_BREAKS).collect();
         for last_break in first.into_iter().chain(breaks.last()) {
             let root = self.cut(source.operand(source.terminator(last_break), 0));
-            let varies = self.nodes.iter().any(|node| matches!(node.kind, Kind::Counter { .. }) && node.bits.is_some());
-            if let Some(count) = (0..=if varies { limit } else { 0 }).find(|_| self.step(root) == Some(1)) {
+            if let Some(count) =
+                (0..=if self.nodes[root].varies { limit } else { 0 }).find(|_| self.step(root) == Some(1))
+            {
                 (best, guessed) = (Some(Trips { count, last_break }), self.guessed);
                 let Some(fewer) = count.checked_sub(1) else { break };
                 limit = fewer;
@@ -86,7 +97,7 @@ impl<'a> Slice<'a> {
     fn cut(&mut self, value: Value) -> usize {
         self.guessed = false;
         self.nodes.clear();
-        self.nodes.push(Node { value: Value::NONE, kind: UNBOUNDED, bits: None });
+        self.nodes.push(Node { value: Value::NONE, kind: UNBOUNDED, bits: None, varies: false });
         let root = self.add(value, 0);
         let mut index = 0;
         while let Some(&node) = self.nodes.get(index) {
@@ -135,7 +146,19 @@ impl<'a> Slice<'a> {
             }
             _ => leaf(source, value),
         };
-        self.nodes.push(Node { value, kind, bits });
+        let varies = match kind {
+            Kind::Leaf(..) => false,
+            Kind::Counter { .. } => bits.is_some(),
+            Kind::Apply(op, operands) => {
+                let [a, b, c] = operands.map(|index| &self.nodes[index]);
+                let is_bounded = matches!(b.kind, Kind::Leaf(_, ..=MAX_BOUND)) && (Op::ILt..=Op::UGe).contains(&op);
+                let is_usable = |node: &Node| node.varies || node.bits.is_some();
+                let needs_all = bits.is_none() && !is_bounded && !matches!(op, Op::And | Op::Or | Op::Select);
+                let count = op.info().operands.unwrap_or(0).into();
+                (a.varies || b.varies || c.varies) && (!needs_all || [a, b, c].into_iter().take(count).all(is_usable))
+            }
+        };
+        self.nodes.push(Node { value, kind, bits, varies });
         self.nodes.len() - 1
     }
 
@@ -165,12 +188,20 @@ impl<'a> Slice<'a> {
     /// Gives the root's bits in this iteration, and moves on to the next.
     fn step(&mut self, root: usize) -> Option<u64> {
         let result = self.nodes[root].bits;
-        let next = |node: &Node| if let Kind::Counter { next } = node.kind { self.nodes[next].bits } else { node.bits };
-        let counters: SmallVec<[_; MAX_NODES]> = self.nodes.iter().map(next).collect();
-        for (index, &bits) in counters.iter().enumerate() {
-            let Node { value, kind, .. } = self.nodes[index];
-            self.nodes[index].bits =
-                if let Kind::Apply(op, operands) = kind { self.compute(op, value, operands) } else { bits };
+        let mut counters = [None; MAX_NODES];
+        for (counter, node) in counters.iter_mut().zip(self.nodes.iter()) {
+            if let Kind::Counter { next } = node.kind {
+                *counter = self.nodes[next].bits;
+            }
+        }
+        for (index, bits) in counters.into_iter().enumerate().take(self.nodes.len()) {
+            match self.nodes[index] {
+                Node { varies: false, .. } => {}
+                Node { kind: Kind::Apply(op, operands), value, .. } => {
+                    self.nodes[index].bits = self.compute(op, value, operands)
+                }
+                _ => self.nodes[index].bits = bits,
+            }
         }
         result
     }

@@ -46,6 +46,12 @@ impl NativeArithmetic {
         native
     }
 
+    /// Division by a constant is expanded for every target.
+    #[inline]
+    pub(super) fn may_expand(&self, op: Op) -> bool {
+        self.refused[op as usize] != 0 || (Op::UDiv..=Op::IMod).contains(&op)
+    }
+
     #[inline]
     pub fn has(&self, op: Op, result: Type, first: Type) -> bool {
         let refused = self.refused[op as usize];
@@ -57,6 +63,11 @@ impl Builder<'_> {
     #[inline]
     pub(super) fn is_native(&self, op: Op, result: Type, first: Type) -> bool {
         self.native.has(op, result, first)
+    }
+
+    #[inline]
+    pub(super) fn needs_expansion(&self, op: Op, ty: Type, a: Value, b: Value) -> bool {
+        !self.is_native(op, ty, self.ty(a)) || (Op::UDiv..=Op::IMod).contains(&op) && self.as_constant(b).is_some()
     }
 
     /// What replaces an operation that is not native. Where nothing can, [`Builder::finish`] fails.
