@@ -9,7 +9,7 @@ use kiln_engine::pipeline::SpecializationValue;
 use smallvec::SmallVec;
 use spirv::{Decoration, Op as Spv};
 
-/// The operands of a declaration that must be worked out before it. Scalar types are left out, as they need nothing.
+/// The operands of a declaration that must be worked out before it.
 fn dependencies(inst: Instruction<'_>) -> &[u32] {
     use Spv::*;
     let (first, most) = match inst.op() {
@@ -61,7 +61,13 @@ impl Importer<'_> {
                 for &operand in dependencies(inst).iter().chain(&ty) {
                     let needed = self.module.id(operand)?;
                     if needed.kind == Kind::Declared {
-                        ensure!(needed.position < entry.position, "%{operand} is used before it is declared");
+                        let declaration = self.instruction(needed.position);
+                        let is_in_order = needed.position < entry.position || declaration.is(Spv::TypePointer);
+                        ensure!(is_in_order, "%{operand} is used before it is declared");
+                        ensure!(
+                            inst.is(Spv::Variable) || !declaration.is(Spv::Variable),
+                            "%{operand} is not a constant"
+                        );
                         if self.tables.unresolved.len() == waiting {
                             self.tables.unresolved.push(id);
                         }

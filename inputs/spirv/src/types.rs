@@ -315,8 +315,8 @@ impl Importer<'_> {
                 sequence(class, element, count)
             }
             op @ (Spv::TypeArray | Spv::TypeRuntimeArray) => {
-                let count = if op == Spv::TypeArray { self.literal(inst.word(2))? } else { 0 };
-                ensure!(count != 0 || op != Spv::TypeArray, "array type %{id} has length zero");
+                // Specialization can leave an array empty, which drivers accept.
+                let count = if op == Spv::TypeArray { self.literal(inst.word(2))?.max(1) } else { 0 };
                 let explicit_bytes = self.module.decoration(id, Decoration::ArrayStride).unwrap_or(0);
                 Type { explicit_bytes, ..sequence(Class::Array, self.type_of(inst.word(1))?, count) }
             }
