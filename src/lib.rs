@@ -1,12 +1,16 @@
 //! A fast batch shader compiler: SPIR-V and shader source in, GPU machine code and statistics out.
 //!
 //! A [`Compiler`] holds the [`Options`] and is shared between threads. It takes one [`Pipeline`] at a time.
+//! A [`batch::Batch`] feeds it the files that [`inputs`] finds, and [`report`] writes their statistics.
 
+pub mod batch;
 mod compiler;
+pub mod report;
 
 pub use compiler::{CompiledShader, Compiler, Level, Options, Statistics, Stretch, Target};
 pub use kiln_amd as amd;
 pub use kiln_engine as engine;
 pub use kiln_engine::pipeline::{self, Pipeline};
 pub use kiln_engine::{Error, Result};
+pub use kiln_inputs as inputs;
 pub use kiln_passes as passes;

@@ -1,0 +1,139 @@
+//! `kiln compile`
+
+use super::compiler_args::{self, CompilerArgs};
+use super::console::{self, Console};
+use super::depfile::Depfile;
+use super::input_args::InputArgs;
+use super::{Fatal, Outcome};
+use shaderkiln::Target;
+use shaderkiln::batch::{Batch, Emit, JobReport, OutputFolder};
+use shaderkiln::report::{StatsFormat, StatsWriter};
+use std::io;
+use std::num::NonZeroUsize;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+const EXAMPLES: &str = "Examples:
+  kiln compile shaders --stats - --stats-format table
+  kiln compile shaders -t gfx1030 -t gfx1100 -o out --emit elf,asm
+  kiln compile game.foz --stats before.csv --stats-format fossil
+  kiln compile blur.hlsl --stage comp --entry Blur -D RADIUS=4 -I include -o out";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Write DIR/TARGET/NAME.STAGE.EXTENSION
+    #[arg(short, long, value_name = "DIR")]
+    output: Option<PathBuf>,
+    /// The kinds of file to write
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "elf", ignore_case = true)]
+    emit: Vec<Emit>,
+    /// Write a row of statistics for each shader and target; `-` is standard output
+    #[arg(long, value_name = "FILE")]
+    stats: Option<PathBuf>,
+    /// The format of the statistics
+    #[arg(long, value_name = "F", default_value = "csv", ignore_case = true)]
+    stats_format: StatsFormat,
+    /// Write Make rules that list the files that each output was made from
+    #[arg(long, value_name = "FILE")]
+    depfile: Option<PathBuf>,
+    /// Threads; the output does not depend on them [default: all cores]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Compile every input afresh: no disk cache, and no reuse between identical inputs
+    #[arg(long)]
+    no_cache: bool,
+    /// Print neither progress nor the summary
+    #[arg(short, long)]
+    quiet: bool,
+    #[command(flatten)]
+    compiler: CompilerArgs,
+    #[command(flatten)]
+    inputs: InputArgs,
+}
+
+/// The files that cover the whole batch.
+struct Records<'a> {
+    stats: Option<(&'a Path, StatsWriter<'a>)>,
+    depfile: Option<(&'a Path, Depfile<'a>)>,
+}
+
+pub fn run(args: &Args) -> Outcome {
+    let keeps_ir = args.output.is_some() && args.emit.contains(&Emit::Ir);
+    let compiler = args.compiler.compiler(|options| options.keep_ir = keeps_ir)?;
+    let (targets, loader) = (&compiler.options().targets, args.inputs.loader(!args.no_cache)?);
+    let mut stdout = io::stdout();
+    let mut records = Records::create(args, targets, &mut stdout)?;
+    let create = |root| OutputFolder::create(root, targets, &args.emit).map_err(writing(root));
+    let output = args.output.as_deref().map(create).transpose()?;
+
+    let new_jobs = || args.inputs.jobs(args.output.as_deref());
+    let mut console = Console::new(targets);
+    if !args.quiet {
+        console = console.with_progress(&new_jobs);
+    }
+    // Looking ahead spares a lone shader the cost of starting threads.
+    let mut jobs = new_jobs();
+    let first: Vec<_> = jobs.by_ref().take(2).collect();
+    let pool = compiler_args::pool(if first.len() < 2 { 1 } else { compiler_args::threads(args.jobs) })?;
+    let (pool, output, reuse) = (pool.as_ref(), output.as_ref(), !args.no_cache);
+    let mut recorded = Ok(());
+    let batch = Batch { compiler: &compiler, loader: &loader, pool, output, reuse };
+    let _ = batch.run(first.into_iter().chain(jobs), |report| {
+        console.add(&report);
+        recorded = records.add(&report);
+        if recorded.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    });
+
+    let summary = console.finish();
+    recorded?;
+    args.inputs.check_found(console.totals.pipelines, console.totals.stageless)?;
+    records.finish()?;
+    match (args.quiet, args.stats.as_deref().is_some_and(is_standard_output)) {
+        (true, _) => {}
+        (false, true) => console::complain(summary),
+        (false, false) => console::print(summary)?,
+    }
+    Ok(console.totals.failed == 0)
+}
+
+impl<'a> Records<'a> {
+    fn create(args: &'a Args, targets: &[Target], stdout: &'a mut io::Stdout) -> Result<Records<'a>, Fatal> {
+        let stats_file = args.stats.as_deref().filter(|path| !is_standard_output(path));
+        if args.depfile.is_some() && args.output.is_none() && stats_file.is_none() {
+            return Err(Fatal::usage("--depfile needs outputs to write rules for: give -o or --stats"));
+        }
+        let stats = match args.stats.as_deref() {
+            None => None,
+            Some(path) if stats_file.is_some() => Some((path, StatsWriter::create(path, args.stats_format, targets))),
+            Some(_) if args.stats_format.is_for_one_target() && targets.len() > 1 => {
+                return Err(Fatal::usage("this format needs a file for each target, so --stats must name a file"));
+            }
+            Some(_) => Some((Path::new("to standard output"), StatsWriter::new(stdout, args.stats_format))),
+        };
+        let depfile = args.depfile.as_deref().map(|path| (path, Depfile::create(path, stats_file)));
+        Ok(Records { stats: stats.map(opened).transpose()?, depfile: depfile.map(opened).transpose()? })
+    }
+
+    fn add(&mut self, report: &JobReport) -> Result<(), Fatal> {
+        self.stats.as_mut().map_or(Ok(()), |(path, stats)| stats.add(report).map_err(writing(path)))?;
+        self.depfile.as_mut().map_or(Ok(()), |(path, depfile)| depfile.add(report).map_err(writing(path)))
+    }
+
+    fn finish(self) -> Result<(), Fatal> {
+        self.stats.map_or(Ok(()), |(path, stats)| stats.finish().map_err(writing(path)))?;
+        self.depfile.map_or(Ok(()), |(path, depfile)| depfile.finish().map_err(writing(path)))
+    }
+}
+
+fn is_standard_output(path: &Path) -> bool {
+    path == Path::new("-") || path == Path::new("/dev/stdout")
+}
+
+fn opened<T>((path, result): (&Path, io::Result<T>)) -> Result<(&Path, T), Fatal> {
+    Ok((path, result.map_err(writing(path))?))
+}
+
+fn writing(path: &Path) -> impl Fn(io::Error) -> Fatal {
+    |error| Fatal::cannot_write(path.display(), error)
+}

@@ -1,0 +1,69 @@
+//! The command line: a file for each command, and the options and messages that they share.
+
+mod bench;
+mod compile;
+mod compiler_args;
+mod console;
+mod depfile;
+#[cfg(feature = "glslang")]
+mod front_end;
+mod input_args;
+mod panics;
+mod targets;
+
+use clap::Parser;
+use std::fmt::Display;
+use std::process::ExitCode;
+
+/// A fast batch shader compiler for AMD and Apple GPUs
+#[derive(Parser)]
+#[command(name = "kiln", version)]
+enum Command {
+    /// Compile files and folders in one parallel batch
+    Compile(compile::Args),
+    /// Measure throughput, time per pass, memory and scaling over threads
+    Bench(bench::Args),
+    /// List the chips that kiln compiles for
+    Targets(targets::Args),
+    #[cfg(feature = "glslang")]
+    #[command(hide = true)]
+    FrontEnd,
+}
+
+/// Why a command ends early.
+enum Fatal {
+    /// The call is wrong.
+    Usage(String),
+    Failed(String),
+}
+
+impl Fatal {
+    fn usage(cause: impl Display) -> Fatal {
+        Fatal::Usage(cause.to_string())
+    }
+
+    fn cannot_write(what: impl Display, error: std::io::Error) -> Fatal {
+        Fatal::Failed(format!("cannot write {what}: {error}"))
+    }
+}
+
+/// Whether every input went well. Those that did not have been reported.
+type Outcome = Result<bool, Fatal>;
+
+pub fn main() -> ExitCode {
+    let command = Command::parse();
+    let outcome = panics::contain(|| match &command {
+        Command::Compile(args) => compile::run(args),
+        Command::Bench(args) => bench::run(args),
+        Command::Targets(args) => targets::run(args),
+        #[cfg(feature = "glslang")]
+        Command::FrontEnd => front_end::run(),
+    });
+    let (status, message) = match outcome {
+        Ok(all_went_well) => return ExitCode::from(u8::from(!all_went_well)),
+        Err(Fatal::Failed(message)) => (1, message),
+        Err(Fatal::Usage(message)) => (2, message),
+    };
+    console::complain(format_args!("error: {message}"));
+    ExitCode::from(status)
+}
