@@ -6,9 +6,11 @@
 pub mod batch;
 mod compiler;
 pub mod report;
+mod run;
 
 pub use compiler::{CompiledShader, Compiler, Level, Options, Statistics, Stretch, Target};
 pub use kiln_amd as amd;
+pub use kiln_emulator as emulator;
 pub use kiln_engine as engine;
 pub use kiln_engine::pipeline::{self, Pipeline};
 pub use kiln_engine::{Error, Result};

@@ -1,0 +1,87 @@
+//! One way to compile and run a shader.
+
+use shaderkiln::emulator::{self, Resources};
+use shaderkiln::pipeline::{Stage, StageSource};
+use shaderkiln::{CompiledShader, Compiler, Options, Pipeline, Target};
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::str::FromStr;
+
+/// The value of an environment variable, if it is set.
+pub fn variable<T: FromStr>(name: &str) -> Option<T> {
+    let text = std::env::var(name).ok()?;
+    Some(text.parse().unwrap_or_else(|_| panic!("{name} cannot be `{text}`")))
+}
+
+pub fn targets() -> Vec<Target> {
+    let names = variable("KILN_TARGET").unwrap_or_else(|| "gfx1030".to_string());
+    names.split(',').map(|name| Target::find(name).unwrap()).collect()
+}
+
+#[derive(Clone, Debug)]
+pub struct Setting {
+    pub target: Target,
+    pub wave_size: u8,
+    pub force_spills: bool,
+    pub validate: bool,
+    pub robust: bool,
+    pub skip: Vec<String>,
+}
+
+impl Setting {
+    /// Each wave size of the target, with and without forced spills.
+    pub fn all(target: Target) -> Vec<Setting> {
+        let validate = variable("KILN_VALIDATE").unwrap_or(true);
+        let sizes = [32, 64].into_iter().filter(|&size| size == 64 || target.device().wave32);
+        let setting = |wave_size, force_spills| Setting {
+            target,
+            wave_size,
+            force_spills,
+            validate,
+            robust: false,
+            skip: Vec::new(),
+        };
+        sizes.flat_map(|size| [setting(size, false), setting(size, true)]).collect()
+    }
+
+    pub fn compiler(&self) -> Compiler {
+        Compiler::new(Options {
+            targets: vec![self.target],
+            wave_size: Some(self.wave_size),
+            validate: self.validate,
+            force_spills: self.force_spills,
+            skip: self.skip.clone(),
+            ..Options::default()
+        })
+    }
+
+    /// A panic is an error like any other, so that its program can be shrunk.
+    pub fn compile(&self, spirv: &[u32]) -> Result<CompiledShader, String> {
+        let source = StageSource { stage: Stage::Compute, spirv: spirv.into(), entry: None, specialization: vec![] };
+        let mut pipeline = Pipeline { stages: vec![source], ..Pipeline::default() };
+        pipeline.state.robust_buffer_access = self.robust;
+        match catch_unwind(AssertUnwindSafe(|| self.compiler().compile(&pipeline).remove(0))) {
+            Ok(result) => result.map(|mut shaders| shaders.remove(0)).map_err(|error| format!("compiling: {error}")),
+            Err(_) => Err("panic: in the compiler".into()),
+        }
+    }
+}
+
+/// Binds `buffers` in order in set 0, and returns what binding 1 holds afterwards.
+pub fn run(shader: &CompiledShader, groups: u32, buffers: &[Vec<u8>], push: &[u8]) -> Result<Vec<u8>, String> {
+    let mut resources = Resources { push_constants: push.to_vec(), ..Resources::default() };
+    let bound: Vec<_> =
+        (0..).zip(buffers).map(|(binding, bytes)| resources.bind_buffer(0, binding, bytes.clone())).collect();
+    let mut options = emulator::Options { instruction_limit: 2_000_000, ..emulator::Options::default() };
+    shader.run([groups, 1, 1], &mut resources, &mut options).map_err(|error| format!("running: {error}"))?;
+    Ok(resources.bytes(bound[1]).unwrap().to_vec())
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} wave{}", self.target, self.wave_size)?;
+        let flags = [(self.force_spills, "forced spills"), (self.validate, "validated"), (self.robust, "robust")];
+        flags.iter().filter(|(set, _)| *set).try_for_each(|(_, name)| write!(f, ", {name}"))?;
+        self.skip.iter().try_for_each(|name| write!(f, ", without {name}"))
+    }
+}
