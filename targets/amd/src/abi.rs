@@ -1,7 +1,7 @@
 //! What a shader finds in its registers when it starts, and where its descriptors lie. `docs/abi.md` describes it.
 
 use crate::isa::program::{self, Compute, Pixel, Stage, UserData};
-use crate::isa::{Device, Generation, Location, Program};
+use crate::isa::{Device, Generation, Hazard, Location, Program};
 use kiln_engine::pipeline::{Binding, DescriptorKind};
 
 /// The shader resource that the back end's systems hand on to each other.
@@ -121,6 +121,10 @@ impl Abi {
                 compute.workgroup_ids = [0, 1, 2].map(|axis| has(Argument::WorkgroupId(axis)));
                 compute.tg_size = has(Argument::WaveInGroup);
                 sgprs += compute.workgroup_ids.iter().filter(|&&id| id).count() as u16 + u16::from(compute.tg_size);
+                if self.program.wave_size == 32 && device.has_hazard(Hazard::UserSgprInit16) && sgprs < 16 {
+                    user_data.resize(user_data.len() + usize::from(16 - sgprs), UserData::Unused);
+                    sgprs = 16;
+                }
                 let last_id = (1..3).rfind(|&axis| used.contains(&Argument::LocalId(axis))).unwrap_or(0);
                 let last_axis = compute.workgroup_size.iter().rposition(|&size| size > 1).unwrap_or(0) as u8;
                 compute.local_ids = 1 + if device.packed_local_ids { last_axis } else { last_id };

@@ -185,7 +185,12 @@ impl<'a> PixelStage<'a> {
         // Attachments without a format take no export target.
         let formats = state.color_formats.iter().enumerate().filter(|(_, format)| **format != ExportFormat::Zero);
         for (target, (location, &format)) in (Export::MRT0..).zip(formats) {
-            let (color, channels) = unpack(exported(target)?, format, lane, wave.device.generation);
+            // From GFX11 a pair of lanes has both blend sources of the even one in one export, and then of the odd one.
+            let (export, place) = match exported(Export::DUAL_SOURCE0 + lane as u8 % 2) {
+                Ok(export) => (export, lane & !1 | usize::from(target & 1)),
+                Err(_) => (exported(target)?, lane),
+            };
+            let (color, channels) = unpack(export, format, place, wave.device.generation);
             if let Some(Some(attachment)) = self.draw.colors.get(location) {
                 fragment.write_color(color, channels, attachment, machine.memory).map_err(target_error)?;
             }

@@ -61,7 +61,7 @@ impl<M: Machine> System for Spill<M> {
 /// Whether the value's instruction can simply run again.
 fn is_recomputable(shader: &Shader, value: Value) -> bool {
     let inst = shader.definition(value);
-    matches!(shader.producer(value), Op::Native | Op::Regroup)
+    matches!(shader.producer(value), Op::Native | Op::Regroup | Op::LoadInvariant)
         && shader.results(inst).len() == 1
         && shader.get::<Constraints>(inst) == Constraints::default()
         && !shader.has(inst, kiln_engine::ir::Modifiers::GLUED)

@@ -1,23 +1,23 @@
 //! The hazards of GFX6 to GFX9, which wait states cure.
 
 use super::replay::Replay;
-use super::sets::{EXEC, History, M0, Registers, VCC, scalars, vectors};
+use super::sets::{EXEC, History, M0, Operands, Scalars, VCC, Vectors, scalars, vectors};
 use super::{Cures, Rules};
 use crate::flow::{Site, State};
 use crate::isa::Hazard::*;
 use crate::isa::{Class, Format, Instruction, Location, Op, Type};
 
 /// Stands for the hardware registers among what a SALU writes.
-const HARDWARE_REGISTER: Registers = 1 << Location::NULL.0;
+const HARDWARE_REGISTER: Scalars = 1 << Location::NULL.0;
 
 /// Each history has a step per wait state.
 #[derive(Clone, Default)]
 pub(super) struct Gcn {
-    valu_scalar_writes: History<8>,
-    salu_writes: History<4>,
-    valu_vector_writes: History<2>,
-    interpolated: History<1>,
-    wide_store_data: History<1>,
+    valu_scalar_writes: History<Scalars, 8>,
+    salu_writes: History<Scalars, 4>,
+    valu_vector_writes: History<Vectors, 2>,
+    interpolated: History<Vectors, 1>,
+    wide_store_data: History<Vectors, 1>,
     replay: Replay,
 }
 
@@ -81,9 +81,10 @@ impl Rules for Gcn {
             cures.insert(Instruction::with_operands(Op::s_mov_b64, &[Location::VCC], &[Location::VCC]));
         }
 
-        let (valu, written) = (format.is_valu(), site.scalar_writes());
+        let Operands { scalar_writes: written, vector_writes, .. } = Operands::of(site);
+        let valu = format.is_valu();
         let sets_register = matches!(op, Op::s_setreg_b32 | Op::s_setreg_imm32_b32);
-        let results = if valu { site.vector_writes() } else { 0 };
+        let results = if valu { vector_writes } else { 0 };
         self.valu_scalar_writes.push(if valu { written } else { 0 });
         self.salu_writes.push(if sets_register {
             HARDWARE_REGISTER
@@ -100,7 +101,7 @@ impl Rules for Gcn {
 }
 
 /// The data of a store that reads it a cycle late: one over 64 bits that is flat or has a constant offset.
-fn late_read_data(site: &Site) -> Registers {
+fn late_read_data(site: &Site) -> Vectors {
     let late = site.info.format.is_flat() || (site.info.format.is_buffer() && scalars(site.source(2)) == 0);
     if late && site.stored_data().count > 2 { vectors(site.stored_data()) } else { 0 }
 }

@@ -2,7 +2,7 @@
 
 use super::dependency::{self, MEMORY_READS, SALU_WRITES};
 use super::replay::Replay;
-use super::sets::{EXEC, Registers, grow};
+use super::sets::{EXEC, Scalars, grow};
 use super::{Cures, Rules};
 
 use crate::flow::{Site, State};
@@ -87,8 +87,8 @@ const VMEM: u8 = 2;
 pub(super) struct Rdna {
     shared: Rdna2,
     /// Scalar registers that loads, stores and LDS accesses may still read.
-    memory_reads: [Registers; 3],
-    smem_reads: Registers,
+    memory_reads: [Scalars; 3],
+    smem_reads: Scalars,
     events: u8,
     accesses: u8,
     replay: Replay,

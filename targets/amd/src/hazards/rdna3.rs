@@ -1,7 +1,7 @@
 //! The hazards of GFX11 and GFX12, most of which `s_waitcnt_depctr` cures.
 
 use super::dependency::{self, MEMORY_READS, SALU_WRITES, VALU_SGPR_WRITES, VALU_VCC_WRITES, VALU_VGPR_WRITES};
-use super::sets::{EXEC, History, ORDINARY, Operands, Registers, VCC, grow, scalars, vectors};
+use super::sets::{EXEC, History, ORDINARY, Operands, Scalars, VCC, Vectors, grow, scalars, vectors};
 use super::{Cures, Rules};
 use crate::flow::{Site, State};
 use crate::isa::Hazard::*;
@@ -9,42 +9,50 @@ use crate::isa::control::Interp;
 use crate::isa::{Class, Format, Generation, Instruction, Location, Op, Type};
 use crate::waits::DEALLOCATE_VGPRS;
 
-const LOW_OF_PAIRS: Registers = Registers::MAX / 3;
+const LOW_OF_PAIRS: Scalars = Scalars::MAX / 3;
 /// The priority of a GFX11.5 graphics shader outside its exports.
 const RAISED_PRIORITY: u16 = 2;
 
 #[derive(Clone, Default)]
 pub(super) struct Rdna3 {
     /// These have a step per VALU instruction, since the last wait for all of them.
-    written: History<8>,
-    used: History<16>,
-    transcendental_results: History<8>,
+    written: History<Vectors, 8>,
+    used: History<Vectors, 16>,
+    /// The VGPRs that they have used, and those of them whose last use was not after the last transcendental.
+    all_used: Vectors,
+    overtaken: Vectors,
     /// A bit per step: it was a transcendental; a SALU wrote EXEC after it.
-    transcendentals: u16,
+    transcendentals: u8,
     exec_writes: u8,
     /// The results of the last two transcendentals.
-    last_transcendentals: History<2>,
+    last_transcendentals: [Vectors; 2],
 
     /// Scalar registers that a VALU has read in the way that makes a later write dangerous.
-    watched: Registers,
-    /// Those of them that were then written. On GFX12 a SALU's write expires, so it has a step per SALU instruction.
-    salu_written: History<16>,
-    valu_written: Registers,
+    watched: Scalars,
+    /// Those of them that were then written.
+    salu_written: Scalars,
+    valu_written: Scalars,
+    /// On GFX12 a SALU's write expires. This has a step per SALU instruction.
+    salu_writes: History<Scalars, 16>,
 
     /// VGPRs that memory instructions may still read.
-    memory_operands: Registers,
-    wmma_result: Registers,
+    memory_operands: Vectors,
+    wmma_result: Vectors,
     after_cmpx: bool,
     after_export: bool,
 }
 
 impl Rdna3 {
-    fn valu_trans_use(&self, reads: Registers) -> bool {
-        let close = self.transcendental_results.age_of(reads).is_some_and(|age| age <= 5);
-        close && self.last_transcendentals.age_of(reads).is_some()
+    #[inline]
+    fn valu_trans_use(&self, reads: Vectors) -> bool {
+        let (recent, results) = (self.transcendentals & 0b11_1111, self.last_transcendentals);
+        recent != 0
+            && (results[0] | results[1]) & reads != 0
+            && (0..6).any(|age| recent >> age & 1 != 0 && self.written.at(age) & reads != 0)
     }
 
-    fn valu_partial_forwarding(&self, reads: Registers) -> bool {
+    #[inline]
+    fn valu_partial_forwarding(&self, reads: Vectors) -> bool {
         let across_exec_write =
             |second: usize, first: usize| self.exec_writes >> (second + 1) & ((1 << (first - second)) - 1) != 0;
         self.exec_writes != 0
@@ -55,42 +63,50 @@ impl Rdna3 {
     }
 
     /// ValuMaskWrite and ValuReadSgpr: what reading these scalar registers must wait for.
-    fn watched_read(&self, reads: Registers, valu: bool, cures: &Cures) -> u16 {
+    #[inline]
+    fn watched_read(&self, reads: Scalars, valu: bool, cures: &Cures) -> u16 {
         let expires = cures.has(ValuReadSgpr);
-        let from_salu = self.salu_written.age_of(reads).is_some_and(|age| !expires || age < 10 + usize::from(valu));
-        let from_valu = if valu || !expires { self.valu_written & reads } else { 0 };
+        let is_recent = || self.salu_writes.age_of(reads).is_some_and(|age| age < 10 + usize::from(valu));
+        let from_salu = self.salu_written & reads != 0 && (!expires || is_recent());
+        let from_valu = if valu { self.valu_written & reads } else { 0 };
         let field = |field: u16, needed: bool| if needed { field } else { 0 };
         field(SALU_WRITES, from_salu)
             | field(VALU_VCC_WRITES, from_valu & VCC != 0)
             | field(VALU_SGPR_WRITES, from_valu & !VCC != 0)
     }
 
-    fn watch(&mut self, site: &Site, operands: &Operands, cures: &Cures) {
-        let valu = site.info.format.is_valu();
+    #[inline]
+    fn watch_valu(&mut self, site: &Site, operands: &Operands, cures: &Cures) {
+        let reads = operands.scalar_reads & ORDINARY;
         if cures.has(ValuReadSgpr) {
-            let reads = operands.scalar_reads & ORDINARY;
             let pairs = (reads | reads >> 1) & LOW_OF_PAIRS;
-            self.watched |= if valu { pairs | pairs << 1 } else { 0 };
-            if valu {
-                self.valu_written |= operands.scalar_writes & self.watched;
-            } else if site.info.format != Format::Sopp {
-                self.salu_written.push(operands.scalar_writes & self.watched);
-            }
-        } else if valu {
-            let mask = site.info.src.iter().position(|operand| operand.ty == Type::Mask);
-            self.watched |= mask.map_or(0, |slot| scalars(site.source(slot)) & ORDINARY);
+            self.watched |= pairs | pairs << 1;
             self.valu_written |= operands.scalar_writes & self.watched;
-            self.watched &= !operands.scalar_writes;
-        } else if operands.scalar_writes & self.watched != 0 {
-            self.salu_written.push(self.salu_written.at(0) | operands.scalar_writes & self.watched);
-            self.watched &= !operands.scalar_writes;
+        } else if reads == 0 {
+            self.valu_written |= operands.scalar_writes & self.watched;
+        } else {
+            // Any other scalar takes the mask's place.
+            let mask = (2..4).find(|&slot| site.info.src[slot].ty == Type::Mask);
+            self.watched = mask.map_or(0, |slot| scalars(site.source(slot)) & ORDINARY);
         }
     }
 
+    #[inline]
+    fn watch_salu(&mut self, site: &Site, operands: &Operands, cures: &Cures) {
+        let written = operands.scalar_writes & self.watched;
+        self.salu_written |= written;
+        if cures.has(ValuReadSgpr) && site.info.format != Format::Sopp {
+            self.salu_writes.push(written);
+        }
+        // A SALU that reads a register of either kind waits for all VALU writes of that kind.
+        let kinds = [VCC, ORDINARY & !VCC].into_iter().filter(|kind| operands.scalar_reads & kind != 0);
+        self.valu_written &= !kinds.sum::<Scalars>();
+    }
+
     /// LdsDirectValu and LdsDirectVmem. Returns what an instruction before it must wait for.
-    fn lds_direct(&mut self, site: &Site, result: Registers, cures: &mut Cures) -> u16 {
+    fn lds_direct(&mut self, site: &Site, result: Vectors, cures: &mut Cures) -> u16 {
         // Transcendentals finish out of order, which makes the count useless.
-        let count = |age: usize| if self.transcendentals & (u16::MAX >> (15 - age)) != 0 { 0 } else { age as u8 };
+        let count = |age: usize| if self.overtaken & result != 0 { 0 } else { age as u8 };
         let wait_vdst = self.used.age_of(result).filter(|_| cures.has(LdsDirectValu)).map_or(15, count);
         let busy = cures.has(LdsDirectVmem) && self.memory_operands & result != 0;
         let has_field = cures.target.device.generation >= Generation::Gfx12;
@@ -123,17 +139,18 @@ impl Rdna3 {
         if fields & VALU_VGPR_WRITES != 0 {
             self.written.clear();
             self.used.clear();
-            self.transcendental_results.clear();
-            (self.transcendentals, self.exec_writes) = (0, 0);
+            (self.all_used, self.overtaken, self.transcendentals, self.exec_writes) = (0, 0, 0, 0);
         }
         if fields & SALU_WRITES != 0 {
-            self.salu_written.clear();
+            self.salu_written = 0;
+            self.salu_writes.clear();
         }
         self.valu_written &= !(if fields & VALU_VCC_WRITES != 0 { VCC } else { 0 });
         self.valu_written &= if fields & VALU_SGPR_WRITES != 0 { VCC } else { !0 };
         self.memory_operands &= if fields & MEMORY_READS != 0 { 0 } else { !0 };
     }
 
+    #[inline]
     fn record_valu(&mut self, site: &Site, operands: &Operands, cures: &mut Cures) {
         let wmma = site.info.class == Class::Wmma;
         let factors = || vectors(site.source(0)) | vectors(site.source(1));
@@ -148,12 +165,16 @@ impl Rdna3 {
 
         let transcendental = site.is_transcendental();
         self.written.push(operands.vector_writes);
-        self.used.push(if cures.target.interpolates { operands.vector_reads | operands.vector_writes } else { 0 });
-        self.transcendental_results.push(if transcendental { operands.vector_writes } else { 0 });
-        self.transcendentals = self.transcendentals << 1 | u16::from(transcendental);
+        if cures.target.interpolates {
+            let used = operands.vector_reads | operands.vector_writes;
+            self.used.push(used);
+            self.all_used |= used;
+            self.overtaken = if transcendental { self.all_used } else { self.overtaken & !used };
+        }
+        self.transcendentals = self.transcendentals << 1 | u8::from(transcendental);
         self.exec_writes <<= 1;
         if transcendental {
-            self.last_transcendentals.push(operands.vector_writes);
+            self.last_transcendentals = [operands.vector_writes, self.last_transcendentals[0]];
         }
     }
 }
@@ -190,8 +211,10 @@ impl Rules for Rdna3 {
             self.drain(waits);
         }
 
-        if watches {
-            self.watch(site, &operands, cures);
+        if watches && !valu {
+            self.watch_salu(site, &operands, cures);
+        } else if watches && operands.scalar_reads | operands.scalar_writes != 0 {
+            self.watch_valu(site, &operands, cures);
         }
         if valu {
             return self.record_valu(site, &operands, cures);
@@ -215,12 +238,15 @@ impl State for Rdna3 {
     fn join(&mut self, other: &Rdna3) -> bool {
         self.written.join(&other.written)
             | self.used.join(&other.used)
-            | self.transcendental_results.join(&other.transcendental_results)
+            | grow(&mut self.all_used, other.all_used)
+            | grow(&mut self.overtaken, other.overtaken)
             | grow(&mut self.transcendentals, other.transcendentals)
             | grow(&mut self.exec_writes, other.exec_writes)
-            | self.last_transcendentals.join(&other.last_transcendentals)
+            | grow(&mut self.last_transcendentals[0], other.last_transcendentals[0])
+            | grow(&mut self.last_transcendentals[1], other.last_transcendentals[1])
             | grow(&mut self.watched, other.watched)
-            | self.salu_written.join(&other.salu_written)
+            | grow(&mut self.salu_written, other.salu_written)
+            | self.salu_writes.join(&other.salu_writes)
             | grow(&mut self.valu_written, other.valu_written)
             | grow(&mut self.memory_operands, other.memory_operands)
             | grow(&mut self.wmma_result, other.wmma_result)

@@ -1,15 +1,15 @@
 //! [`Hazard::ClauseOverwritesSource`](crate::isa::Hazard): with xnack a run of memory instructions can be replayed, so
 //! none of them may overwrite what one of them reads.
 
-use super::sets::{Registers, grow};
+use super::sets::{Scalars, grow};
 use crate::flow::Site;
 use crate::isa::Format;
 
 /// The registers of the current run: scalar ones for SMEM, VGPRs for VMEM.
 #[derive(Clone, Default)]
 pub(super) struct Replay {
-    reads: [Registers; 2],
-    writes: [Registers; 2],
+    reads: [Scalars; 2],
+    writes: [Scalars; 2],
 }
 
 impl Replay {
@@ -18,7 +18,7 @@ impl Replay {
         let former = std::mem::take(self);
         let (unit, reads, writes) = match site.info.format {
             Format::Smem => (0, site.scalar_reads(), site.scalar_writes()),
-            format if format.is_vmem() => (1, site.vector_reads(), site.vector_writes()),
+            format if format.is_vmem() => (1, site.vector_reads().into(), site.vector_writes().into()),
             _ => return false,
         };
         let (all_reads, all_writes) = (former.reads[unit] | reads, former.writes[unit] | writes);

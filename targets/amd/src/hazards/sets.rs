@@ -2,66 +2,61 @@
 
 use crate::flow::{Range, Site};
 use crate::isa::{Class, Location, Op};
+use kiln_engine::Value;
+use kiln_engine::ir::Register;
+use std::ops::{BitAnd, BitOr};
 
-/// A bit for each scalar register, or for each VGPR number modulo 128, which at worst cures a hazard that is none.
-pub(super) type Registers = u128;
+/// A bit for each scalar register.
+pub(super) type Scalars = u128;
+/// A bit for each VGPR number modulo 64, which at worst cures a hazard that is none.
+pub(super) type Vectors = u64;
 
-pub(super) const EXEC: Registers = 3 << Location::EXEC.0;
-pub(super) const VCC: Registers = 3 << Location::VCC.0;
-pub(super) const M0: Registers = 1 << Location::M0.0;
+pub(super) const EXEC: Scalars = 3 << Location::EXEC.0;
+pub(super) const VCC: Scalars = 3 << Location::VCC.0;
+pub(super) const M0: Scalars = 1 << Location::M0.0;
 /// The SGPRs and VCC.
-pub(super) const ORDINARY: Registers = (1 << 108) - 1;
+pub(super) const ORDINARY: Scalars = (1 << 108) - 1;
 
 #[inline]
-fn bits(range: Range) -> Registers {
-    static SINGLES: [Registers; 128] = {
-        let (mut singles, mut index) = ([1; 128], 0);
-        while index < 128 {
-            singles[index] <<= index;
-            index += 1;
-        }
-        singles
-    };
-    match range.count {
-        1 => SINGLES[usize::from(range.first) % 128],
-        count => Registers::from((1u32 << count) - 1).rotate_left(u32::from(range.first) % 128),
-    }
+pub(super) fn scalars(range: Range) -> Scalars {
+    let is_register = range.first < 128 && range.first != Location::NULL.0;
+    if is_register { Scalars::from((1u32 << range.count) - 1) << range.first } else { 0 }
 }
 
 #[inline]
-pub(super) fn scalars(range: Range) -> Registers {
-    if range.first < 128 && range.first != Location::NULL.0 { bits(range) } else { 0 }
-}
-
-#[inline]
-pub(super) fn vectors(range: Range) -> Registers {
-    if Location(range.first).is_vgpr() { bits(range) } else { 0 }
+pub(super) fn vectors(range: Range) -> Vectors {
+    if Location(range.first).is_vgpr() { ((1u64 << range.count) - 1).rotate_left(range.first.into()) } else { 0 }
 }
 
 /// An instruction's registers. EXEC counts as read only where it is a scalar operand.
 pub(super) struct Operands {
-    pub vector_reads: Registers,
-    pub vector_writes: Registers,
-    pub scalar_reads: Registers,
-    pub scalar_writes: Registers,
+    pub vector_reads: Vectors,
+    pub vector_writes: Vectors,
+    pub scalar_reads: Scalars,
+    pub scalar_writes: Scalars,
 }
 
 impl Operands {
     #[inline(always)]
     pub fn of(site: &Site) -> Operands {
-        let add = |(scalar, vector): (Registers, Registers), range: Range| match range.first {
-            256..Range::NOWHERE => (scalar, vector | bits(range)),
-            _ => (scalar | scalars(range), vector),
+        let shader = site.shader;
+        let (registers, is_narrow) = (shader.column::<Register>(), site.info.narrow && site.info.format.is_valu());
+        let add = |(scalar, vector): (Scalars, Vectors), &value: &Value| match registers[value.index()].0 >> 1 {
+            first @ 256..Range::NOWHERE if is_narrow => (scalar, vector | 1 << (first % 64)),
+            256..Range::NOWHERE => (scalar, vector | vectors(Range::of(shader, value))),
+            ..128 => (scalar | scalars(Range::of(shader, value)), vector),
+            _ => (scalar, vector),
         };
         let read = match site.op {
-            Op::s_cbranch_vccz | Op::s_cbranch_vccnz => VCC,
-            _ if site.info.writes_exec && site.info.format.is_salu() => EXEC,
             _ if site.info.reads_m0 => M0,
+            _ if !site.info.format.is_salu() => 0,
+            Op::s_cbranch_vccz | Op::s_cbranch_vccnz => VCC,
+            _ if site.info.writes_exec => EXEC,
             _ => 0,
         };
-        let (scalar_reads, vector_reads) = site.sources().fold((read, 0), add);
+        let (scalar_reads, vector_reads) = shader.operands(site.inst).iter().fold((read, 0), add);
         let (scalar_writes, vector_writes) =
-            site.results().fold((if site.info.writes_exec { EXEC } else { 0 }, 0), add);
+            shader.results(site.inst).iter().fold((if site.info.writes_exec { EXEC } else { 0 }, 0), add);
         Operands { vector_reads, vector_writes, scalar_reads, scalar_writes }
     }
 }
@@ -69,22 +64,22 @@ impl Operands {
 /// For rules that need one of the [`Operands`]; the work for the others drops out.
 impl Site<'_> {
     #[inline]
-    pub(super) fn scalar_reads(&self) -> Registers {
+    pub(super) fn scalar_reads(&self) -> Scalars {
         Operands::of(self).scalar_reads
     }
 
     #[inline]
-    pub(super) fn scalar_writes(&self) -> Registers {
+    pub(super) fn scalar_writes(&self) -> Scalars {
         Operands::of(self).scalar_writes
     }
 
     #[inline]
-    pub(super) fn vector_reads(&self) -> Registers {
+    pub(super) fn vector_reads(&self) -> Vectors {
         Operands::of(self).vector_reads
     }
 
     #[inline]
-    pub(super) fn vector_writes(&self) -> Registers {
+    pub(super) fn vector_writes(&self) -> Vectors {
         Operands::of(self).vector_writes
     }
 
@@ -102,30 +97,34 @@ impl Site<'_> {
 
 /// Makes `set` cover `other`, and tells whether that changed it.
 #[inline]
-pub(super) fn grow<T: Copy + PartialEq + std::ops::BitOr<Output = T>>(set: &mut T, other: T) -> bool {
+pub(super) fn grow<T: Copy + PartialEq + BitOr<Output = T>>(set: &mut T, other: T) -> bool {
     std::mem::replace(set, *set | other) != *set
 }
 
+pub(super) trait Set: Copy + Default + PartialEq + BitOr<Output = Self> + BitAnd<Output = Self> {}
+impl Set for Scalars {}
+impl Set for Vectors {}
+
 /// The sets of the last `N` steps, where a step is whatever a rule counts. Age 0 is the newest.
 #[derive(Clone)]
-pub(super) struct History<const N: usize> {
-    ring: [Registers; N],
+pub(super) struct History<T, const N: usize> {
+    ring: [T; N],
     newest: usize,
     /// Bit `age` is set where that step's set is not empty. The other entries of the ring are stale.
     filled: u32,
 }
 
-impl<const N: usize> Default for History<N> {
+impl<T: Set, const N: usize> Default for History<T, N> {
     fn default() -> Self {
-        History { ring: [0; N], newest: 0, filled: 0 }
+        History { ring: [T::default(); N], newest: 0, filled: 0 }
     }
 }
 
-impl<const N: usize> History<N> {
+impl<T: Set, const N: usize> History<T, N> {
     #[inline]
-    pub fn push(&mut self, set: Registers) {
+    pub fn push(&mut self, set: T) {
         self.skip(1);
-        if set != 0 {
+        if set != T::default() {
             self.ring[self.newest % N] = set;
             self.filled |= 1;
         }
@@ -144,17 +143,17 @@ impl<const N: usize> History<N> {
     }
 
     #[inline]
-    pub fn at(&self, age: usize) -> Registers {
-        if self.filled >> age & 1 != 0 { self.ring[(self.newest + age) % N] } else { 0 }
+    pub fn at(&self, age: usize) -> T {
+        if self.filled >> age & 1 != 0 { self.ring[(self.newest + age) % N] } else { T::default() }
     }
 
     /// The age of the newest step that has one of these registers.
     #[inline]
-    pub fn age_of(&self, registers: Registers) -> Option<usize> {
+    pub fn age_of(&self, registers: T) -> Option<usize> {
         let mut filled = self.filled;
         while filled != 0 {
             let age = filled.trailing_zeros() as usize;
-            if self.ring[(self.newest + age) % N] & registers != 0 {
+            if self.ring[(self.newest + age) % N] & registers != T::default() {
                 return Some(age);
             }
             filled &= filled - 1;
@@ -164,7 +163,7 @@ impl<const N: usize> History<N> {
 
     /// The steps still missing until `distance` lie between such a step and now.
     #[inline]
-    pub fn missing(&self, registers: Registers, distance: usize) -> usize {
+    pub fn missing(&self, registers: T, distance: usize) -> usize {
         self.age_of(registers).map_or(0, |age| distance.saturating_sub(age))
     }
 

@@ -4,7 +4,7 @@ use super::Linearizer;
 use crate::code::{self, native};
 use crate::isa::control::{Sdwa, Select, Unused};
 use crate::isa::{self, Form, Location};
-use kiln_engine::ir::{Op, Register, Type};
+use kiln_engine::ir::{Op, Origin, Register, Type};
 use kiln_engine::{Inst, Value};
 use kiln_passes::backend::parallel_copy::Move;
 
@@ -38,6 +38,21 @@ impl Linearizer<'_> {
         }
         self.abi.copies += (self.scratch.code.len() - before) as u32;
         self.scratch.moves = moves;
+        if self.device.has(isa::Op::lds_param_load) {
+            self.reload_parameters(inst);
+        }
+    }
+
+    /// A parameter fills the inactive lanes of its quads too, which a move leaves behind.
+    fn reload_parameters(&mut self, copy: Inst) {
+        for index in 0..self.shader.results(copy).len() {
+            let moved = self.shader.results(copy)[index];
+            let load = self.shader.definition(self.shader.get::<Origin>(moved).0);
+            if load.is_some() && code::machine_op(self.shader.get(load)) == Some(isa::Op::lds_param_load) {
+                let result = self.word(self.location(moved));
+                self.emit_as(self.shader.describe(load), &[result], &[]);
+            }
+        }
     }
 
     /// Does two moves into an aligned SGPR pair at once, if they allow it.

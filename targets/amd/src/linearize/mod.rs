@@ -36,7 +36,7 @@ pub struct LinearizeScratch {
 
 impl System for Linearize {
     const NAME: &'static str = "linearize";
-    type Query<'a> = (&'a mut Code, &'a Constraints, &'a mut Register);
+    type Query<'a> = (&'a mut Code, &'a Constraints, &'a Origin, &'a mut Register);
     type Scratch = LinearizeScratch;
 
     fn run(&self, shader: &mut Shader, scratch: &mut LinearizeScratch, _: &mut Shader) -> Result<()> {

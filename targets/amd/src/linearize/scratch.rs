@@ -90,7 +90,7 @@ impl Linearizer<'_> {
         use isa::Op::*;
         let (register, is_half) = (self.shader.register(value), self.shader.ty(value).halves == 1);
         let through_buffer = self.scratch_descriptor.is_some();
-        let op = match (stores, is_half && !through_buffer, register.is_high_half()) {
+        let op = match (stores, is_half, register.is_high_half()) {
             (true, true, true) => scratch_store_short_d16_hi,
             (true, ..) => scratch_store_dword,
             (false, true, true) => scratch_load_short_d16_hi,

@@ -3,10 +3,11 @@
 use super::{Lowerer, alu, export};
 use crate::isa::control::Export;
 use crate::isa::program::{ExportFormat, Stage};
-use crate::isa::{self, Generation};
+use crate::isa::{self, Generation, Hazard};
 use kiln_engine::ir::{Op, ScalarKind, Type, slot};
 use kiln_engine::pipeline::{ColorTarget, Format, Numeric};
-use kiln_engine::{Error, Result, Value};
+use kiln_engine::store::NewInst;
+use kiln_engine::{Result, Value};
 use kiln_passes::build::Builder;
 use smallvec::SmallVec;
 
@@ -63,9 +64,6 @@ impl Lowerer<'_> {
             exports.push((Export { target: Export::MRTZ, ..Export::default() }, [depth, stencil, mask, alpha]));
         }
         let dual_source = self.color_target(0).dual_source;
-        if dual_source && self.device.generation >= Generation::Gfx11 {
-            return Err(Error::unsupported(format_args!("dual-source blending on {}", self.device)));
-        }
         let mut color_formats = [ExportFormat::Zero; 8];
         for (index, export_format) in color_formats.iter_mut().enumerate().take(if dual_source { 2 } else { 8 }) {
             let channels = self.location(if dual_source && index == 1 { slot::SECOND_COLOR } else { index as u16 * 4 });
@@ -81,8 +79,18 @@ impl Lowerer<'_> {
                 }
             }
         }
+        if dual_source
+            && self.device.generation >= Generation::Gfx11
+            && let [.., (first, first_values), (second, second_values)] = &mut exports[..]
+        {
+            (first.target, second.target) = (Export::DUAL_SOURCE0, Export::DUAL_SOURCE0 + 1);
+            self.interleave_sources(b, first_values, second_values);
+        }
         let last = exports.len().wrapping_sub(1);
-        for (index, (control, channels)) in exports.into_iter().enumerate() {
+        for (index, (control, mut channels)) in exports.into_iter().enumerate() {
+            if channels[0].is_none() && self.device.has_hazard(Hazard::ExportNeedsChannelX) {
+                channels[0] = b.undef(Type::B32);
+            }
             let vm = index == last && self.device.generation < Generation::Gfx11;
             export(b, Export { done: index == last, vm, ..control }, channels);
         }
@@ -92,6 +100,19 @@ impl Lowerer<'_> {
             pixel.writes_sample_mask = mask.is_some();
         }
         Ok(())
+    }
+
+    /// From GFX11 the first export carries both blend sources of the even lanes, and the second those of the odd ones.
+    fn interleave_sources(&mut self, b: &mut Builder<'_>, first: &mut [Value; 4], second: &mut [Value; 4]) {
+        const NEIGHBOUR: u64 = 0b10_11_00_01;
+        let even_lanes = b.constant(Type::B64, u64::MAX / 3);
+        let is_even = b.value(Op::InverseBallot, Type::BOOL, &[even_lanes]);
+        for (first, second) in first.iter_mut().zip(second).filter(|(x, y)| x.is_some() || y.is_some()) {
+            let own = [*first, *second].map(|value| if value.is_some() { value } else { b.uint(0) });
+            let offered = b.select(is_even, own[1], own[0]);
+            let taken = b.value(NewInst::from(Op::QuadSwizzle).with(NEIGHBOUR), Type::B32, &[offered]);
+            (*first, *second) = (b.select(is_even, own[0], taken), b.select(is_even, taken, own[1]));
+        }
     }
 
     fn color(

@@ -244,8 +244,8 @@ impl Lowerer<'_> {
         }
         let mut operands = Addresses::from_slice(&[parts.image, b.undef(Type::B32)]);
         operands.extend(present(&parts.coordinates));
-        let mut control =
-            Image { dmask: 15, dim: self.dim(access), unorm: true, tfe: access.sparse, ..Image::default() };
+        let unorm = self.device.generation < Generation::Gfx12;
+        let mut control = Image { dmask: 15, dim: self.dim(access), unorm, tfe: access.sparse, ..Image::default() };
         let has_level = !is_zero(b, parts.lod) && !access.multisampled;
         if access.multisampled && !access.storage && self.device.generation < Generation::Gfx11 {
             parts.sample = self.stored_sample(b, access, &operands, parts.sample)?;

@@ -29,6 +29,10 @@ impl Selector<'_> {
         self.scratch.constructs.len()
     }
 
+    pub(super) fn is_divergent(&self) -> bool {
+        self.scratch.constructs.iter().any(|open| open.divergent)
+    }
+
     pub(super) fn find_tail(&mut self) {
         let mid = self.mid;
         let is_idle = |&block: &Block| {
@@ -247,7 +251,7 @@ impl Selector<'_> {
             0 => self.mask,
             5.. => self.mid.ty(result).in_file(File::Scalar),
             _ if self.mid.is_uniform(result) && !self.tends_to_vgpr(result, 3) => SCALAR,
-            1 if self.device.sdwa_scalar || self.device.true16 => VECTOR_HALF,
+            1 if self.device.separate_halves() => VECTOR_HALF,
             _ => VECTOR,
         };
         let placeholders: SmallVec<[Value; 4]> = smallvec::smallvec![self.absent; count];

@@ -70,7 +70,7 @@ impl Selector<'_> {
         })
     }
 
-    fn dpp(&self, op: isa::Op, pattern: u16) -> NewInst {
+    pub(super) fn dpp(&self, op: isa::Op, pattern: u16) -> NewInst {
         let control = Dpp { fetch_inactive: self.device.generation >= Generation::Gfx10, ..Dpp::new(pattern) };
         native(Op::NativeCrossLane, op).flagged(code::form_bits(Form::Dpp16)).with(control.pack())
     }

@@ -12,12 +12,14 @@ use crate::isa::control::Export;
 use crate::isa::program::Stage;
 use crate::isa::{self, Device, Generation, Location};
 use kiln_engine::ir::{Constraints, MemoryAccess, Modifiers, Op, Opcode, Space, Traits};
-use kiln_engine::{Error, Inst, Result, Shader, Value};
+use kiln_engine::{Inst, Shader, Value};
 
 #[derive(Default)]
 pub(super) struct Helpers {
     /// The reserved mask, if the shader needs one.
     pub live: Value,
+    /// Where parameter loads go under a divergent branch.
+    pub parameter_register: Option<Location>,
     /// One past the position of the last instruction that reads its quad, and of the last that loads or branches.
     quads_until: usize,
     costly_until: usize,
@@ -205,13 +207,12 @@ impl Selector<'_> {
         }
     }
 
-    pub(super) fn interpolate(&mut self, inst: Inst) -> Result<()> {
-        if !self.device.has(isa::Op::v_interp_p1_f32) {
-            return Err(Error::unsupported(format_args!("fragment inputs on {}", self.device)));
-        }
+    pub(super) fn interpolate(&mut self, inst: Inst) {
         let control = self.mid.immediate::<u64>(inst);
         let step = |op| native(Op::NativeVarying, op).with(control);
-        let value = if self.mid.operands(inst).is_empty() {
+        let value = if self.device.has(isa::Op::lds_param_load) {
+            self.interpolate_in_registers(inst)
+        } else if self.mid.operands(inst).is_empty() {
             self.emit_value(step(isa::Op::v_interp_mov_f32), VECTOR, &[])
         } else {
             let [i, j, _] = self.operands(inst);
@@ -234,6 +235,5 @@ impl Selector<'_> {
             value
         };
         self.set(self.mid.result(inst), Source::word(value));
-        Ok(())
     }
 }

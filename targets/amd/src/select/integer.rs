@@ -238,7 +238,12 @@ impl Selector<'_> {
         };
         match () {
             _ if self.is_scalar(a) && self.is_scalar(b) => self.salu_wide(on_scalar, &[a, b]),
-            _ if self.device.has(on_vector) => self.valu(on_vector, &[b, a]),
+            _ if self.device.has(on_vector) => {
+                // A spare VGPR after the allocated ones keeps the count out of the very last.
+                let spare = self.device.has_hazard(isa::Hazard::Shift64HighRegister);
+                self.abi.whole_wave_vgprs = self.abi.whole_wave_vgprs.max(spare.into());
+                self.valu(on_vector, &[b, a])
+            }
             _ => self.valu(before_gfx8, &[a, b]),
         }
     }

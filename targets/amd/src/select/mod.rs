@@ -17,6 +17,7 @@ mod image;
 mod integer;
 mod memory;
 mod pack;
+mod parameters;
 mod source;
 mod valu;
 
@@ -158,7 +159,8 @@ impl<'a> Selector<'a> {
             favoured: (code::register(Location::VCC), favoured),
         };
         let max_alignment = if self.device.aligned_vgprs { 4 } else { 2 };
-        [scalar, RegFile { first: code::register(Location::vgpr(0)), max_alignment, ..RegFile::default() }]
+        let reserved = self.helpers.parameter_register.map_or(Default::default(), |vgpr| (code::register(vgpr), 2));
+        [scalar, RegFile { first: code::register(Location::vgpr(0)), max_alignment, reserved, ..RegFile::default() }]
     }
 
     fn run(&mut self) -> Result<()> {
@@ -251,7 +253,7 @@ impl<'a> Selector<'a> {
             Op::LoadInvariant | Op::Load | Op::Store | Op::Atomic => self.memory(inst)?,
             Op::ImageSample | Op::ImageRead | Op::ImageLoad | Op::ImageStore | Op::ImageAtomic => self.image(inst),
             Op::Barrier => self.emit(self.mid.describe(inst), &[], &[], Constraints::default()),
-            Op::Interpolate | Op::LoadInput => self.interpolate(inst)?,
+            Op::Interpolate | Op::LoadInput => self.interpolate(inst),
             Op::Demote => self.demote(inst),
             Op::NativeEffect => self.effect(inst),
             Op::Native | Op::NativeVarying => self.native(inst),

@@ -42,7 +42,7 @@ impl Selector<'_> {
         }
         let [low, high] = [low, high].map(|half| if signed { self.plain(half) } else { half });
         let are_halves = [low, high].iter().all(|half| self.out.ty(half.value) == VECTOR_HALF);
-        if are_halves && self.device.sdwa_scalar | self.device.true16 {
+        if are_halves {
             // Where both can be written in place, the pair costs nothing.
             let flags = self.out.get::<Constraints>(self.out.definition(high.value)).flags;
             if flags & (Constraints::LOW_RESULT | Constraints::WIDE_WRITE) == 0 {

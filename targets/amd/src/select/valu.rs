@@ -137,7 +137,7 @@ impl Selector<'_> {
                 return Source::NONE;
             }
             isa::Type::Mask => (self.mask, 0),
-            isa::Type::F16 | isa::Type::I16 => (VECTOR_HALF, 1),
+            isa::Type::F16 | isa::Type::I16 => (if self.device.separate_halves() { VECTOR_HALF } else { VECTOR }, 1),
             isa::Type::F64 | isa::Type::I64 => (VECTOR, 4),
             _ => (if info.dst[0].file == isa::File::Sgpr { SCALAR } else { VECTOR }, 2),
         };

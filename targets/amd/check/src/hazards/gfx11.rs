@@ -134,8 +134,10 @@ pub fn lds_direct_valu(step: &Step, facts: &mut Facts) -> Option<Fact> {
         return facts.iter().find(|fact| step.writes.has(fact.register));
     }
     if step.is_valu() {
+        let used = (step.reads | step.writes) & Registers::VGPRS;
         facts.age(|_| 1);
-        facts.add(IN_ORDER, (step.reads | step.writes) & Registers::VGPRS, DEPTH, step);
+        facts.forget(|fact| used.has(fact.register));
+        facts.add(IN_ORDER, used, DEPTH, step);
     }
     if step.is_transcendental() {
         let used: Vec<_> = facts.iter().collect();

@@ -175,6 +175,12 @@ impl Device {
         self.hazards & hazard.bit() != 0
     }
 
+    /// Whether a half of a VGPR can be copied, set and loaded without harm to the other, so that two values can share one.
+    #[inline]
+    pub fn separate_halves(&self) -> bool {
+        self.packed_math && !self.sram_ecc
+    }
+
     /// The immediate offsets of global and scratch accesses that are safe to use.
     #[inline]
     pub fn global_offsets(&self) -> RangeInclusive<i32> {
