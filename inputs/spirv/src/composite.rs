@@ -2,22 +2,44 @@
 
 use crate::importer::{Importer, Run};
 use crate::module::Instruction;
-use crate::types::{Class, Scalar, TypeRef};
-use kiln_engine::Result;
+use crate::types::{Scalar, TypeRef};
 use kiln_engine::ir::Op;
+use kiln_engine::{Result, Value};
 
 impl Importer<'_> {
-    #[inline]
+    #[inline(always)]
     fn append(&mut self, run: Run) {
-        let (start, len) = (run.start as usize, self.tables.types[run.ty].len as usize);
-        match len {
-            1 => self.tables.scalars.push(self.tables.scalars[start]),
-            _ => self.tables.scalars.extend_from_within(start..start + len),
+        let (start, scalars) = (run.start as usize, &mut self.tables.scalars);
+        match run.ty.short_len() as usize {
+            len @ ..=4 => (start..start + len).for_each(|index| scalars.push(scalars[index])),
+            _ => scalars.extend_from_within(start..start + self.tables.types[run.ty].len as usize),
         }
     }
 
+    #[inline(never)]
     pub fn construct(&mut self, inst: Instruction<'_>) -> Result<()> {
         let ty = self.type_ref(inst.word(0))?;
+        if !ty.is_scalar_or_vector() {
+            return self.construct_aggregate(inst, ty);
+        }
+        let (mut components, mut len) = ([Value::NONE; 4], 0);
+        for &part in inst.words_from(2) {
+            let part = self.run(part)?;
+            let fits = part.ty.scalar() == ty.scalar() && len + part.ty.short_len() <= ty.short_len();
+            ensure!(fits, "a part of the vector has the wrong type");
+            for index in part.start..part.start + part.ty.short_len() {
+                components[len as usize % 4] = self.tables.scalars[index as usize];
+                len += 1;
+            }
+        }
+        ensure!(len == ty.short_len(), "the parts do not fill the vector");
+        let run = self.next_run(ty);
+        // Four at once are quicker than the exact number.
+        self.tables.scalars.extend_from_slice(&components);
+        self.bind(inst.result(), run)
+    }
+
+    fn construct_aggregate(&mut self, inst: Instruction<'_>, ty: TypeRef) -> Result<()> {
         let len = self.spend_on(ty)?;
         // A first use writes scalars of its own, which must not land inside this run.
         inst.words_from(2).iter().try_for_each(|&part| self.resolve(part))?;
@@ -29,13 +51,7 @@ impl Importer<'_> {
         let run = self.next_run(ty);
         for index in 0..self.tables.parts.len() as u32 {
             let part = self.tables.parts[index as usize];
-            let types = &self.tables.types;
-            if types[ty].class == Class::Vector {
-                let fits = types[part.ty].scalar == types[ty].scalar && types[part.ty].len <= 4;
-                ensure!(fits, "a part of the vector has the wrong type");
-            } else {
-                types.expect_same(part.ty, types.part(ty, index)?.0)?;
-            }
+            self.tables.types.expect_same(part.ty, self.tables.types.part(ty, index)?.0)?;
             self.append(part);
         }
         ensure!(self.next_run(ty).start - run.start == len, "the parts do not fill the composite");
@@ -67,7 +83,7 @@ impl Importer<'_> {
         Ok((ty, first))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn extract(&mut self, inst: Instruction<'_>) -> Result<()> {
         let whole = self.run(inst.word(2))?;
         let (ty, first) = self.find_part(whole.ty, inst.words_from(3))?;
@@ -89,9 +105,8 @@ impl Importer<'_> {
     pub fn shuffle(&mut self, inst: Instruction<'_>) -> Result<()> {
         let shape = self.shape(inst)?;
         let (a, b) = (self.run(inst.word(2))?, self.run(inst.word(3))?);
-        let (a_type, b_type) = (&self.tables.types[a.ty], &self.tables.types[b.ty]);
-        let (a_len, b_len, components) = (a_type.len, b_type.len, inst.words_from(4));
-        let fits = a_type.scalar == shape.scalar && b_type.scalar == shape.scalar && components.len() == shape.len;
+        let (a_len, b_len, components) = (a.ty.short_len(), b.ty.short_len(), inst.words_from(4));
+        let fits = a.ty.scalar() == shape.scalar && b.ty.scalar() == shape.scalar && components.len() == shape.len;
         ensure!(fits, "the operands do not match the result");
         let run = self.next_run(shape.ty);
         for &component in components {

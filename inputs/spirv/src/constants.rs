@@ -1,13 +1,16 @@
 //! Declarations on demand, and the values of constants and specialization constants.
 
-use crate::importer::Importer;
+use crate::importer::{Importer, Shape};
 use crate::module::{Instruction, Kind};
-use crate::types::{Class, Scalar};
+use crate::types::Scalar;
 use kiln_engine::Result;
 use kiln_engine::ir::Op;
 use kiln_engine::pipeline::SpecializationValue;
 use smallvec::SmallVec;
 use spirv::{Decoration, Op as Spv};
+
+/// How many declarations may wait for their operands on the call stack.
+const MAX_RECURSION: u32 = 8;
 
 /// The operands of a declaration that must be worked out before it.
 fn dependencies(inst: Instruction<'_>) -> &[u32] {
@@ -43,13 +46,25 @@ pub fn is_type(inst: Instruction<'_>) -> bool {
 
 impl Importer<'_> {
     /// Works out a declaration if that is still to be done.
-    #[inline]
+    #[inline(always)]
     pub fn resolve(&mut self, id: u32) -> Result<()> {
-        if self.module.id(id)?.kind == Kind::Declared { self.resolve_with_operands(id) } else { Ok(()) }
+        let entry = self.module.id(id)?;
+        if entry.kind == Kind::Declared { self.resolve_at(id, entry.position) } else { Ok(()) }
     }
 
-    /// Chains of declarations can be of any length, so they wait on a list and not on the call stack.
-    fn resolve_with_operands(&mut self, mut id: u32) -> Result<()> {
+    fn resolve_at(&mut self, id: u32, position: u32) -> Result<()> {
+        if self.resolving >= MAX_RECURSION {
+            return self.resolve_operands_first(id);
+        }
+        self.resolving += 1;
+        self.define_declaration(self.instruction(position))?;
+        self.resolving -= 1;
+        Ok(())
+    }
+
+    /// Chains of declarations can be of any length, so the long ones wait on a list and not on the call stack.
+    #[cold]
+    fn resolve_operands_first(&mut self, mut id: u32) -> Result<()> {
         let floor = self.tables.unresolved.len();
         loop {
             let entry = self.module.ids[id as usize];
@@ -85,7 +100,7 @@ impl Importer<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn define_declaration(&mut self, inst: Instruction<'_>) -> Result<()> {
         use Spv::*;
         match inst.op() {
@@ -115,11 +130,10 @@ impl Importer<'_> {
         self.bind(inst.result(), run)
     }
 
-    #[inline]
+    #[inline(always)]
     fn scalar_constant(&mut self, inst: Instruction<'_>, given: Option<&SpecializationValue>) -> Result<()> {
-        let ty = self.type_of(inst.word(0))?;
-        ensure!(ty.class == Class::Scalar, "constant %{} is not of a scalar type", inst.result());
-        let (ty, scalar) = (ty.this, ty.scalar);
+        let Shape { ty, scalar, len } = self.shape(inst)?;
+        ensure!(len == 1, "constant %{} is not of a scalar type", inst.result());
         let bits = match given {
             None if inst.is(Spv::ConstantTrue) || inst.is(Spv::SpecConstantTrue) => 1,
             None => u64::from(inst.word(2)) | u64::from(inst.word(3)) << 32,
@@ -152,6 +166,7 @@ impl Importer<'_> {
     }
 
     /// Runs the operation as an ordinary instruction, which the builder folds.
+    #[inline(never)]
     fn constant_operation(&mut self, inst: Instruction<'_>) -> Result<()> {
         use Spv::*;
         let mut operands: SmallVec<[u32; 8]> = SmallVec::from_slice(&[inst.word(0), inst.result()]);
@@ -163,7 +178,7 @@ impl Importer<'_> {
             || is_within(LogicalEqual, Not)
             || matches!(operation.op(), VectorShuffle | CompositeExtract | CompositeInsert);
         ensure!(allowed, "{} cannot be a specialization constant", operation.name());
-        self.execute(operation)?;
+        self.execute_apart(operation)?;
         let run = self.run(inst.result())?;
         let len = self.tables.types[run.ty].len as usize;
         let folded = |&value: &_| matches!(self.ir.shader.producer(value), Op::Const | Op::Undef);

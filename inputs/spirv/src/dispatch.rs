@@ -9,18 +9,33 @@ use kiln_engine::pipeline::Stage;
 use spirv::Op as Spv;
 
 impl Importer<'_> {
-    /// Translates an instruction under the float flags that its decorations ask for.
+    /// Translates any instruction but a phi, a call or a terminator. The commonest take no further call.
     #[inline(always)]
-    pub fn execute_decorated(&mut self, inst: Instruction<'_>) -> Result<()> {
-        if self.module.facts.has_exact_results {
-            let exact = self.module.ids.get(inst.result() as usize).is_some_and(|id| id.flags & flag::EXACT != 0);
-            self.ir.float_flags = self.float_flags | Modifiers::EXACT.when(exact);
+    pub fn execute(&mut self, inst: Instruction<'_>) -> Result<()> {
+        const LOAD: u16 = Spv::Load as u16;
+        const STORE: u16 = Spv::Store as u16;
+        const EXTRACT: u16 = Spv::CompositeExtract as u16;
+        match inst.opcode {
+            LOAD => self.load_instruction(inst),
+            STORE => self.store_instruction(inst),
+            EXTRACT => self.extract(inst),
+            _ => {
+                if self.module.facts.has_exact_results {
+                    self.apply_float_decorations(inst);
+                }
+                self.execute_apart(inst)
+            }
         }
-        self.execute(inst)
     }
 
-    /// Translates any instruction but a phi, a call or a terminator.
-    pub fn execute(&mut self, inst: Instruction<'_>) -> Result<()> {
+    fn apply_float_decorations(&mut self, inst: Instruction<'_>) {
+        let exact = self.module.ids.get(inst.result() as usize).is_some_and(|id| id.flags & flag::EXACT != 0);
+        self.ir.float_flags = self.float_flags | Modifiers::EXACT.when(exact);
+    }
+
+    /// Hands an instruction to its translator.
+    #[inline(never)]
+    pub fn execute_apart(&mut self, inst: Instruction<'_>) -> Result<()> {
         use Compared::{Negated, NegatedSwapped, Plain, Swapped};
         use Integers::{Signed, Unsigned, Wrapping};
         use Spv::*;
@@ -41,11 +56,9 @@ impl Importer<'_> {
             },
 
             Variable => self.function_variable(inst),
-            Load => self.load_instruction(inst),
-            Store => self.store_instruction(inst),
             CopyMemory => self.copy_memory(inst),
-            AccessChain | InBoundsAccessChain => self.access_chain(inst, false),
-            PtrAccessChain | InBoundsPtrAccessChain => self.access_chain(inst, true),
+            AccessChain | InBoundsAccessChain => self.access_chain(inst),
+            PtrAccessChain | InBoundsPtrAccessChain => self.element_chain(inst),
             ArrayLength => self.array_length(inst),
             PtrEqual | PtrNotEqual | PtrDiff => self.compare_pointers(inst),
 

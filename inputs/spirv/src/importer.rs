@@ -4,9 +4,9 @@ use crate::control::Control;
 use crate::entry::EntryPoint;
 use crate::invariance::Invariance;
 use crate::limits;
-use crate::module::{Instruction, Kind, Module};
+use crate::module::{Instruction, Kind, Module, flag};
 use crate::storage::Storage;
-use crate::types::{Class, Scalar, TypeRef, Types};
+use crate::types::{Scalar, TypeRef, Types};
 use kiln_engine::ir::Modifiers;
 use kiln_engine::pipeline::{Stage, StageSource};
 use kiln_engine::{Inst, Result, Value};
@@ -49,6 +49,10 @@ pub struct Importer<'a> {
     pub ir: Builder<'a>,
     /// The flags of a float operation that has no decoration.
     pub float_flags: Modifiers,
+    /// The 32-bit constant.
+    pub zero: Value,
+    /// How many declarations are being worked out, one inside the other.
+    pub resolving: u32,
     steps: usize,
 }
 
@@ -100,15 +104,21 @@ pub struct Shape {
     pub len: usize,
 }
 
+#[cold]
+fn wrong_type(id: u32, scalar: Scalar, len: usize) -> kiln_engine::Error {
+    invalid!("%{id} is not {len} x {scalar:?}")
+}
+
 impl<'a> Importer<'a> {
     pub fn new(
         source: &'a StageSource,
         entry: EntryPoint<'a>,
         module: &'a mut Module,
         tables: &'a mut Tables,
-        ir: Builder<'a>,
+        mut ir: Builder<'a>,
     ) -> Importer<'a> {
-        Importer { source, words: &source.spirv, entry, module, tables, ir, float_flags: Modifiers::NONE, steps: 0 }
+        let (words, zero, float_flags) = (&*source.spirv, ir.uint(0), Modifiers::NONE);
+        Importer { source, words, entry, module, tables, ir, float_flags, zero, resolving: 0, steps: 0 }
     }
 
     pub fn translate(&mut self) -> Result<()> {
@@ -119,7 +129,7 @@ impl<'a> Importer<'a> {
         self.store_outputs()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn instruction(&self, position: u32) -> Instruction<'a> {
         Instruction::at(self.words, position)
     }
@@ -138,26 +148,28 @@ impl<'a> Importer<'a> {
     }
 
     /// Accounts for work that is about to be done, so that no input takes unbounded time or memory.
-    #[inline]
+    #[inline(always)]
     pub fn spend(&mut self, steps: usize) -> Result<()> {
         self.steps += steps;
         limits::INLINED_STEPS.check(self.steps)?;
         limits::INLINED_VALUES.check(self.ir.shader.count::<Value>() + self.ir.shader.count::<Inst>())
     }
 
-    /// The number of scalars of a type, accounted for as work.
-    #[inline]
+    /// The number of scalars of a type. Many count as work; a few are covered by the words that ask for them.
+    #[inline(always)]
     pub fn spend_on(&mut self, ty: TypeRef) -> Result<u32> {
+        if ty.short_len() <= 4 { Ok(ty.short_len()) } else { self.spend_on_many(ty) }
+    }
+
+    fn spend_on_many(&mut self, ty: TypeRef) -> Result<u32> {
         let len = self.tables.types[ty].len;
-        if len > 4 {
-            limits::SCALARS.check(len as usize)?;
-            self.spend(len as usize)?;
-        }
+        limits::SCALARS.check(len as usize)?;
+        self.spend(len as usize)?;
         Ok(len)
     }
 
     /// Any operand. Its scalars may come from closed branches, so read them with [`Importer::scalar_in`].
-    #[inline]
+    #[inline(always)]
     pub fn run(&mut self, id: u32) -> Result<Run> {
         match self.module.ids.get(id as usize) {
             Some(entry) if entry.kind == Kind::Value => Ok(Run { ty: entry.ty, start: entry.data }),
@@ -171,37 +183,41 @@ impl<'a> Importer<'a> {
         let entry = self.module.ids[id as usize];
         match entry.kind {
             Kind::Value => Ok(Run { ty: entry.ty, start: entry.data }),
-            Kind::Pointer => self.flatten_pointer(id),
+            Kind::Pointer | Kind::Variables => self.flatten_pointer(id),
             _ => Err(invalid!("%{id} is not a value that is defined before this use")),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn run_of(&mut self, id: u32, ty: TypeRef) -> Result<Run> {
         let run = self.run(id)?;
         self.tables.types.expect_same(run.ty, ty)?;
         Ok(run)
     }
 
-    #[inline]
+    /// An operand of `len` scalars of one kind.
+    #[inline(always)]
+    pub fn run_holding(&mut self, id: u32, scalar: Scalar, len: usize) -> Result<Run> {
+        let run = self.run(id)?;
+        if run.ty.holds(scalar, len) { Ok(run) } else { Err(wrong_type(id, scalar, len)) }
+    }
+
+    #[inline(always)]
     pub fn scalar_in(&mut self, run: Run, index: u32) -> Value {
         self.ir.reach(self.tables.scalars[(run.start + index) as usize])
     }
 
     /// An operand of up to four scalars of one kind.
-    #[inline]
     pub fn vector(&mut self, id: u32) -> Result<Vector> {
         let run = self.run(id)?;
-        let ty = &self.tables.types[run.ty];
-        ensure!((1..=4).contains(&ty.len) && ty.scalar != Scalar::Mixed, "%{id} is not a scalar or vector");
-        Ok(Vector::from_fn(ty.scalar, ty.len as usize, |index| self.scalar_in(run, index as u32)))
+        let (scalar, len) = (run.ty.scalar(), run.ty.short_len() as usize);
+        ensure!((1..=4).contains(&len) && scalar != Scalar::Mixed, "%{id} is not a scalar or vector");
+        Ok(Vector::from_fn(scalar, len, |index| self.scalar_in(run, index as u32)))
     }
 
-    #[inline]
     pub fn vector_of(&mut self, id: u32, scalar: Scalar, len: usize) -> Result<Vector> {
-        let vector = self.vector(id)?;
-        ensure!(vector.scalar == scalar && vector.len() == len, "%{id} is not {len} x {scalar:?}");
-        Ok(vector)
+        let run = self.run_holding(id, scalar, len)?;
+        Ok(Vector::from_fn(scalar, len, |index| self.scalar_in(run, index as u32)))
     }
 
     #[inline]
@@ -211,9 +227,7 @@ impl<'a> Importer<'a> {
 
     #[inline]
     pub fn scalar_of(&mut self, id: u32, scalar: Scalar) -> Result<Value> {
-        let run = self.run(id)?;
-        let ty = &self.tables.types[run.ty];
-        ensure!(ty.scalar == scalar && ty.len == 1, "%{id} is not one {scalar:?}");
+        let run = self.run_holding(id, scalar, 1)?;
         Ok(self.scalar_in(run, 0))
     }
 
@@ -221,10 +235,14 @@ impl<'a> Importer<'a> {
     #[inline]
     pub fn integer(&mut self, id: u32) -> Result<(Value, Scalar)> {
         let run = self.run(id)?;
-        let ty = &self.tables.types[run.ty];
-        let scalar = ty.scalar;
-        ensure!(scalar.is_integer() && ty.len == 1, "%{id} is not an integer");
-        Ok((self.scalar_in(run, 0), scalar))
+        ensure!(run.ty.scalar().is_integer() && run.ty.short_len() == 1, "%{id} is not an integer");
+        Ok((self.scalar_in(run, 0), run.ty.scalar()))
+    }
+
+    /// The word of a plain constant, without making a value of it.
+    #[inline(always)]
+    pub fn plain_literal(&self, id: u32) -> Option<u32> {
+        self.module.ids.get(id as usize).filter(|id| id.flags & flag::LITERAL != 0).map(|id| id.constant)
     }
 
     /// An unsigned integer operand of any width, as 32 bits.
@@ -236,27 +254,30 @@ impl<'a> Importer<'a> {
 
     /// The value of an integer constant.
     pub fn literal(&mut self, id: u32) -> Result<u32> {
+        if let Some(word) = self.plain_literal(id) {
+            return Ok(word);
+        }
         let value = self.integer(id)?.0;
         let bits = self.ir.as_constant(value).ok_or_else(|| invalid!("%{id} is not a constant"))?;
         Ok(bits.try_into().unwrap_or(u32::MAX))
     }
 
     /// The result type of an instruction that gives a scalar or vector.
-    #[inline]
+    #[inline(always)]
     pub fn shape(&mut self, inst: Instruction<'_>) -> Result<Shape> {
-        let ty = self.type_of(inst.word(0))?;
-        ensure!(matches!(ty.class, Class::Scalar | Class::Vector), "the result is not a scalar or vector");
-        Ok(Shape { ty: ty.this, scalar: ty.scalar, len: ty.len as usize })
+        let ty = self.type_ref(inst.word(0))?;
+        ensure!(ty.is_scalar_or_vector(), "the result is not a scalar or vector");
+        Ok(Shape { ty, scalar: ty.scalar(), len: ty.short_len() as usize })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn integer_shape(&mut self, inst: Instruction<'_>) -> Result<Shape> {
         let shape = self.shape(inst)?;
         ensure!(shape.scalar.is_integer(), "the result is not of an integer type");
         Ok(shape)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn float_shape(&mut self, inst: Instruction<'_>) -> Result<Shape> {
         let shape = self.shape(inst)?;
         ensure!(shape.scalar.is_float(), "the result is not of a float type");
@@ -264,17 +285,17 @@ impl<'a> Importer<'a> {
     }
 
     /// Where the next scalars go.
-    #[inline]
+    #[inline(always)]
     pub fn next_run(&self, ty: TypeRef) -> Run {
         Run { ty, start: self.tables.scalars.len() as u32 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bind(&mut self, id: u32, run: Run) -> Result<()> {
         self.bind_as(id, Kind::Value, run.ty, run.start)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bind_as(&mut self, id: u32, kind: Kind, ty: TypeRef, data: u32) -> Result<()> {
         let entry = self.module.id_mut(id)?;
         (entry.kind, entry.ty, entry.data) = (kind, ty, data);
@@ -286,7 +307,10 @@ impl<'a> Importer<'a> {
     pub fn alias(&mut self, id: u32, original: u32) -> Result<()> {
         self.resolve(original)?;
         let entry = self.module.ids[original as usize];
-        ensure!(matches!(entry.kind, Kind::Value | Kind::Pointer), "%{original} is not defined before this use");
+        ensure!(
+            matches!(entry.kind, Kind::Value | Kind::Pointer | Kind::Variables),
+            "%{original} is not defined before this use"
+        );
         self.bind_as(id, entry.kind, entry.ty, entry.data)
     }
 
@@ -306,6 +330,37 @@ impl<'a> Importer<'a> {
         self.bind(inst.result(), run)
     }
 
+    /// Defines each component of the result from those of `N` operands, which have as many.
+    #[inline(always)]
+    pub fn map<const N: usize>(
+        &mut self,
+        inst: Instruction<'_>,
+        shape: Shape,
+        operands: [Run; N],
+        function: impl Fn(&mut Builder<'a>, [Value; N]) -> Value,
+    ) -> Result<()> {
+        let run = self.next_run(shape.ty);
+        for index in 0..shape.len as u32 {
+            let mut components = [Value::NONE; N];
+            for (component, &operand) in components.iter_mut().zip(&operands) {
+                *component = self.scalar_in(operand, index);
+            }
+            let value = function(&mut self.ir, components);
+            self.tables.scalars.push(value);
+        }
+        self.bind(inst.result(), run)
+    }
+
+    /// `N` operands from word `first` on, which are like the result.
+    #[inline(always)]
+    pub fn runs_like<const N: usize>(&mut self, inst: Instruction<'_>, first: usize, shape: Shape) -> Result<[Run; N]> {
+        let mut runs = [Run { ty: shape.ty, start: 0 }; N];
+        for (index, run) in runs.iter_mut().enumerate() {
+            *run = self.run_holding(inst.word(first + index), shape.scalar, shape.len)?;
+        }
+        Ok(runs)
+    }
+
     /// Defines the result, and checks that its type holds exactly these values.
     pub fn define(&mut self, inst: Instruction<'_>, values: &[Value]) -> Result<()> {
         let ty = self.type_ref(inst.word(0))?;
@@ -313,7 +368,7 @@ impl<'a> Importer<'a> {
         let fits = |(index, &value)| types.scalar_at(ty, index).ir() == self.ir.ty(value);
         ensure!(types[ty].len as usize == values.len() && (0..).zip(values).all(fits), "the result has the wrong type");
         let run = self.next_run(ty);
-        self.tables.scalars.extend_from_slice(values);
+        values.iter().for_each(|&value| self.tables.scalars.push(value));
         self.bind(inst.result(), run)
     }
 

@@ -78,8 +78,59 @@ pub enum Class {
     SampledImage,
 }
 
+/// An index into the types, with enough of the type beside it to check most operands.
+///
+/// From the lowest bit: five for the number of scalars, four for their kind, one for a scalar or vector type.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct TypeRef(u32);
+
+impl TypeRef {
+    /// Stands for this many scalars or more.
+    pub const LONG: u32 = 31;
+
+    fn new(index: usize, ty: &Type) -> TypeRef {
+        let is_number = matches!(ty.class, Class::Scalar | Class::Vector);
+        TypeRef((index as u32) << 10 | u32::from(is_number) << 9 | TypeRef::form(ty.scalar, ty.len.min(TypeRef::LONG)))
+    }
+
+    #[inline(always)]
+    fn form(scalar: Scalar, len: u32) -> u32 {
+        (scalar as u32) << 5 | len
+    }
+
+    /// The number of scalars, up to `LONG`.
+    #[inline(always)]
+    pub fn short_len(self) -> u32 {
+        self.0 & 31
+    }
+
+    #[inline(always)]
+    pub fn scalar(self) -> Scalar {
+        use Scalar::*;
+        match self.0 >> 5 & 15 {
+            0 => I8,
+            1 => I16,
+            2 => I32,
+            3 => I64,
+            4 => F16,
+            5 => F32,
+            6 => F64,
+            7 => Bool,
+            _ => Mixed,
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_scalar_or_vector(self) -> bool {
+        self.0 & 1 << 9 != 0
+    }
+
+    /// Whether the flat form is `len` scalars of one kind. `len` is below `LONG`.
+    #[inline(always)]
+    pub fn holds(self, scalar: Scalar, len: usize) -> bool {
+        self.0 & 511 == TypeRef::form(scalar, len as u32)
+    }
+}
 
 #[derive(Clone, Copy, Default)]
 pub struct Type {
@@ -139,7 +190,7 @@ impl std::ops::Index<TypeRef> for Types {
 
     #[inline]
     fn index(&self, ty: TypeRef) -> &Type {
-        &self.types[ty.0 as usize]
+        &self.types[(ty.0 >> 10) as usize]
     }
 }
 
@@ -178,8 +229,12 @@ impl Types {
     }
 
     /// The kind of scalar `index` of the flat form.
-    #[inline]
-    pub fn scalar_at(&self, ty: TypeRef, mut index: u32) -> Scalar {
+    #[inline(always)]
+    pub fn scalar_at(&self, ty: TypeRef, index: u32) -> Scalar {
+        if ty.scalar() == Scalar::Mixed { self.find_scalar(ty, index) } else { ty.scalar() }
+    }
+
+    fn find_scalar(&self, ty: TypeRef, mut index: u32) -> Scalar {
         let mut ty = &self[ty];
         while ty.scalar == Scalar::Mixed {
             if ty.class == Class::Struct {
@@ -257,19 +312,19 @@ fn sequence(class: Class, element: &Type, count: u32) -> Type {
 }
 
 impl Importer<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn type_ref(&mut self, id: u32) -> Result<TypeRef> {
-        if self.module.id(id)?.kind != Kind::Type {
-            self.resolve_type(id)?;
+        match self.module.ids.get(id as usize) {
+            Some(entry) if entry.kind == Kind::Type => Ok(entry.ty),
+            _ => self.resolve_type(id),
         }
-        Ok(self.module.ids[id as usize].ty)
     }
 
     #[inline(never)]
-    fn resolve_type(&mut self, id: u32) -> Result<()> {
+    fn resolve_type(&mut self, id: u32) -> Result<TypeRef> {
         self.resolve(id)?;
         ensure!(self.module.ids[id as usize].kind == Kind::Type, "%{id} is not a type");
-        Ok(())
+        Ok(self.module.ids[id as usize].ty)
     }
 
     #[inline]
@@ -289,6 +344,7 @@ impl Importer<'_> {
     }
 
     /// Works out a type whose operands are resolved.
+    #[inline(never)]
     pub fn define_type(&mut self, inst: Instruction<'_>) -> Result<()> {
         let id = inst.word(0);
         let mut ty = match inst.op() {
@@ -337,7 +393,7 @@ impl Importer<'_> {
         };
         limits::TYPE_NESTING.check(ty.depth.into())?;
         let types = &mut self.tables.types.types;
-        (ty.this, ty.id) = (TypeRef(types.len() as u32), id);
+        (ty.this, ty.id) = (TypeRef::new(types.len(), &ty), id);
         types.push(ty);
         let entry = &mut self.module.ids[id as usize];
         (entry.kind, entry.ty) = (Kind::Type, ty.this);
@@ -353,7 +409,7 @@ impl Importer<'_> {
             Type { class: Class::Struct, count, detail: first as u32, natural_alignment: 1, ..Type::default() };
         let align = |bytes: u32, to: u8| bytes.checked_next_multiple_of(to.max(1).into()).unwrap_or(u32::MAX);
         for &member in member_types {
-            let member = &types.types[self.module.ids[member as usize].ty.0 as usize];
+            let member = &types.types[(self.module.ids[member as usize].ty.0 >> 10) as usize];
             let natural_offset = align(ty.natural_bytes, member.natural_alignment);
             types.members.push(Member { ty: member.this, first_scalar: ty.len, natural_offset, ..Member::default() });
             ty.scalar = if ty.len == 0 || ty.scalar == member.scalar { member.scalar } else { Scalar::Mixed };

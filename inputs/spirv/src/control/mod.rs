@@ -17,9 +17,10 @@ use crate::module::Instruction;
 use crate::types::Scalar;
 use calls::Call;
 use exits::{Exit, Exits, OpenLoop, only};
+use kiln_engine::error::ErrorKind;
 use kiln_engine::ir::{Modifiers, Op};
 use kiln_engine::pipeline::Stage;
-use kiln_engine::{Result, Value};
+use kiln_engine::{Error, Result, Value};
 use spirv::Op as Spv;
 use switch::{Case, Switch};
 
@@ -196,28 +197,34 @@ impl Importer<'_> {
             }
         }
         self.read_phis(index)?;
-        Ok(Next::Resume(index, block.body))
+        self.resume(index, block.body)
     }
 
     /// Translates a block from `position` up to its terminator or its next call.
-    fn resume(&mut self, block: usize, mut position: u32) -> Result<Next> {
+    #[inline(never)]
+    fn resume(&mut self, block: usize, position: u32) -> Result<Next> {
         let terminator = self.module.blocks[block].terminator;
-        let locate = |inst: Instruction<'_>, position: u32, error: kiln_engine::Error| match error.kind() {
-            kiln_engine::error::ErrorKind::Invalid => error.context(format_args!("{} at word {position}", inst.name())),
+        let mut rest = &self.words[position as usize..terminator as usize];
+        while let Some((inst, later)) = Instruction::split(rest) {
+            rest = later;
+            let position = || terminator - later.len() as u32 - inst.size();
+            if inst.is(Spv::FunctionCall) {
+                let next = self.begin_call(inst.word(2), inst.words_from(3), Some((block, position())));
+                return next.map_err(|error| self.locate(error, position()));
+            }
+            self.execute(inst).map_err(|error| self.locate(error, position()))?;
+        }
+        self.terminate(block, self.instruction(terminator)).map_err(|error| self.locate(error, terminator))
+    }
+
+    /// Says where a module is invalid.
+    #[cold]
+    fn locate(&self, error: Error, position: u32) -> Error {
+        match error.kind() {
+            ErrorKind::Invalid => {
+                error.context(format_args!("{} at word {position}", self.instruction(position).name()))
+            }
             _ => error,
-        };
-        loop {
-            let inst = self.instruction(position);
-            let next = if position == terminator {
-                self.terminate(block, inst)
-            } else if inst.is(Spv::FunctionCall) {
-                self.begin_call(inst.word(2), inst.words_from(3), Some((block, position)))
-            } else {
-                self.execute_decorated(inst).map_err(|error| locate(inst, position, error))?;
-                position += inst.size();
-                continue;
-            };
-            return next.map_err(|error| locate(inst, position, error));
         }
     }
 
@@ -231,6 +238,7 @@ impl Importer<'_> {
         Ok(Some((self.module.block(inst.word(0))?, hint(inst.word(1)))))
     }
 
+    #[inline(never)]
     fn terminate(&mut self, block: usize, inst: Instruction<'_>) -> Result<Next> {
         match inst.op() {
             Spv::Branch => self.follow(block, self.module.block(inst.word(0))?),

@@ -54,12 +54,12 @@ pub fn from_words(ir: &mut Builder<'_>, scalar: Scalar, words: &[Value], index: 
 
 impl Importer<'_> {
     pub fn convert(&mut self, inst: Instruction<'_>) -> Result<()> {
-        let (shape, a, op) = (self.shape(inst)?, self.vector(inst.word(2))?, inst.op());
-        let (from, to) = (a.scalar, shape.scalar);
+        let (shape, a, op) = (self.shape(inst)?, self.run(inst.word(2))?, inst.op());
+        let (from, to, len) = (a.ty.scalar(), shape.scalar, a.ty.short_len() as usize);
         let is = |scalar: Scalar, float: bool| if float { scalar.is_float() } else { scalar.is_integer() };
         let fits = is(from, matches!(op, Spv::FConvert | Spv::ConvertFToU | Spv::ConvertFToS))
             && is(to, matches!(op, Spv::FConvert | Spv::ConvertUToF | Spv::ConvertSToF));
-        ensure!(fits && a.len() == shape.len, "cannot convert {} x {from:?} to {} x {to:?}", a.len(), shape.len);
+        ensure!(fits && len == shape.len, "cannot convert {} x {from:?} to {} x {to:?}", len, shape.len);
         let narrowing = match self.module.decoration(inst.result(), Decoration::FPRoundingMode) {
             Some(mode) if to == Scalar::F16 => match FPRoundingMode::from_u32(mode) {
                 Some(FPRoundingMode::RTE) => Op::FToHalfEven,
@@ -68,17 +68,17 @@ impl Importer<'_> {
             },
             _ => Op::FToF,
         };
-        self.define_each(inst, shape, |ir, index| match op {
-            Spv::UConvert | Spv::SConvert => resize(ir, a[index], from, to, op == Spv::SConvert),
-            Spv::FConvert if from == to => a[index],
-            Spv::FConvert => ir.convert(narrowing, to.ir(), a[index]),
-            Spv::ConvertUToF => ir.convert(Op::UToF, to.ir(), a[index]),
+        self.map(inst, shape, [a], |ir, [a]| match op {
+            Spv::UConvert | Spv::SConvert => resize(ir, a, from, to, op == Spv::SConvert),
+            Spv::FConvert if from == to => a,
+            Spv::FConvert => ir.convert(narrowing, to.ir(), a),
+            Spv::ConvertUToF => ir.convert(Op::UToF, to.ir(), a),
             Spv::ConvertSToF => {
-                let extended = sign_extend(ir, a[index], from);
+                let extended = sign_extend(ir, a, from);
                 ir.convert(Op::IToF, to.ir(), extended)
             }
             _ => {
-                let whole = ir.convert(if op == Spv::ConvertFToU { Op::FToU } else { Op::FToI }, to.ir(), a[index]);
+                let whole = ir.convert(if op == Spv::ConvertFToU { Op::FToU } else { Op::FToI }, to.ir(), a);
                 truncate(ir, whole, to)
             }
         })
@@ -93,17 +93,17 @@ impl Importer<'_> {
     }
 
     pub fn bitcast(&mut self, inst: Instruction<'_>) -> Result<()> {
-        let (ty, run) = (*self.type_of(inst.word(0))?, self.run(inst.word(2))?);
-        let from = &self.tables.types[run.ty];
+        let (ty, run) = (self.type_ref(inst.word(0))?, self.run(inst.word(2))?);
+        let (from, ty) = (&self.tables.types[run.ty], &self.tables.types[ty]);
         let is_number = |scalar: Scalar| scalar.is_integer() || scalar.is_float();
         let fits = ty.len <= 4 && from.len <= 4 && ty.len * ty.scalar.bits() == from.len * from.scalar.bits();
         ensure!(fits && is_number(ty.scalar) && is_number(from.scalar), "the operand and the result differ in size");
         if ty.len == from.len && ty.scalar.ir() == from.scalar.ir() {
             return self.bind(inst.result(), crate::importer::Run { ty: ty.this, ..run });
         }
-        let a = self.vector(inst.word(2))?;
+        let (ty, a) = (ty.this, self.vector(inst.word(2))?);
         let words = to_words(&mut self.ir, a.scalar, &a);
-        let run = self.fill(ty.this, |ir, index, scalar| from_words(ir, scalar, &words, index as usize))?;
+        let run = self.fill(ty, |ir, index, scalar| from_words(ir, scalar, &words, index as usize))?;
         self.bind(inst.result(), run)
     }
 }

@@ -17,31 +17,23 @@ fn compare_exactly(ir: &mut Builder<'_>, op: Op, a: Value, b: Value) -> Value {
 }
 
 impl Importer<'_> {
-    /// The result type, and `N` operands of that type from word `first` on.
-    #[inline(always)]
-    pub(super) fn floats<const N: usize>(
-        &mut self,
-        inst: Instruction<'_>,
-        first: usize,
-    ) -> Result<(Shape, [Vector; N])> {
+    /// The result type, and the operand at word `first`, which has that type.
+    pub(super) fn floats(&mut self, inst: Instruction<'_>, first: usize) -> Result<(Shape, Vector)> {
         let shape = self.float_shape(inst)?;
-        let mut operands = [self.vector_like(inst.word(first), shape)?; N];
-        for (index, operand) in operands.iter_mut().enumerate().skip(1) {
-            *operand = self.vector_like(inst.word(first + index), shape)?;
-        }
-        Ok((shape, operands))
+        Ok((shape, self.vector_like(inst.word(first), shape)?))
     }
 
     /// Applies a function to each component of `N` operands that have the result's type.
-    #[inline]
+    #[inline(never)]
     pub(super) fn map_floats<const N: usize>(
         &mut self,
         inst: Instruction<'_>,
         first: usize,
         function: impl Fn(&mut Builder<'_>, [Value; N]) -> Value,
     ) -> Result<()> {
-        let (shape, operands) = self.floats::<N>(inst, first)?;
-        self.define_each(inst, shape, |ir, index| function(ir, std::array::from_fn(|which| operands[which][index])))
+        let shape = self.float_shape(inst)?;
+        let operands = self.runs_like(inst, first, shape)?;
+        self.map(inst, shape, operands, function)
     }
 
     pub fn float_unary(&mut self, inst: Instruction<'_>, first: usize, op: Op) -> Result<()> {
@@ -78,14 +70,14 @@ impl Importer<'_> {
     }
 
     pub fn compare_floats(&mut self, inst: Instruction<'_>, op: Op, how: Compared) -> Result<()> {
-        let (shape, a, b) = self.compared(inst, how)?;
-        ensure!(a.scalar.is_float(), "the operands are not floats");
-        self.define_each(inst, shape, |ir, index| match how {
+        let (shape, operands) = self.compared(inst, how)?;
+        ensure!(operands[0].ty.scalar().is_float(), "the operands are not floats");
+        self.map(inst, shape, operands, |ir, [a, b]| match how {
             // Comparing a value with itself is a test for NaN.
-            Compared::Plain | Compared::Swapped if a[index] == b[index] => compare_exactly(ir, op, a[index], b[index]),
-            Compared::Plain | Compared::Swapped => ir.compare(op, a[index], b[index]),
+            Compared::Plain | Compared::Swapped if a == b => compare_exactly(ir, op, a, b),
+            Compared::Plain | Compared::Swapped => ir.compare(op, a, b),
             Compared::Negated | Compared::NegatedSwapped => {
-                let ordered = compare_exactly(ir, op, a[index], b[index]);
+                let ordered = compare_exactly(ir, op, a, b);
                 ir.unary(Op::Not, ordered)
             }
         })

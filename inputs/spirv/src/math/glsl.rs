@@ -75,7 +75,7 @@ impl Importer<'_> {
             Degrees => self.map_floats(inst, FIRST, |ir, [x]| ir.with_float(Op::FMul, x, 180.0 / PI)),
             Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh | Atan2 | Pow | Exp
             | Log | Exp2 | Log2 => {
-                let (shape, [x]) = self.floats(inst, FIRST)?;
+                let (shape, x) = self.floats(inst, FIRST)?;
                 ensure!(shape.scalar != Scalar::F64, "{function:?} takes no 64-bit floats");
                 let other =
                     if matches!(function, Atan2 | Pow) { self.vector_like(inst.word(FIRST + 1), shape)? } else { x };
@@ -195,7 +195,7 @@ impl Importer<'_> {
     }
 
     fn ldexp(&mut self, inst: Instruction<'_>) -> Result<()> {
-        let (shape, [x]) = self.floats(inst, FIRST)?;
+        let (shape, x) = self.floats(inst, FIRST)?;
         let exponents = self.integers(inst.word(FIRST + 1), shape.len)?;
         self.define_each(inst, shape, |ir, index| {
             let exponent = resize(ir, exponents[index], exponents.scalar, Scalar::I32, true);
@@ -216,7 +216,7 @@ impl Importer<'_> {
 
     /// The geometric functions that give a vector.
     fn direction(&mut self, inst: Instruction<'_>, function: Glsl) -> Result<()> {
-        let (shape, [a]) = self.floats(inst, FIRST)?;
+        let (shape, a) = self.floats(inst, FIRST)?;
         if function == Glsl::Normalize {
             let square = self.ir.dot(&a, &a);
             let scale = self.ir.unary(Op::FRsq, square);

@@ -1,7 +1,7 @@
 //! Integer and Boolean instructions.
 
 use super::{Compared, Integers, compare_uint, one_if, resize, sign_extend, to_words, truncate};
-use crate::importer::{Importer, Vector};
+use crate::importer::{Importer, Run, Shape, Vector};
 use crate::module::Instruction;
 use crate::types::Scalar;
 use kiln_engine::ir::{Op, Type};
@@ -56,15 +56,11 @@ fn saturating_add(ir: &mut Builder<'_>, a: Value, b: Value, scalar: Scalar, sign
 
 impl Importer<'_> {
     /// The operands start at word `first`.
-    #[inline]
+    #[inline(never)]
     pub fn integer_binary(&mut self, inst: Instruction<'_>, first: usize, op: Op, kind: Integers) -> Result<()> {
         let shape = self.integer_shape(inst)?;
-        let (a, b) = (self.vector_like(inst.word(first), shape)?, self.vector_like(inst.word(first + 1), shape)?);
-        self.define_each(inst, shape, |ir, index| {
-            let (a, b) = (kind.operand(ir, a[index], shape.scalar), kind.operand(ir, b[index], shape.scalar));
-            let result = ir.binary(op, a, b);
-            kind.result(ir, result, shape.scalar)
-        })
+        let operands = self.runs_like(inst, first, shape)?;
+        self.map(inst, shape, operands, |ir, [a, b]| kind.apply(ir, op, a, b, shape.scalar))
     }
 
     /// An integer vector of any width.
@@ -210,25 +206,22 @@ impl Importer<'_> {
     }
 
     /// The operands of a comparison, in the order that the IR wants.
-    #[inline]
-    pub(super) fn compared(
-        &mut self,
-        inst: Instruction<'_>,
-        how: Compared,
-    ) -> Result<(crate::importer::Shape, Vector, Vector)> {
-        let (shape, a) = (self.shape(inst)?, self.vector(inst.word(2))?);
-        let b = self.vector_of(inst.word(3), a.scalar, a.len())?;
-        ensure!(shape.scalar == Scalar::Bool && shape.len == a.len(), "the result has the wrong type");
-        Ok(if matches!(how, Compared::Swapped | Compared::NegatedSwapped) { (shape, b, a) } else { (shape, a, b) })
+    #[inline(always)]
+    pub(super) fn compared(&mut self, inst: Instruction<'_>, how: Compared) -> Result<(Shape, [Run; 2])> {
+        let (shape, a) = (self.shape(inst)?, self.run(inst.word(2))?);
+        ensure!(shape.ty.holds(Scalar::Bool, a.ty.short_len() as usize), "the result has the wrong type");
+        let b = self.run_holding(inst.word(3), a.ty.scalar(), shape.len)?;
+        Ok((shape, if matches!(how, Compared::Swapped | Compared::NegatedSwapped) { [b, a] } else { [a, b] }))
     }
 
     pub fn compare_integers(&mut self, inst: Instruction<'_>, op: Op, how: Compared) -> Result<()> {
-        let (shape, a, b) = self.compared(inst, how)?;
-        ensure!(a.scalar.is_integer(), "the operands are not integers");
+        let (shape, operands) = self.compared(inst, how)?;
+        let scalar = operands[0].ty.scalar();
+        ensure!(scalar.is_integer(), "the operands are not integers");
         let kind = if matches!(op, Op::ILt | Op::IGe) { Integers::Signed } else { Integers::Unsigned };
-        self.define_each(inst, shape, |ir, index| {
-            let (x, y) = (kind.operand(ir, a[index], a.scalar), kind.operand(ir, b[index], a.scalar));
-            ir.compare(op, x, y)
+        self.map(inst, shape, operands, |ir, [a, b]| {
+            let (a, b) = (kind.operand(ir, a, scalar), kind.operand(ir, b, scalar));
+            ir.compare(op, a, b)
         })
     }
 

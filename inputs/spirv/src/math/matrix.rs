@@ -92,11 +92,11 @@ impl Importer<'_> {
     }
 
     pub fn scale(&mut self, inst: Instruction<'_>) -> Result<()> {
-        let ty = *self.type_of(inst.word(0))?;
-        ensure!(ty.scalar.is_float() && ty.len <= 16, "the result is no float matrix or vector");
-        let (scaled, factor) = (self.run_of(inst.word(2), ty.this)?, self.scalar_of(inst.word(3), ty.scalar)?);
-        let run = self.next_run(ty.this);
-        for index in 0..ty.len {
+        let ty = self.type_ref(inst.word(0))?;
+        ensure!(ty.scalar().is_float() && ty.short_len() <= 16, "the result is no float matrix or vector");
+        let (scaled, factor) = (self.run_of(inst.word(2), ty)?, self.scalar_of(inst.word(3), ty.scalar())?);
+        let run = self.next_run(ty);
+        for index in 0..ty.short_len() {
             let element = self.scalar_in(scaled, index);
             let product = self.ir.mul(element, factor);
             self.tables.scalars.push(product);

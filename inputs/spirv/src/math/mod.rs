@@ -39,6 +39,17 @@ pub enum Compared {
 }
 
 impl Integers {
+    #[inline(always)]
+    pub fn apply(self, ir: &mut Builder<'_>, op: Op, a: Value, b: Value, scalar: Scalar) -> Value {
+        if scalar.is_narrow() { self.apply_narrow(ir, op, a, b, scalar) } else { ir.binary(op, a, b) }
+    }
+
+    #[inline(never)]
+    fn apply_narrow(self, ir: &mut Builder<'_>, op: Op, a: Value, b: Value, scalar: Scalar) -> Value {
+        let (a, b) = (self.operand(ir, a, scalar), self.operand(ir, b, scalar));
+        let result = ir.binary(op, a, b);
+        self.result(ir, result, scalar)
+    }
     #[inline]
     pub fn operand(self, ir: &mut Builder<'_>, value: Value, scalar: Scalar) -> Value {
         if self == Integers::Signed { sign_extend(ir, value, scalar) } else { value }

@@ -23,7 +23,9 @@ pub enum Kind {
     Type,
     /// `data` is where its scalars start.
     Value,
-    /// `data` indexes the symbolic pointers.
+    /// A pointer to a fixed run of builder variables. `data` is the first, and `ty` the pointee.
+    Variables,
+    /// Any other symbolic pointer, which `data` indexes.
     Pointer,
     /// `data` indexes the blocks.
     Label,
@@ -51,6 +53,8 @@ pub mod flag {
     pub const PARAMETER: u8 = 32;
     /// A function that is being inlined.
     pub const ACTIVE: u8 = 64;
+    /// A constant of one word, which is in `Id::constant`.
+    pub const LITERAL: u8 = 128;
 }
 
 #[derive(Clone, Copy, Default)]
@@ -136,13 +140,13 @@ pub struct Module {
 }
 
 impl Module {
-    #[inline]
+    #[inline(always)]
     pub fn id(&self, id: u32) -> Result<&Id> {
         self.ids.get(id as usize).ok_or_else(|| out_of_bounds(id))
     }
 
     /// Id zero stays undefined.
-    #[inline]
+    #[inline(always)]
     pub fn id_mut(&mut self, id: u32) -> Result<&mut Id> {
         self.ids.get_mut(id as usize).filter(|_| id != 0).ok_or_else(|| out_of_bounds(id))
     }

@@ -8,13 +8,47 @@ use spirv::{BuiltIn, Capability, Decoration, FPFastMathMode, GlslStd450Op, Op as
 
 const HEADER_WORDS: usize = 5;
 
+/// What is left of a module to index.
+struct Reader<'a> {
+    rest: &'a [u32],
+    module_words: usize,
+}
+
+impl<'a> Reader<'a> {
+    #[inline(always)]
+    fn next(&mut self) -> Result<Instruction<'a>> {
+        let Some((inst, rest)) = Instruction::split(self.rest) else {
+            return Err(cut_short(self.position(), self.rest.is_empty()));
+        };
+        self.rest = rest;
+        Ok(inst)
+    }
+
+    #[inline(always)]
+    fn position(&self) -> u32 {
+        (self.module_words - self.rest.len()) as u32
+    }
+
+    /// The position of the instruction that was just read.
+    #[inline(always)]
+    fn position_of(&self, inst: Instruction<'_>) -> u32 {
+        self.position() - inst.size()
+    }
+}
+
+/// The commonest instructions that tell the index nothing.
 #[inline(always)]
-fn read(words: &[u32], position: usize) -> Result<Instruction<'_>> {
-    let operands = words.get(position).and_then(|first| words.get(position + 1..position + (first >> 16) as usize));
-    match operands {
-        Some(operands) => Ok(Instruction { opcode: words[position] as u16, operands }),
-        None if position == words.len() => Err(invalid!("the module ends inside a function")),
-        None => Err(invalid!("the instruction at word {position} has a wrong length; is the module cut short?")),
+fn is_plain(opcode: u16) -> bool {
+    opcode == Spv::Load as u16
+        || (Spv::VectorExtractDynamic as u16..=Spv::CompositeInsert as u16).contains(&opcode)
+        || (Spv::ConvertFToU as u16..=Spv::MemoryBarrier as u16).contains(&opcode)
+}
+
+#[cold]
+fn cut_short(position: u32, is_at_end: bool) -> kiln_engine::Error {
+    match is_at_end {
+        true => invalid!("the module ends inside a function"),
+        false => invalid!("the instruction at word {position} has a wrong length; is the module cut short?"),
     }
 }
 
@@ -35,17 +69,20 @@ impl Module {
         self.entry_points.clear();
         self.execution_modes.clear();
         self.facts = Facts::default();
-        let mut position = HEADER_WORDS;
-        while position < words.len() {
-            let inst = read(words, position)?;
+        let mut reader = Reader { rest: &words[HEADER_WORDS..], module_words: words.len() };
+        while !reader.rest.is_empty() {
+            let inst = reader.next()?;
+            if inst.is(Spv::Name) || inst.is(Spv::MemberName) {
+                continue;
+            }
+            let position = reader.position_of(inst);
             if inst.is(Spv::Function) {
-                position = self.index_function(words, position)?;
+                reader.rest = self.index_function(inst.result(), position, Reader { ..reader })?;
             } else {
-                self.index_declaration(inst, position as u32)?;
-                position += inst.size() as usize;
+                self.index_declaration(inst, position)?;
             }
         }
-        Ok(())
+        limits::DECORATIONS.check(self.decorations.len())
     }
 
     #[inline]
@@ -80,7 +117,6 @@ impl Module {
             Undef
             | ConstantTrue
             | ConstantFalse
-            | Constant
             | ConstantComposite
             | ConstantNull
             | SpecConstantTrue
@@ -91,6 +127,13 @@ impl Module {
             | ConstantCompositeReplicateEXT
             | SpecConstantCompositeReplicateEXT => {
                 self.declare(inst.result(), Kind::Declared, position)?.flags |= flag::CONSTANT;
+            }
+            Constant => {
+                let constant = self.declare(inst.result(), Kind::Declared, position)?;
+                constant.flags |= flag::CONSTANT;
+                if let &[_, _, word] = inst.operands {
+                    (constant.flags, constant.constant) = (constant.flags | flag::LITERAL, word);
+                }
             }
             Variable => {
                 self.declare(inst.result(), Kind::Declared, position)?;
@@ -144,17 +187,20 @@ impl Module {
         let number = self.decorations.len() as u32 + 1;
         let id = self.id_mut(target)?;
         let next = std::mem::replace(&mut id.decorations, number);
-        let fast = FPFastMathMode::from_bits_retain(value);
-        if is(Decoration::NoContraction) || is(Decoration::FPFastMathMode) && !fast.contains(crate::entry::INEXACT) {
-            id.flags |= flag::EXACT;
-            self.facts.has_exact_results = true;
-        }
-        self.facts.has_non_uniform |= is(Decoration::NonUniform);
-        if is(Decoration::BuiltIn) && value == BuiltIn::WorkgroupSize as u32 {
-            self.facts.workgroup_size = target;
+        if is(Decoration::BuiltIn) {
+            if value == BuiltIn::WorkgroupSize as u32 {
+                self.facts.workgroup_size = target;
+            }
+        } else if decoration >= Decoration::FPRoundingMode as u32 {
+            let is_strict = !FPFastMathMode::from_bits_retain(value).contains(crate::entry::INEXACT);
+            if is(Decoration::NoContraction) || is(Decoration::FPFastMathMode) && is_strict {
+                id.flags |= flag::EXACT;
+                self.facts.has_exact_results = true;
+            }
+            self.facts.has_non_uniform |= is(Decoration::NonUniform);
         }
         self.decorations.push(Decorated { member, decoration, value, next });
-        limits::DECORATIONS.check(self.decorations.len())
+        Ok(())
     }
 
     #[cold]
@@ -165,33 +211,28 @@ impl Module {
             self.decorate(target, member, decorated.decoration, decorated.value)?;
             number = decorated.next;
         }
-        Ok(())
+        limits::DECORATIONS.check(self.decorations.len())
     }
 
     #[inline]
     fn index_variable(&mut self, inst: Instruction<'_>) -> Result<()> {
         let variable = self.id_mut(inst.result())?;
+        variable.flags &= !flag::LITERAL;
         (variable.link, variable.constant) = (inst.result(), inst.word(3));
         Ok(())
     }
 
-    /// Gives the position after the function.
-    fn index_function(&mut self, words: &[u32], mut position: usize) -> Result<usize> {
-        let function = read(words, position)?.result();
-        let first_block = self.blocks.len();
-        self.declare(function, Kind::Function, position as u32)?;
-        let mut returns = 0;
+    /// Gives the words after the function.
+    #[inline(never)]
+    fn index_function<'a>(&mut self, function: u32, position: u32, mut reader: Reader<'a>) -> Result<&'a [u32]> {
+        let (first_block, mut returns) = (self.blocks.len(), 0);
+        self.declare(function, Kind::Function, position)?;
         loop {
-            let inst = read(words, position)?;
-            let label_position = position as u32;
-            position += inst.size() as usize;
+            let inst = reader.next()?;
             if inst.is(Spv::Label) {
-                self.declare(inst.word(0), Kind::Label, label_position)?.data = self.blocks.len() as u32;
-                let block = self.index_block(words, inst.word(0), position)?;
-                let terminator = Instruction::at(words, block.terminator);
+                self.declare(inst.word(0), Kind::Label, reader.position_of(inst))?.data = self.blocks.len() as u32;
+                let terminator = self.index_block(inst.word(0), &mut reader)?;
                 returns += u32::from(terminator.is(Spv::ReturnValue));
-                position = (block.terminator + terminator.size()) as usize;
-                self.blocks.push(block);
             } else if inst.is(Spv::FunctionParameter) {
                 let parameter = self.id_mut(inst.result())?;
                 parameter.link = inst.result();
@@ -200,17 +241,21 @@ impl Module {
                 let data = if self.blocks.len() > first_block { first_block as u32 } else { NONE };
                 let entry = self.id_mut(function)?;
                 (entry.data, entry.link) = (data, returns);
-                return Ok(position);
+                return Ok(reader.rest);
             }
         }
     }
 
+    /// Gives the terminator.
     #[inline(always)]
-    fn index_block(&mut self, words: &[u32], label: u32, mut position: usize) -> Result<Block> {
+    fn index_block<'a>(&mut self, label: u32, reader: &mut Reader<'a>) -> Result<Instruction<'a>> {
         use Spv::*;
-        let mut block = Block { label, start: position as u32, body: position as u32, ..Block::default() };
+        let mut block = Block { label, start: reader.position(), body: reader.position(), ..Block::default() };
         loop {
-            let inst = read(words, position)?;
+            let inst = reader.next()?;
+            if is_plain(inst.opcode) {
+                continue;
+            }
             match inst.op() {
                 Variable => self.index_variable(inst)?,
                 AccessChain | InBoundsAccessChain | PtrAccessChain | InBoundsPtrAccessChain | CopyObject => {
@@ -244,8 +289,8 @@ impl Module {
                     inst.words_from(3).iter().for_each(|&id| self.mark_root(id, flag::WRITTEN | flag::PASSED));
                 }
                 ImageWrite | ImageTexelPointer => self.facts.writes_images = true,
-                Phi => block.body = position as u32 + inst.size(),
-                SelectionMerge | LoopMerge => block.merge = position as u32,
+                Phi => block.body = reader.position(),
+                SelectionMerge | LoopMerge => block.merge = reader.position_of(inst),
                 Branch
                 | BranchConditional
                 | Switch
@@ -257,13 +302,12 @@ impl Module {
                 | EmitMeshTasksEXT
                 | IgnoreIntersectionKHR
                 | TerminateRayKHR => {
-                    block.terminator = position as u32;
-                    return Ok(block);
+                    self.blocks.push(Block { terminator: reader.position_of(inst), ..block });
+                    return Ok(inst);
                 }
                 Label | FunctionEnd => return Err(invalid!("block %{label} does not end in a branch or return")),
                 _ => {}
             }
-            position += inst.size() as usize;
         }
     }
 

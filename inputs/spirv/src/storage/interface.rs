@@ -26,6 +26,8 @@ pub struct Port {
     is_second_source: bool,
     /// Of an output.
     variable: Option<Variable>,
+    /// Of an input: its value when it was last read.
+    loaded: Value,
 }
 
 /// A place to interpolate at, with the operands that it takes.
@@ -201,21 +203,38 @@ impl Importer<'_> {
         Ok(())
     }
 
+    #[inline]
     pub(super) fn load_port(&mut self, index: u32, at: Option<At>) -> Result<Value> {
         let port = self.tables.storage.ports[index as usize];
-        match port.builtin {
-            Some(builtin) => self.load_builtin(builtin, port, at),
-            None if self.source.stage == Stage::Compute => Err(invalid!("compute shaders have only built-in inputs")),
-            None => Ok(self.load_varying(port, at)),
+        if at.is_none() && port.loaded.is_some() && self.ir.is_in_scope(port.loaded) {
+            return Ok(port.loaded);
         }
+        let value = match port.builtin {
+            Some(builtin) => self.load_builtin(builtin, port, at)?,
+            None if self.source.stage == Stage::Compute => {
+                return Err(invalid!("compute shaders have only built-in inputs"));
+            }
+            None => self.load_varying(port, at),
+        };
+        if at.is_none() && port.builtin != Some(BuiltIn::HelperInvocation) {
+            self.tables.storage.ports[index as usize].loaded = value;
+        }
+        Ok(value)
     }
 
     pub(super) fn barycentric(&mut self, mut interpolation: Interpolation, at: Option<At>) -> [Value; 2] {
+        if let (None, Some((recent, weights))) = (at, self.tables.storage.recent_weights)
+            && recent == interpolation
+            && self.ir.is_in_scope(weights[0])
+        {
+            return weights;
+        }
         self.ir.info().fragment.per_sample |= interpolation.point == SamplePoint::Sample;
         let (point, operands) = at.unwrap_or((interpolation.point, [Value::NONE; 2]));
         interpolation.point = point;
         let operands = &operands[..operands.iter().filter(|operand| operand.is_some()).count()];
         let weights = self.ir.values(NewInst::from(Op::Barycentric).with(interpolation), Type::B32, 2, operands);
+        self.tables.storage.recent_weights = Some((interpolation, [weights[0], weights[1]]));
         [weights[0], weights[1]]
     }
 

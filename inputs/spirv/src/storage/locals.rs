@@ -4,7 +4,6 @@
 //! arrays, or tables if they are constant. Any other dynamic index, as into a vector or an input, becomes selects.
 
 use super::interface::At;
-use super::pointer::reach_or_zero;
 use super::{Place, Pointer};
 use crate::importer::{Importer, Run};
 use crate::math::compare_uint;
@@ -35,14 +34,17 @@ impl Importer<'_> {
     #[inline]
     pub fn new_variables(&mut self, ty: TypeRef, loop_depth: u32) -> Result<u32> {
         let first = self.ir.variable_count();
+        let mut value = Value::NONE;
         for index in 0..self.spend_on(ty)? {
-            let value = self.ir.undef(self.tables.types.scalar_at(ty, index).ir());
+            if index == 0 || ty.scalar() == Scalar::Mixed {
+                value = self.ir.undef(self.tables.types.scalar_at(ty, index).ir());
+            }
             self.ir.outer_variable(value, loop_depth);
         }
         Ok(first)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read_variables(&mut self, first: u32, ty: TypeRef) -> Result<Run> {
         let run = self.next_run(ty);
         for index in 0..self.spend_on(ty)? {
@@ -53,7 +55,7 @@ impl Importer<'_> {
     }
 
     /// Gives the number of variables written.
-    #[inline]
+    #[inline(always)]
     pub fn write_variables(&mut self, first: u32, run: Run) -> Result<u32> {
         let len = self.spend_on(run.ty)?;
         for index in 0..len {
@@ -63,7 +65,6 @@ impl Importer<'_> {
         Ok(len)
     }
 
-    #[inline]
     pub(super) fn local_variable(&mut self, inst: Instruction<'_>, ty: TypeRef, loop_depth: u32) -> Result<Pointer> {
         let variable = *self.module.id(inst.result())?;
         let indexed = flag::INDEXED | if self.module.facts.indexes_parameters { flag::PASSED } else { 0 };
@@ -163,7 +164,7 @@ impl Importer<'_> {
     fn array_access(&mut self, op: Op, pointer: &Pointer, array: u32, slot: u32) -> (NewInst, [Value; 2]) {
         let align_log2 = pointer.step.trailing_zeros().min(4) as u8;
         let access = MemoryAccess { offset: slot, space: Space::Local, align_log2, ..MemoryAccess::default() };
-        (NewInst::from(op).with(access), [self.ir.uint(array), reach_or_zero(&mut self.ir, pointer.dynamic)])
+        (NewInst::from(op).with(access), [self.ir.uint(array), self.reach_or_zero(pointer.dynamic)])
     }
 
     /// The values that a pointer's dynamic offset can have. Only zero if it has none.
@@ -173,13 +174,20 @@ impl Importer<'_> {
     }
 
     fn is_chosen(&mut self, pointer: &Pointer, choice: u32) -> Value {
-        let dynamic = reach_or_zero(&mut self.ir, pointer.dynamic);
+        let dynamic = self.reach_or_zero(pointer.dynamic);
         compare_uint(&mut self.ir, Op::IEq, dynamic, choice)
     }
 
     /// `at` is where to interpolate inputs, if not where they are declared to be.
     pub(super) fn load_slots(&mut self, pointer: &Pointer, at: Option<At>) -> Result<Run> {
         let run = self.next_run(pointer.ty);
+        if pointer.place == Place::Input && pointer.dynamic.is_none() {
+            for index in 0..self.spend_on(pointer.ty)? {
+                let value = self.load_port(pointer.root + pointer.offset + index, at)?;
+                self.tables.scalars.push(value);
+            }
+            return Ok(run);
+        }
         for index in 0..self.spend_on(pointer.ty)? {
             let value =
                 self.load_slot(pointer, pointer.offset + index, self.tables.types.scalar_at(pointer.ty, index), at)?;

@@ -1,6 +1,5 @@
 //! Loads and stores of buffers, push constants and shared memory, and the layout of shared memory.
 
-use super::pointer::reach_or_zero;
 use super::{Place, Pointer, Qualifiers};
 use crate::importer::{Importer, Run, Vector};
 use crate::limits;
@@ -41,9 +40,9 @@ impl Importer<'_> {
     pub(super) fn memory_operands(&mut self, pointer: &Pointer, space: Space) -> [Value; 2] {
         let base = match space {
             Space::Buffer => self.descriptor(pointer.root, DescriptorPart::Buffer, pointer.base),
-            _ => reach_or_zero(&mut self.ir, pointer.base),
+            _ => self.reach_or_zero(pointer.base),
         };
-        [base, reach_or_zero(&mut self.ir, pointer.dynamic)]
+        [base, self.reach_or_zero(pointer.dynamic)]
     }
 
     #[inline]

@@ -12,9 +12,10 @@ mod roots;
 pub use pointer::{Place, Pointer};
 
 use crate::importer::{Importer, Run};
-use crate::module::Instruction;
+use crate::module::{Instruction, Kind};
+use crate::types::TypeRef;
 use interface::Port;
-use kiln_engine::ir::Space;
+use kiln_engine::ir::{Interpolation, Space};
 use kiln_engine::{Result, Value};
 use locals::Part;
 use spirv::{Decoration, MemoryAccess, StorageClass};
@@ -79,6 +80,9 @@ pub struct Storage {
     /// For each of `Info::resources`, what its variables say together.
     resources: Vec<Qualifiers>,
     declared: Vec<resources::Declared>,
+    /// Descriptors by resource and index. These and the weights are found sooner here than by value numbering.
+    recent_descriptors: [((u32, Value), Value); resources::RECENT_DESCRIPTORS],
+    recent_weights: Option<(Interpolation, [Value; 2])>,
     /// Roots that were not constant when they were used, with the value that they were taken to have.
     assumed_roots: Vec<(Value, u32)>,
     /// The memory of the search for a root's value: a work list, and when each value was last seen.
@@ -94,6 +98,8 @@ impl Storage {
         self.ports.clear();
         self.resources.clear();
         self.declared.clear();
+        self.recent_descriptors = Default::default();
+        self.recent_weights = None;
         self.assumed_roots.clear();
         self.root_search.1.clear();
         self.root_search.2 = 0;
@@ -102,7 +108,6 @@ impl Storage {
 }
 
 /// Applies the memory operands that `words` starts with, and gives the words after them.
-#[inline]
 fn apply_memory_operands<'a>(pointer: &mut Pointer, words: &'a [u32]) -> &'a [u32] {
     let Some(&mask) = words.first() else { return words };
     let mask = MemoryAccess::from_bits_retain(mask);
@@ -137,6 +142,7 @@ impl Importer<'_> {
         self.declare_interface()
     }
 
+    #[inline(never)]
     pub fn global_variable(&mut self, inst: Instruction<'_>) -> Result<()> {
         let (class, pointee) = self.pointer_declaration(inst.word(0))?;
         ensure!(class as u32 == inst.word(2), "variable %{} and its type differ in storage class", inst.result());
@@ -161,26 +167,59 @@ impl Importer<'_> {
         self.bind_pointer(inst, pointer)
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn function_variable(&mut self, inst: Instruction<'_>) -> Result<()> {
-        let pointee = self.declaration(inst.word(0))?.word(2);
-        let ty = self.type_ref(pointee)?;
-        let pointer = self.local_variable(inst, ty, self.tables.control.loop_depth())?;
+        let ty = self.type_ref(self.declaration(inst.word(0))?.word(2))?;
+        let loop_depth = self.tables.control.loop_depth();
+        if ty.is_scalar_or_vector() && inst.word(3) == 0 {
+            let first = self.new_variables(ty, loop_depth)?;
+            return self.bind_as(inst.result(), Kind::Variables, ty, first);
+        }
+        let pointer = self.local_variable(inst, ty, loop_depth)?;
         self.bind_pointer(inst, pointer)
     }
 
-    #[inline]
+    /// The pointee and first variable of a pointer that needs no more than those.
+    #[inline(always)]
+    pub(super) fn plain_variables(&self, id: u32) -> Option<(TypeRef, u32)> {
+        self.module.ids.get(id as usize).filter(|id| id.kind == Kind::Variables).map(|id| (id.ty, id.data))
+    }
+
+    /// A pointer operand, under the memory operands from word `mask` on.
+    #[inline(always)]
+    fn accessed_pointer(&mut self, inst: Instruction<'_>, word: usize, mask: usize) -> Result<Pointer> {
+        let mut pointer = self.pointer(inst.word(word))?;
+        if inst.operands.len() > mask {
+            apply_memory_operands(&mut pointer, inst.words_from(mask));
+        }
+        Ok(pointer)
+    }
+
+    #[inline(always)]
     pub fn load_instruction(&mut self, inst: Instruction<'_>) -> Result<()> {
-        let mut pointer = self.pointer(inst.word(2))?;
-        apply_memory_operands(&mut pointer, inst.words_from(3));
-        let run = self.load(&pointer)?;
+        let run = match self.plain_variables(inst.word(2)) {
+            Some((ty, first)) => self.read_variables(first, ty)?,
+            None => self.load_through_pointer(inst)?,
+        };
         self.bind(inst.result(), run)
     }
 
-    #[inline]
+    #[inline(never)]
+    fn load_through_pointer(&mut self, inst: Instruction<'_>) -> Result<Run> {
+        let pointer = self.accessed_pointer(inst, 2, 3)?;
+        self.load(&pointer)
+    }
+
+    #[inline(always)]
     pub fn store_instruction(&mut self, inst: Instruction<'_>) -> Result<()> {
-        let mut pointer = self.pointer(inst.word(0))?;
-        apply_memory_operands(&mut pointer, inst.words_from(2));
+        let Some((ty, first)) = self.plain_variables(inst.word(0)) else { return self.store_through_pointer(inst) };
+        let run = self.run_of(inst.word(1), ty)?;
+        self.write_variables(first, run).map(drop)
+    }
+
+    #[inline(never)]
+    fn store_through_pointer(&mut self, inst: Instruction<'_>) -> Result<()> {
+        let pointer = self.accessed_pointer(inst, 0, 2)?;
         let run = self.run_of(inst.word(1), pointer.ty)?;
         self.store(&pointer, run)
     }

@@ -87,8 +87,10 @@ impl Pointer {
     }
 }
 
-pub fn reach_or_zero(ir: &mut Builder<'_>, value: Value) -> Value {
-    if value.is_some() { ir.reach(value) } else { ir.uint(0) }
+#[derive(Clone, Copy)]
+enum Index {
+    Constant(u32),
+    Dynamic(Value, Scalar),
 }
 
 /// `sum + index * stride`, where `sum` may be none.
@@ -115,7 +117,11 @@ fn greatest_common_divisor(mut a: u32, mut b: u32) -> u32 {
 }
 
 impl Importer<'_> {
-    #[inline]
+    #[inline(always)]
+    pub fn reach_or_zero(&mut self, value: Value) -> Value {
+        if value.is_some() { self.ir.reach(value) } else { self.zero }
+    }
+    #[inline(always)]
     pub fn pointer(&mut self, id: u32) -> Result<Pointer> {
         match self.module.ids.get(id as usize) {
             Some(entry) if entry.kind == Kind::Pointer => Ok(self.tables.storage.pointers[entry.data as usize]),
@@ -126,27 +132,57 @@ impl Importer<'_> {
     #[inline(never)]
     fn unusual_pointer(&mut self, id: u32) -> Result<Pointer> {
         self.resolve(id)?;
-        if self.module.ids[id as usize].kind == Kind::Pointer { self.pointer(id) } else { self.unflatten_pointer(id) }
+        let entry = &self.module.ids[id as usize];
+        match entry.kind {
+            Kind::Pointer => Ok(self.tables.storage.pointers[entry.data as usize]),
+            Kind::Variables => Ok(Pointer::new(Place::Variables, entry.ty, entry.data)),
+            _ => self.unflatten_pointer(id),
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bind_pointer(&mut self, inst: Instruction<'_>, pointer: Pointer) -> Result<()> {
+        if pointer.place == Place::Variables && pointer.dynamic.is_none() {
+            return self.bind_as(inst.result(), Kind::Variables, pointer.ty, pointer.root + pointer.offset);
+        }
         let storage = &mut self.tables.storage;
         storage.pointers.push(Pointer { type_id: inst.word(0), ..pointer });
         let index = storage.pointers.len() as u32 - 1;
         self.bind_as(inst.result(), Kind::Pointer, TypeRef::default(), index)
     }
 
-    #[inline]
-    pub fn access_chain(&mut self, inst: Instruction<'_>, has_element: bool) -> Result<()> {
-        let mut pointer = self.pointer(inst.word(2))?;
-        if has_element {
-            let stride = self.pointer_stride(inst.word(2), &pointer)?;
-            let index = self.integer(inst.word(3))?;
-            self.step_pointer(&mut pointer, index, stride)?;
+    #[inline(never)]
+    pub fn access_chain(&mut self, inst: Instruction<'_>) -> Result<()> {
+        // The commonest chain picks one part of a local variable.
+        if let &[_, result, base, index] = inst.operands
+            && let Some((ty, first)) = self.plain_variables(base)
+            && let Some(index) = self.plain_literal(index).filter(|&index| index < self.tables.types[ty].count)
+        {
+            let (part, offset) = self.tables.types.part(ty, index)?;
+            return self.bind_as(result, Kind::Variables, part, first + offset);
         }
-        for &index in inst.words_from(3 + usize::from(has_element)) {
-            let index = self.integer(index)?;
+        let pointer = self.pointer(inst.word(2))?;
+        self.follow_indices(inst, pointer, 3)
+    }
+
+    pub fn element_chain(&mut self, inst: Instruction<'_>) -> Result<()> {
+        let mut pointer = self.pointer(inst.word(2))?;
+        let (stride, index) = (self.pointer_stride(inst.word(2), &pointer)?, self.integer(inst.word(3))?);
+        self.step_pointer(&mut pointer, index, stride)?;
+        self.follow_indices(inst, pointer, 4)
+    }
+
+    #[inline(always)]
+    fn follow_indices(&mut self, inst: Instruction<'_>, mut pointer: Pointer, first: usize) -> Result<()> {
+        for &id in inst.words_from(first) {
+            let index = match self.plain_literal(id) {
+                Some(word) => Index::Constant(word),
+                None => {
+                    let (value, scalar) = self.integer(id)?;
+                    let constant = self.ir.as_constant(value).and_then(|bits| bits.try_into().ok());
+                    constant.map_or(Index::Dynamic(value, scalar), Index::Constant)
+                }
+            };
             self.descend(&mut pointer, index)?;
         }
         self.bind_pointer(inst, pointer)
@@ -185,10 +221,10 @@ impl Importer<'_> {
 
     /// Moves a pointer to a part of its pointee.
     #[inline(always)]
-    fn descend(&mut self, pointer: &mut Pointer, (index, scalar): (Value, Scalar)) -> Result<()> {
+    fn descend(&mut self, pointer: &mut Pointer, index: Index) -> Result<()> {
         let types = &self.tables.types;
         let ty = &types[pointer.ty];
-        let constant = self.ir.as_constant(index);
+        let constant = if let Index::Constant(index) = index { Some(index) } else { None };
         let in_memory = matches!(pointer.place, Place::Memory(_));
         if ty.class == Class::Struct && pointer.place != Place::Descriptors {
             let member = constant.and_then(|index| types.members(ty).get(index as usize));
@@ -209,26 +245,35 @@ impl Importer<'_> {
         let (element, count) = (&types[ty.element], ty.count);
         let stride = if in_memory { pointer.stride(ty, element) } else { element.len };
         pointer.ty = ty.element;
-        let is_far =
-            |count: u64| count.saturating_mul(stride.into()) > u64::from(i32::MAX as u32 - (pointer.offset >> 1));
         match (pointer.place, constant) {
+            (Place::Descriptors | Place::Memory(Space::Global), _) | (_, None) => {
+                return self.index_at_run_time(pointer, index, stride, count);
+            }
+            (Place::Memory(_), Some(index)) => pointer.offset = pointer.offset.wrapping_add(index.wrapping_mul(stride)),
+            // An index past the end is undefined behaviour, but valid in code that never runs.
+            (_, Some(index)) => pointer.offset += index.min(count.saturating_sub(1)) * stride,
+        }
+        Ok(())
+    }
+
+    /// Moves a pointer, which already has its new type, to one of `count` elements.
+    fn index_at_run_time(&mut self, pointer: &mut Pointer, index: Index, stride: u32, count: u32) -> Result<()> {
+        let (most, value, scalar) = match index {
+            Index::Constant(index) => (index, self.ir.uint(index), Scalar::I32),
+            Index::Dynamic(value, scalar) => (count.wrapping_sub(1), value, scalar),
+        };
+        let is_far = u64::from(most) * u64::from(stride) + u64::from(pointer.offset) > i32::MAX as u64;
+        let word = resize(&mut self.ir, value, scalar, Scalar::I32, false);
+        match (pointer.place, index) {
             (Place::Descriptors, _) => {
-                let index = resize(&mut self.ir, index, scalar, Scalar::I32, false);
-                let stride = types.without_arrays(ty.element).1;
-                pointer.base = add_scaled(&mut self.ir, pointer.base, index, stride, Modifiers::NO_WRAP);
+                let stride = self.tables.types.without_arrays(pointer.ty).1;
+                pointer.base = add_scaled(&mut self.ir, pointer.base, word, stride, Modifiers::NO_WRAP);
                 self.enter_buffer(pointer);
             }
-            (Place::Memory(Space::Global), _) if is_far(constant.unwrap_or(count.wrapping_sub(1).into())) => {
-                self.step_pointer(pointer, (index, scalar), stride)?;
-            }
-            (Place::Memory(_), Some(index)) => {
-                pointer.offset = pointer.offset.wrapping_add((index as u32).wrapping_mul(stride))
-            }
-            // An index past the end is undefined behaviour, but valid in code that never runs.
-            (_, Some(index)) => pointer.offset += index.min(count.saturating_sub(1).into()) as u32 * stride,
-            (_, None) => {
-                let index = resize(&mut self.ir, index, scalar, Scalar::I32, false);
-                pointer.dynamic = add_scaled(&mut self.ir, pointer.dynamic, index, stride, Modifiers::NO_WRAP);
+            (Place::Memory(Space::Global), _) if is_far => self.step_pointer(pointer, (value, scalar), stride)?,
+            (_, Index::Constant(index)) => pointer.offset += index * stride,
+            _ => {
+                pointer.dynamic = add_scaled(&mut self.ir, pointer.dynamic, word, stride, Modifiers::NO_WRAP);
                 pointer.step = greatest_common_divisor(pointer.step, stride);
                 pointer.span = pointer.span.wrapping_add(count.saturating_sub(1).wrapping_mul(stride));
             }
@@ -251,8 +296,7 @@ impl Importer<'_> {
     pub fn array_length(&mut self, inst: Instruction<'_>) -> Result<()> {
         let mut pointer = self.pointer(inst.word(2))?;
         ensure!(pointer.place == Place::Memory(Space::Buffer), "the operand is not a buffer");
-        let member = self.ir.uint(inst.word(3));
-        self.descend(&mut pointer, (member, Scalar::I32))?;
+        self.descend(&mut pointer, Index::Constant(inst.word(3)))?;
         let stride = self.tables.types[pointer.ty].explicit_bytes.max(1);
         let buffer = self.descriptor(pointer.root, ir::DescriptorPart::Buffer, pointer.base);
         let bytes = self.ir.value(Op::BufferSize, ir::Type::B32, &[buffer]);

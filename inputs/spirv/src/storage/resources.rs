@@ -1,6 +1,5 @@
 //! Descriptor bindings.
 
-use super::pointer::reach_or_zero;
 use super::{Place, Pointer, Qualifiers};
 use crate::importer::{Importer, Run};
 use crate::limits;
@@ -11,6 +10,9 @@ use kiln_engine::pipeline::DescriptorKind;
 use kiln_engine::store::NewInst;
 use kiln_engine::{Result, Value};
 use spirv::{Decoration, Dim, Op as Spv, StorageClass};
+
+/// A multiple of three, so that the parts of a binding never share a place.
+pub const RECENT_DESCRIPTORS: usize = 24;
 
 /// A variable with a binding.
 pub struct Declared {
@@ -125,7 +127,7 @@ impl Importer<'_> {
     pub(super) fn load_handles(&mut self, pointer: &Pointer) -> Result<Run> {
         let handle = self.tables.types.without_arrays(pointer.ty).0;
         ensure!(handle.class != Class::Struct, "an array of buffers cannot be loaded whole");
-        let (handle_len, first) = (handle.len, reach_or_zero(&mut self.ir, pointer.base));
+        let (handle_len, first) = (handle.len, self.reach_or_zero(pointer.base));
         let root = self.ir.uint(pointer.root + 1);
         self.fill(pointer.ty, |ir, index, _| match (index % 2, index / handle_len) {
             (0, _) => root,
@@ -134,8 +136,20 @@ impl Importer<'_> {
         })
     }
 
+    #[inline]
     pub fn descriptor(&mut self, resource: u32, part: DescriptorPart, index: Value) -> Value {
-        let index = reach_or_zero(&mut self.ir, index);
+        let index = self.reach_or_zero(index);
+        let place = (resource as usize * 3 + part as usize) % RECENT_DESCRIPTORS;
+        let (key, mut value) = self.tables.storage.recent_descriptors[place];
+        if value.is_none() || key != (resource, index) || !self.ir.is_in_scope(value) {
+            value = self.emit_descriptor(resource, part, index);
+            self.tables.storage.recent_descriptors[place] = ((resource, index), value);
+        }
+        value
+    }
+
+    #[inline(never)]
+    fn emit_descriptor(&mut self, resource: u32, part: DescriptorPart, index: Value) -> Value {
         // Front ends disagree on which ids to decorate, so any one decoration speaks for all indices.
         let varies = self.module.facts.has_non_uniform && self.ir.as_constant(index).is_none();
         let inst = NewInst::from(Op::Descriptor).with(DescriptorUse { resource, part });

@@ -3,7 +3,6 @@
 //! In their flat form, a constant *root* names the resource: its index plus one, or zero for none. The flat form can
 //! pass through variables, phis and structs like any other value, but each use must come down to one resource.
 
-use super::pointer::reach_or_zero;
 use super::{Place, Pointer, Qualifiers};
 use crate::importer::{Importer, Run};
 use crate::math::resize;
@@ -24,7 +23,7 @@ impl Importer<'_> {
         ensure!(ty.class == Class::Pointer && (ty.len == 1) == (space == Space::Global), "%{id} has the wrong type");
         let (run, address) = (self.next_run(ty.this), self.address(&pointer));
         if space != Space::Global {
-            let root = [self.ir.uint(pointer.root + 1), reach_or_zero(&mut self.ir, pointer.base)];
+            let root = [self.ir.uint(pointer.root + 1), self.reach_or_zero(pointer.base)];
             self.tables.scalars.extend(root);
         }
         self.tables.scalars.push(address);
