@@ -8,7 +8,7 @@ mod compiler;
 pub mod report;
 mod run;
 
-pub use compiler::{CompiledShader, Compiler, Level, Options, Statistics, Stretch, Target};
+pub use compiler::{CompiledShader, Compiler, Level, Options, Program, Properties, Statistics, Stretch, Target};
 pub use kiln_amd as amd;
 pub use kiln_emulator as emulator;
 pub use kiln_engine as engine;

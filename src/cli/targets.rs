@@ -2,7 +2,7 @@
 
 use super::{Outcome, console};
 use serde::Serialize;
-use shaderkiln::Target;
+use shaderkiln::{Properties, Target};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,18 +28,8 @@ struct Row {
 }
 
 fn describe(target: Target) -> Row {
-    let device = target.device();
-    Row {
-        name: target.name(),
-        family: device.generation.name(),
-        chips: device.aliases,
-        wave_sizes: if device.wave32 { &[32, 64] } else { &[64] },
-        vgprs: device.vgpr_limit,
-        sgprs: device.sgpr_limit,
-        lds_bytes: device.lds_limit,
-        max_waves: device.max_waves,
-        graphics: device.graphics,
-    }
+    let Properties { family, chips, wave_sizes, vgprs, sgprs, lds_bytes, max_waves, graphics } = target.properties();
+    Row { name: target.name(), family, chips, wave_sizes, vgprs, sgprs, lds_bytes, max_waves, graphics }
 }
 
 pub fn run(args: &Args) -> Outcome {

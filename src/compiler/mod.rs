@@ -3,11 +3,10 @@
 mod output;
 mod target;
 
-pub use output::{CompiledShader, Statistics};
-pub use target::Target;
+pub use output::{CompiledShader, Program, Statistics};
+pub use target::{Properties, Target};
 
 use kiln_amd::Amd;
-use kiln_amd::lower::Setup;
 use kiln_engine::ir::text;
 use kiln_engine::pipeline::{Pipeline, Stage};
 use kiln_engine::schedule::Observer;
@@ -15,6 +14,7 @@ use kiln_engine::system::AnySystem;
 use kiln_engine::{Error, Result, RunOptions, Schedule, Shader, System, Timings, Workspace};
 use kiln_passes::dead_code::DeadCode;
 use kiln_passes::link::link;
+use kiln_passes::lowering::Setup;
 use kiln_passes::unroll::Unroll;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -86,11 +86,13 @@ impl Compiler {
             skip: options.skip.clone(),
             timed: options.time_passes,
         };
-        let back_end = |target: &Target| {
-            let amd = Amd { device: target.device() };
-            Stretch {
-                schedule: amd.schedule(options.force_spills),
-                run: run(Arc::new(kiln_amd::validate::Validate(amd))),
+        let back_end = |target: &Target| match *target {
+            Target::Amd(device) => {
+                let amd = Amd { device };
+                Stretch {
+                    schedule: amd.schedule(options.force_spills),
+                    run: run(Arc::new(kiln_amd::validate::Validate(amd))),
+                }
             }
         };
         let schedule = Schedule::default().then(DeadCode).then(Unroll);
@@ -141,10 +143,10 @@ impl Compiler {
             let mut shaders = Vec::with_capacity(pipeline.stages.len());
             let prepared = self.prepare_into(pipeline, &mut shaders, workspace);
             let mut results = Vec::with_capacity(self.back_ends.len());
-            for (index, back_end) in self.back_ends.iter().enumerate() {
+            for index in 0..self.back_ends.len() {
                 let is_last = index + 1 == self.back_ends.len();
                 results.push(prepared.clone().and_then(|()| {
-                    shaders.iter_mut().map(|shader| self.finish(back_end, shader, is_last, workspace)).collect()
+                    shaders.iter_mut().map(|shader| self.finish(index, shader, is_last, workspace)).collect()
                 }));
             }
             shaders.into_iter().rev().for_each(|shader| workspace.recycle(shader));
@@ -188,7 +190,7 @@ impl Compiler {
     /// Unless it `is_last`, the back end works on a copy.
     fn finish(
         &self,
-        back_end: &Stretch,
+        target: usize,
         shader: &mut Shader,
         is_last: bool,
         workspace: &mut Workspace,
@@ -197,13 +199,14 @@ impl Compiler {
             let mut copy = workspace.new_shader();
             copy.copy_from(shader);
             shader.with_resource(|_, setup: &mut Setup| copy.with_resource(|_, own: &mut Setup| own.clone_from(setup)));
-            let result = self.finish(back_end, &mut copy, true, workspace);
+            let result = self.finish(target, &mut copy, true, workspace);
             workspace.recycle(copy);
             return result;
         }
+        let (back_end, target) = (&self.back_ends[target], self.options.targets[target]);
         let ir = self.options.keep_ir.then(|| text::print(shader, &()));
         back_end.schedule.run(shader, workspace, &back_end.run).map_err(|error| in_stage(error, shader.info.stage))?;
-        Ok(CompiledShader { ir, ..CompiledShader::take(shader) })
+        Ok(CompiledShader { ir, ..CompiledShader::take(shader, target) })
     }
 }
 

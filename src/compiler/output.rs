@@ -2,7 +2,7 @@
 
 use super::Target;
 use kiln_amd::abi::Abi;
-use kiln_amd::isa::{self, Program};
+use kiln_amd::isa;
 use kiln_amd::statistics::Counts;
 use kiln_engine::ir::File;
 use kiln_engine::machine::RegisterPlan;
@@ -44,6 +44,13 @@ pub struct Statistics {
     pub hash: u64,
 }
 
+/// Machine code, with all that a loader needs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Program {
+    Amd(isa::Program),
+}
+
 #[derive(Clone, Debug)]
 pub struct CompiledShader {
     pub stage: Stage,
@@ -51,17 +58,23 @@ pub struct CompiledShader {
     pub statistics: Statistics,
     /// The optimised mid-level IR, if `Options::keep_ir` asked for it.
     pub ir: Option<String>,
-    /// The code, with all that a loader needs.
     pub program: Program,
 }
 
 impl CompiledShader {
     /// Takes the result out of a shader that has been through its target's whole schedule.
-    pub fn take(shader: &mut Shader) -> CompiledShader {
+    pub fn take(shader: &mut Shader, target: Target) -> CompiledShader {
+        let (statistics, program) = match target {
+            Target::Amd(_) => CompiledShader::take_amd(shader),
+        };
+        CompiledShader { stage: shader.info.stage, target, statistics, ir: None, program }
+    }
+
+    fn take_amd(shader: &mut Shader) -> (Statistics, Program) {
         let counts = *shader.resource::<Counts>();
         let spilled = shader.with_resource(|_, plan: &mut RegisterPlan| plan.spilled);
         let Abi { program, copies, .. } = shader.with_resource(|_, abi: &mut Abi| std::mem::take(abi));
-        let Program { device, wave_size, .. } = program;
+        let isa::Program { device, wave_size, .. } = program;
         let statistics = Statistics {
             wave_size,
             instructions: counts.instructions,
@@ -89,7 +102,7 @@ impl CompiledShader {
             workgroup_size: shader.info.workgroup_size,
             hash: xxhash_rust::xxh3::xxh3_64(&program.code),
         };
-        CompiledShader { stage: shader.info.stage, target: Target::Amd(device), statistics, ir: None, program }
+        (statistics, Program::Amd(program))
     }
 
     /// The stage as statistics and file names spell it.
@@ -99,15 +112,22 @@ impl CompiledShader {
 
     /// The instructions, their padding and the constant data.
     pub fn code(&self) -> &[u8] {
-        &self.program.code
+        match &self.program {
+            Program::Amd(program) => &program.code,
+        }
     }
 
+    /// The file that a loader reads.
     pub fn elf(&self) -> Vec<u8> {
-        self.program.to_elf()
+        match &self.program {
+            Program::Amd(program) => program.to_elf(),
+        }
     }
 
     /// A listing that llvm-mc assembles to [`CompiledShader::code`].
     pub fn assembly(&self) -> Result<String> {
-        isa::listing(&self.program).map_err(Error::internal)
+        match &self.program {
+            Program::Amd(program) => isa::listing(program).map_err(Error::internal),
+        }
     }
 }

@@ -10,6 +10,21 @@ pub enum Target {
     Amd(&'static Device),
 }
 
+/// What a target offers, in the units of [`Statistics`](super::Statistics).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Properties {
+    pub family: &'static str,
+    /// The other names that [`Target::find`] takes.
+    pub chips: &'static [&'static str],
+    pub wave_sizes: &'static [u32],
+    /// What one wave or workgroup can have.
+    pub vgprs: u32,
+    pub sgprs: u32,
+    pub lds_bytes: u32,
+    pub max_waves: u32,
+    pub graphics: bool,
+}
+
 impl Target {
     /// Looks up LLVM's name or a chip's name, in any letter case.
     pub fn find(name: &str) -> Result<Target> {
@@ -26,9 +41,19 @@ impl Target {
         self.to_string()
     }
 
-    pub fn device(self) -> &'static Device {
-        let Target::Amd(device) = self;
-        device
+    pub fn properties(self) -> Properties {
+        match self {
+            Target::Amd(device) => Properties {
+                family: device.generation.name(),
+                chips: device.aliases,
+                wave_sizes: if device.wave32 { &[32, 64] } else { &[64] },
+                vgprs: device.vgpr_limit,
+                sgprs: device.sgpr_limit,
+                lds_bytes: device.lds_limit,
+                max_waves: device.max_waves,
+                graphics: device.graphics,
+            },
+        }
     }
 }
 
@@ -40,6 +65,8 @@ impl Default for Target {
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.device().fmt(f)
+        match self {
+            Target::Amd(device) => device.fmt(f),
+        }
     }
 }

@@ -32,7 +32,7 @@ impl Setting {
     /// Each wave size of the target, with and without forced spills.
     pub fn all(target: Target) -> Vec<Setting> {
         let validate = variable("KILN_VALIDATE").unwrap_or(true);
-        let sizes = [32, 64].into_iter().filter(|&size| size == 64 || target.device().wave32);
+        let sizes = target.properties().wave_sizes.iter().map(|&size| size as u8);
         let setting = |wave_size, force_spills| Setting {
             target,
             wave_size,

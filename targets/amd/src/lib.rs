@@ -33,7 +33,7 @@ use kiln_passes::uniformity::FindUniformity;
 const FORCED_SPILL_LIMIT: Pressure = Pressure([2 * 24, 2 * 8]);
 
 impl Amd {
-    /// The systems that take a linked, mid-level shader with a [`lower::Setup`] to the code in its [`abi::Abi`].
+    /// The systems that take a linked, mid-level shader with a `Setup` to the code in its [`abi::Abi`].
     pub fn schedule(self, force_spills: bool) -> Schedule {
         Schedule::default()
             .then(lower::Lower::new(self))

@@ -7,10 +7,10 @@ use super::Linearizer;
 use crate::code::{self, native};
 use crate::isa::control::Dpp;
 use crate::isa::{self, Form, Generation, Location};
-use crate::lower::subgroup::reduction_step;
 use crate::select::masks;
 use kiln_engine::Inst;
 use kiln_engine::ir::{Op, ReduceOp, Reduction, Scan, Type};
+use kiln_passes::lowering::lanes::reduction_step;
 
 const SAME_LANE: u16 = Dpp::quad_perm([0, 1, 2, 3]).pattern;
 /// Within 2, 4, 8 and 16 lanes.

@@ -8,46 +8,23 @@ use crate::code::native;
 use crate::isa;
 use crate::isa::program::{DescriptorKind, UserData};
 use kiln_engine::ir::*;
-use kiln_engine::pipeline::{Binding, Stage};
+use kiln_engine::pipeline::Stage;
 use kiln_engine::store::NewInst;
 use kiln_engine::{Error, Result, Shader, Value};
 use kiln_passes::build::Builder;
-use kiln_passes::lowering::{Abstract, Values};
+use kiln_passes::lowering::{Abstract, Bindings, Values, find_binding};
 use smallvec::SmallVec;
 
 const MOST_SETS: u32 = 32;
-/// What an array without a size holds when there is no layout.
-const UNSIZED_COUNT: u32 = 1024;
 
 #[derive(Default)]
 pub(super) struct Descriptors {
+    /// In the order of the program's.
+    bindings: Bindings,
     /// The sets' pointers do not fit the user SGPRs.
     through_table: bool,
     /// The dwords of the push constants that arrive in user SGPRs.
     inline_push_constants: u64,
-}
-
-/// The layout of a shader that comes without one. Resources that share a binding but not a kind each get a place.
-fn declared_bindings(resources: &[Resource]) -> SmallVec<[Binding; 16]> {
-    let count = |count: u32| if count == 0 { UNSIZED_COUNT } else { count };
-    let mut bindings: SmallVec<[Binding; 16]> = (resources.iter())
-        .map(|&Resource { set, binding, kind, count: declared }| Binding { set, binding, kind, count: count(declared) })
-        .collect();
-    bindings.sort_by_key(|binding| (binding.set, binding.binding, binding.kind, std::cmp::Reverse(binding.count)));
-    bindings.dedup_by_key(|binding| (binding.set, binding.binding, binding.kind));
-    bindings
-}
-
-/// Whether a binding of this kind holds what the shader declared.
-fn provides(binding: DescriptorKind, declared: DescriptorKind) -> bool {
-    use DescriptorKind::*;
-    binding == declared
-        || matches!(
-            (binding, declared),
-            (CombinedImageSampler, Sampler | SampledImage)
-                | (DynamicUniformBuffer, UniformBuffer)
-                | (DynamicStorageBuffer, StorageBuffer)
-        )
 }
 
 /// `ty` bits at `address + offset + constant`, for all lanes.
@@ -81,10 +58,8 @@ impl Lowerer<'_> {
         let program = &mut self.abi.program;
         let layout = self.setup.state.layout.as_ref();
         program.push_constant_bytes = layout.map_or(info.push_constant_bytes, |layout| layout.push_constant_bytes);
-        program.bindings = match layout {
-            Some(layout) => abi::place_bindings(&layout.bindings, program.push_constant_bytes),
-            None => abi::place_bindings(&declared_bindings(&info.resources), program.push_constant_bytes),
-        };
+        let bindings = self.setup.bindings(info);
+        program.bindings = abi::place_bindings(&bindings, program.push_constant_bytes);
         let (mut sets, mut dwords, mut system_values) = (0u32, 0u64, if info.stage == Stage::Compute { 0 } else { 6 });
         let mut needs_pointer = program.bindings.iter().any(|binding| abi::is_dynamic(binding.kind));
         for &inst in &source.order {
@@ -121,23 +96,14 @@ impl Lowerer<'_> {
                 dwords &= !(1 << dwords.ilog2());
             }
         }
-        self.descriptors = Descriptors { through_table, inline_push_constants: dwords };
+        self.descriptors = Descriptors { bindings, through_table, inline_push_constants: dwords };
         Ok(())
     }
 
     pub(super) fn descriptor(&mut self, b: &mut Builder<'_>, inst: NewInst, index: Value) -> Result<Value> {
         let DescriptorUse { resource, part } = Packed::unpack(inst.immediate);
-        let Resource { set, binding: number, kind, .. } = b.shader.info.resources[resource as usize];
-        let bindings = &self.abi.program.bindings;
-        let first = bindings.partition_point(|binding| (binding.set, binding.binding) < (set, number));
-        let mut candidates =
-            bindings[first..].iter().take_while(|binding| (binding.set, binding.binding) == (set, number));
-        let declared = abi::descriptor_kind(kind);
-        let exact = candidates.clone().find(|binding| binding.kind == declared);
-        let binding =
-            *exact.or_else(|| candidates.find(|binding| provides(binding.kind, declared))).ok_or_else(|| {
-                Error::invalid(format_args!("the pipeline layout has no {kind:?} at set {set}, binding {number}"))
-            })?;
+        let declared @ Resource { set, .. } = b.shader.info.resources[resource as usize];
+        let binding = self.abi.program.bindings[find_binding(&self.descriptors.bindings, declared)?];
 
         let zero = b.uint(0);
         let address = if abi::is_dynamic(binding.kind) {

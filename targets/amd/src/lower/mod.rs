@@ -5,7 +5,7 @@ mod descriptors;
 mod fragment_inputs;
 mod fragment_outputs;
 mod image;
-pub(crate) mod subgroup;
+mod subgroup;
 mod system_values;
 mod vertex_inputs;
 mod vertex_outputs;
@@ -16,32 +16,12 @@ use crate::code::native;
 use crate::isa::program::{self, ADDRESS_HIGH, UserData};
 use crate::isa::{self, Device, Generation, Program};
 use kiln_engine::ir::*;
-use kiln_engine::pipeline::{PipelineState, Stage};
+use kiln_engine::pipeline::Stage;
 use kiln_engine::store::NewInst;
 use kiln_engine::{Error, Result, Shader, System, Value};
 use kiln_passes::build::{Builder, NativeArithmetic};
-use kiln_passes::lowering::{Abstract, Lowering, Values};
+use kiln_passes::lowering::{Abstract, Lowering, Setup, Values};
 use kiln_passes::rebuild::{self, RebuildQuery, RebuildScratch};
-
-/// The shader resource that tells the back end about the rest of the pipeline.
-#[derive(Clone, Default)]
-pub struct Setup {
-    pub state: PipelineState,
-    /// Where the chip has both sizes; `None` chooses as RADV does.
-    pub wave_size: Option<u32>,
-    /// Bit `i`: a later stage may read slot `slot::POSITION + i` as an ordinary varying.
-    pub builtins_read: u32,
-}
-
-impl Setup {
-    /// What the shader reads of the built-in outputs of the stage before it.
-    pub fn builtins_read_by(consumer: &Shader) -> u32 {
-        let inputs =
-            consumer.order.iter().filter(|&&inst| matches!(consumer.op(inst), Op::LoadInput | Op::Interpolate));
-        let builtins = inputs.filter_map(|&inst| consumer.immediate::<Varying>(inst).slot.checked_sub(slot::POSITION));
-        builtins.fold(0, |mask, index| mask | 1 << index)
-    }
-}
 
 pub struct Lower {
     device: &'static Device,

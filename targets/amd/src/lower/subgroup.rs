@@ -7,34 +7,7 @@ use kiln_engine::Value;
 use kiln_engine::ir::*;
 use kiln_engine::store::NewInst;
 use kiln_passes::build::Builder;
-
-/// The operation, and the bits that leave its other operand as it is.
-pub(crate) fn reduction_step(op: ReduceOp, ty: Type) -> (Op, u64) {
-    let float = |single: f32| if ty == Type::B64 { f64::from(single).to_bits() } else { single.to_bits().into() };
-    match op {
-        ReduceOp::IAdd => (Op::IAdd, 0),
-        ReduceOp::IMul => (Op::IMul, 1),
-        ReduceOp::IMin => (Op::IMin, ty.mask() >> 1),
-        ReduceOp::IMax => (Op::IMax, 1 << (ty.bits() - 1)),
-        ReduceOp::UMin => (Op::UMin, ty.mask()),
-        ReduceOp::UMax => (Op::UMax, 0),
-        ReduceOp::And => (Op::And, ty.mask()),
-        ReduceOp::Or => (Op::Or, 0),
-        ReduceOp::Xor => (Op::Xor, 0),
-        ReduceOp::FAdd => (Op::FAdd, float(0.0)),
-        ReduceOp::FMul => (Op::FMul, float(1.0)),
-        ReduceOp::FMin => (Op::FMin, float(f32::INFINITY)),
-        ReduceOp::FMax => (Op::FMax, float(f32::NEG_INFINITY)),
-    }
-}
-
-fn read_lane(b: &mut Builder<'_>, value: Value, lane: Value) -> Value {
-    if b.ty(value) != Type::B64 {
-        return b.value(Op::ReadLane, Type::B32, &[value, lane]);
-    }
-    let [low, high] = b.unpack(value).map(|half| read_lane(b, half, lane));
-    b.pack(low, high)
-}
+use kiln_passes::lowering::lanes::{read_lane, reduce_by_lanes, reduction_step, while_any};
 
 impl Lowerer<'_> {
     pub(super) fn subgroup(&mut self, b: &mut Builder<'_>, inst: NewInst, ty: Type, operands: &[Value]) -> Value {
@@ -70,28 +43,6 @@ impl Lowerer<'_> {
         count
     }
 
-    /// Runs `step` on a value in all active lanes at once, until the mask that it returns is empty.
-    ///
-    /// `step` gets the value, the mask and its lowest lane. No lane leaves early, so all stay there to be read.
-    fn while_any(
-        b: &mut Builder<'_>,
-        mask: Value,
-        first: Value,
-        step: impl FnOnce(&mut Builder<'_>, Value, Value, Value) -> (Value, Value),
-    ) -> Value {
-        b.begin_loop(Modifiers::KEEP);
-        let (mask, value) = (b.loop_phi(mask), b.loop_phi(first));
-        let none = b.constant(Type::B64, 0);
-        let done = b.compare(Op::IEq, mask, none);
-        b.break_if(done);
-        let lane = b.convert(Op::FindLsb, Type::B32, mask);
-        let (next_value, next_mask) = step(b, value, mask, lane);
-        b.repeat_with(mask, next_mask);
-        b.repeat_with(value, next_value);
-        b.end_loop();
-        b.reach(value)
-    }
-
     fn shuffle(&mut self, b: &mut Builder<'_>, value: Value, source: Value) -> Value {
         let own = self.lane_id(b);
         let flipped = (b.shader.producer(source) == Op::Xor).then(|| b.shader.definition(source));
@@ -119,7 +70,7 @@ impl Lowerer<'_> {
             missing = b.compare(Op::INe, crossing, zero);
         }
         let pending = self.ballot(b, missing);
-        Self::while_any(b, pending, result, |b, result, pending, lane| {
+        while_any(b, pending, result, |b, result, pending, lane| {
             let wanted = read_lane(b, source, lane);
             let (fetched, served) = (read_lane(b, value, wanted), b.compare(Op::IEq, source, wanted));
             let served_mask = self.ballot(b, served);
@@ -130,7 +81,7 @@ impl Lowerer<'_> {
 
     fn reduce(&mut self, b: &mut Builder<'_>, mut reduction: Reduction, value: Value) -> Value {
         let ty = b.ty(value);
-        let (op, identity) = reduction_step(reduction.op, ty);
+        let (op, _) = reduction_step(reduction.op, ty);
         if u32::from(reduction.cluster) >= self.wave_size() {
             reduction.cluster = 0;
         }
@@ -147,22 +98,8 @@ impl Lowerer<'_> {
                 _ => return b.value(NewInst::from(Op::Reduce).with(reduction), ty, &[value]),
             }
         }
-        let (all, own, identity) = (b.boolean(true), self.lane_id(b), b.constant(ty, identity));
+        let (all, own) = (b.boolean(true), self.lane_id(b));
         let active = self.ballot(b, all);
-        Self::while_any(b, active, identity, |b, sum, pending, lane| {
-            let counts = match (reduction.scan, reduction.cluster) {
-                (Scan::Inclusive, _) => b.compare(Op::UGe, own, lane),
-                (Scan::Exclusive, _) => b.compare(Op::ULt, lane, own),
-                (Scan::Whole, 0) => all,
-                (Scan::Whole, cluster) => {
-                    let (difference, cluster) = (b.binary(Op::Xor, own, lane), b.uint(cluster.into()));
-                    b.compare(Op::ULt, difference, cluster)
-                }
-            };
-            let term = read_lane(b, value, lane);
-            let (with_term, one) = (b.binary(op, sum, term), b.constant(Type::B64, 1));
-            let below = b.binary(Op::ISub, pending, one);
-            (b.select(counts, with_term, sum), b.binary(Op::And, pending, below))
-        })
+        reduce_by_lanes(b, reduction, value, active, own)
     }
 }

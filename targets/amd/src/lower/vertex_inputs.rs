@@ -10,8 +10,8 @@ use crate::code::native;
 use crate::isa::control::{Buffer, DataFormat, NumericFormat};
 use crate::isa::program::{Stage, UserData};
 use crate::isa::{self, Generation};
-use kiln_engine::ir::{Op, ScalarKind, Type, Varying, VertexInput, slot};
-use kiln_engine::pipeline::{Format, Numeric, VertexAttribute};
+use kiln_engine::ir::{Op, ScalarKind, Type, Varying, slot};
+use kiln_engine::pipeline::{Numeric, VertexAttribute};
 use kiln_engine::{Error, Result, Shader, Value};
 use kiln_passes::build::Builder;
 use kiln_passes::lowering::Values;
@@ -21,28 +21,6 @@ const TYPED_LOADS: [isa::Op; 4] = {
     use isa::Op::*;
     [tbuffer_load_format_x, tbuffer_load_format_xy, tbuffer_load_format_xyz, tbuffer_load_format_xyzw]
 };
-
-/// Attributes packed in location order, for a shader that comes without any.
-fn default_attributes(inputs: &[VertexInput]) -> SmallVec<[VertexAttribute; 16]> {
-    let mut inputs: SmallVec<[VertexInput; 16]> = inputs.into();
-    inputs.sort_by_key(|input| input.location);
-    let mut end = 0;
-    let attribute = |input: VertexInput| {
-        let numeric = [Numeric::Float, Numeric::Sint, Numeric::Uint][input.kind as usize];
-        let bits = std::array::from_fn(|channel| if channel < input.components.into() { 32 } else { 0 });
-        let format = Format { bits, numeric, bgra: false };
-        end += format.bytes();
-        VertexAttribute {
-            location: input.location,
-            binding: 0,
-            offset: end - format.bytes(),
-            stride: 0,
-            per_instance: false,
-            format,
-        }
-    };
-    inputs.into_iter().map(attribute).collect()
-}
 
 /// The data format of the first `channels` channels.
 fn data_format(bits: [u8; 4], channels: u32) -> Option<DataFormat> {
@@ -66,14 +44,7 @@ impl Lowerer<'_> {
             .collect();
         wanted.sort_unstable_by_key(|varying| varying.slot);
         wanted.dedup_by_key(|varying| varying.slot);
-        let defaults;
-        let attributes = match &self.setup.state.vertex_attributes {
-            Some(attributes) => attributes.as_slice(),
-            None => {
-                defaults = default_attributes(&source.info.vertex_inputs);
-                &defaults
-            }
-        };
+        let attributes = self.setup.vertex_attributes(&source.info);
         // The attribute, byte offset and slot of each plain dword.
         let mut dwords: SmallVec<[(&VertexAttribute, u32, u16); 32]> = SmallVec::new();
         for channels in wanted.chunk_by(|a, b| a.slot / 4 == b.slot / 4) {

@@ -1,5 +1,10 @@
 //! What the optimiser needs to know about a target.
 
+pub mod lanes;
+mod setup;
+
+pub use setup::{Bindings, Setup, find_binding};
+
 use crate::build::{Builder, NativeArithmetic};
 use kiln_engine::ir::{MemoryAccess, Op, Space};
 use kiln_engine::store::NewInst;

@@ -1,0 +1,98 @@
+//! The rest of the pipeline as a back end sees it, with the defaults for loose shaders.
+
+use kiln_engine::ir::{Info, Op, Resource, Varying, VertexInput, slot};
+use kiln_engine::pipeline::{Binding, DescriptorKind, Format, Numeric, PipelineState, VertexAttribute};
+use kiln_engine::{Error, Result, Shader};
+use smallvec::SmallVec;
+
+/// What an array without a size holds when there is no layout.
+const UNSIZED_COUNT: u32 = 1024;
+
+pub type Bindings = SmallVec<[Binding; 16]>;
+
+/// The shader resource that tells the back end about the rest of the pipeline.
+#[derive(Clone, Default)]
+pub struct Setup {
+    pub state: PipelineState,
+    /// Where the chip has both sizes; `None` chooses as RADV does.
+    pub wave_size: Option<u32>,
+    /// Bit `i`: a later stage may read slot `slot::POSITION + i` as an ordinary varying.
+    pub builtins_read: u32,
+}
+
+impl Setup {
+    /// What the shader reads of the built-in outputs of the stage before it.
+    pub fn builtins_read_by(consumer: &Shader) -> u32 {
+        let inputs =
+            consumer.order.iter().filter(|&&inst| matches!(consumer.op(inst), Op::LoadInput | Op::Interpolate));
+        let builtins = inputs.filter_map(|&inst| consumer.immediate::<Varying>(inst).slot.checked_sub(slot::POSITION));
+        builtins.fold(0, |mask, index| mask | 1 << index)
+    }
+
+    /// The layout's bindings, or else those that the shader declares. Sorted by set, then binding.
+    pub fn bindings(&self, info: &Info) -> Bindings {
+        let given = self.state.layout.as_ref().map(|layout| Bindings::from_slice(&layout.bindings));
+        given.unwrap_or_else(|| declared_bindings(&info.resources))
+    }
+
+    pub fn vertex_attributes(&self, info: &Info) -> SmallVec<[VertexAttribute; 16]> {
+        let given = self.state.vertex_attributes.as_deref().map(SmallVec::from_slice);
+        given.unwrap_or_else(|| default_attributes(&info.vertex_inputs))
+    }
+}
+
+/// The index of the binding that holds a resource.
+pub fn find_binding(bindings: &[Binding], Resource { set, binding: number, kind, .. }: Resource) -> Result<usize> {
+    let first = bindings.partition_point(|binding| (binding.set, binding.binding) < (set, number));
+    let mut candidates =
+        (first..bindings.len()).take_while(|&at| (bindings[at].set, bindings[at].binding) == (set, number));
+    let exact = candidates.clone().find(|&at| bindings[at].kind == kind);
+    exact.or_else(|| candidates.find(|&at| provides(bindings[at].kind, kind))).ok_or_else(|| {
+        Error::invalid(format_args!("the pipeline layout has no {kind:?} at set {set}, binding {number}"))
+    })
+}
+
+/// The layout of a shader that comes without one. Resources that share a binding but not a kind each get a place.
+fn declared_bindings(resources: &[Resource]) -> Bindings {
+    let count = |count: u32| if count == 0 { UNSIZED_COUNT } else { count };
+    let mut bindings: Bindings = (resources.iter())
+        .map(|&Resource { set, binding, kind, count: declared }| Binding { set, binding, kind, count: count(declared) })
+        .collect();
+    bindings.sort_by_key(|binding| (binding.set, binding.binding, binding.kind, std::cmp::Reverse(binding.count)));
+    bindings.dedup_by_key(|binding| (binding.set, binding.binding, binding.kind));
+    bindings
+}
+
+/// Whether a binding of this kind holds what the shader declared.
+fn provides(binding: DescriptorKind, declared: DescriptorKind) -> bool {
+    use DescriptorKind::*;
+    binding == declared
+        || matches!(
+            (binding, declared),
+            (CombinedImageSampler, Sampler | SampledImage)
+                | (DynamicUniformBuffer, UniformBuffer)
+                | (DynamicStorageBuffer, StorageBuffer)
+        )
+}
+
+/// Attributes packed in location order, for a shader that comes without any.
+fn default_attributes(inputs: &[VertexInput]) -> SmallVec<[VertexAttribute; 16]> {
+    let mut inputs: SmallVec<[VertexInput; 16]> = inputs.into();
+    inputs.sort_by_key(|input| input.location);
+    let mut end = 0;
+    let attribute = |input: VertexInput| {
+        let numeric = [Numeric::Float, Numeric::Sint, Numeric::Uint][input.kind as usize];
+        let bits = std::array::from_fn(|channel| if channel < input.components.into() { 32 } else { 0 });
+        let format = Format { bits, numeric, bgra: false };
+        end += format.bytes();
+        VertexAttribute {
+            location: input.location,
+            binding: 0,
+            offset: end - format.bytes(),
+            stride: 0,
+            per_instance: false,
+            format,
+        }
+    };
+    inputs.into_iter().map(attribute).collect()
+}
