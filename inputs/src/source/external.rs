@@ -31,7 +31,8 @@ pub(super) fn compile(program: &Path, text: &str, stage: Stage, context: &mut Co
     let (output, (profile, slang_stage)) = (folder.path().join("out.spv"), STAGES[stage as usize]);
     let mut command = Command::new(program);
     if program.file_name().is_some_and(|name| name.to_string_lossy().to_lowercase().contains("slang")) {
-        command.args(["-target", "spirv", "-stage", slang_stage, "-entry", entry, "-o"]);
+        // kiln optimises the result, and slangc would need a plug-in to.
+        command.args(["-O0", "-target", "spirv", "-stage", slang_stage, "-entry", entry, "-o"]);
     } else {
         command.args(["-spirv", "-fspv-target-env=vulkan1.3", "-T", &format!("{profile}_6_7"), "-E", entry, "-Fo"]);
     }
