@@ -7,7 +7,7 @@
 //! One backward walk does it, with no fixed point: what is live at a loop's header is live throughout the loop, so each
 //! outermost loop is walked once to find that and once more to apply it.
 
-use super::demand::peak;
+use super::demand::{is_constrained, peak};
 use fixedbitset::FixedBitSet;
 use kiln_engine::ir::*;
 use kiln_engine::machine::{Pressure, RegisterPlan};
@@ -51,10 +51,35 @@ pub(super) fn live_in(shader: &Shader, block: Block) -> &[usize] {
     shader.column::<LiveIn>()[block.index()].0.as_slice()
 }
 
+/// A pressure that is not negative, in one word so that both files add at once.
+#[derive(Clone, Copy, Default)]
+struct Halves(u64);
+
+impl Halves {
+    #[inline]
+    fn of(ty: Type) -> Halves {
+        Halves(u64::from(ty.halves).unbounded_shl(32 * ty.file as u32))
+    }
+
+    #[inline]
+    fn unpack(self) -> Pressure {
+        Pressure([self.0 as i32, (self.0 >> 32) as i32])
+    }
+}
+
+#[derive(Clone, Copy)]
+struct State {
+    size: Halves,
+    /// Its place in the plan's `crossing`, or zero.
+    crossing: u32,
+    /// Always set for a value that takes no register, so that it is never killed.
+    is_live: bool,
+}
+
 #[derive(Default)]
 pub struct LivenessScratch {
-    /// By value. Always set for those that take no register, so that they are never killed.
-    is_live: Vec<bool>,
+    /// By value.
+    states: Vec<State>,
     /// The live values that have a crossing index.
     live: Vec<usize>,
     next: Vec<usize>,
@@ -64,21 +89,22 @@ pub struct LivenessScratch {
     fresh: Vec<Value>,
     /// The headers of the loops around this block.
     headers: Vec<Block>,
-    pressure: Pressure,
+    pressure: Halves,
     found_dead: bool,
     old_order: Vec<Inst>,
 }
 
 impl LivenessScratch {
     pub(super) fn analyse(&mut self, shader: &mut Shader, plan: &mut RegisterPlan) {
-        self.is_live.clear();
-        self.is_live.extend(shader.column::<Type>().iter().map(|ty| !ty.is_allocated()));
+        self.states.clear();
+        let state = |&ty: &Type| State { size: Halves::of(ty), crossing: 0, is_live: !ty.is_allocated() };
+        self.states.extend(shader.column::<Type>().iter().map(state));
         for words in [&mut self.live, &mut self.scalar] {
             words.clear();
             words.push(0);
         }
         self.headers.clear();
-        self.pressure = Pressure::default();
+        self.pressure = Halves::default();
         self.found_dead = false;
         plan.crossing.clear();
         plan.crossing.push(Value::NONE);
@@ -128,10 +154,9 @@ impl LivenessScratch {
             }
         }
         for_each_change(&self.live, &self.next, |index, is_live| {
-            let value = plan.crossing[index];
-            self.is_live[value.index()] = is_live;
-            let size = Pressure::of(shader.ty(value));
-            self.pressure = if is_live { self.pressure + size } else { self.pressure - size };
+            let state = &mut self.states[plan.crossing[index].index()];
+            state.is_live = is_live;
+            self.pressure.0 = if is_live { self.pressure.0 + state.size.0 } else { self.pressure.0 - state.size.0 };
         });
         std::mem::swap(&mut self.live, &mut self.next);
         if edges.successors[1].is_none() && edges.successors[0].is_some() {
@@ -139,8 +164,9 @@ impl LivenessScratch {
             let successor = shader.insts(edges.successors[0]).iter();
             for &phi in successor.take_while(|&&inst| inst.is_some() && shader.op(inst) == Op::Phi) {
                 let value = shader.operand(phi, edges.phi_slot as usize);
-                if !std::mem::replace(&mut self.is_live[value.index()], true) {
-                    self.pressure += Pressure::of(shader.ty(value));
+                let state = &mut self.states[value.index()];
+                if !std::mem::replace(&mut state.is_live, true) {
+                    self.pressure.0 += state.size.0;
                     self.fresh.push(value);
                 }
             }
@@ -151,32 +177,40 @@ impl LivenessScratch {
     fn walk<const FINAL: bool>(&mut self, shader: &mut Shader, plan: &mut RegisterPlan, block: Block) {
         self.fresh.clear();
         self.enter_from_successors(shader, plan, block, FINAL);
+        let (states, live, fresh) = (self.states.as_mut_slice(), self.live.as_mut_slice(), &mut self.fresh);
+        // Nothing is live into the entry.
+        let keeps_fresh = block.0 != 0;
         let mut pressure = self.pressure;
-        let mut most = pressure;
+        let mut most = pressure.unpack();
         let mut entry = None;
         let mut feeds_next = false;
         for position in shader.span(block).rev() {
             let inst = shader.order[position];
-            let op = shader.op(inst);
-            let (mut results, mut live_results) = (Pressure::default(), Pressure::default());
-            for index in 0..shader.results(inst).len() {
-                let value = shader.results(inst)[index];
-                let size = Pressure::of(shader.ty(value));
-                let used = std::mem::replace(&mut self.is_live[value.index()], size == Pressure::default());
-                let bit = plan.crossing_index[value.index()] as usize;
-                self.live[bit / WORD] &= !(1 << (bit % WORD));
-                results += size;
-                live_results += if used { size } else { Pressure::default() };
+            let mut live_results = Halves::default();
+            let mut results = Halves::default();
+            let mut define = |shader: &mut Shader, value: Value| {
+                let state = &mut states[value.index()];
+                let used = std::mem::replace(&mut state.is_live, state.size.0 == 0);
+                if state.crossing != 0 {
+                    live[state.crossing as usize / WORD] &= !(1 << (state.crossing as usize % WORD));
+                }
+                results.0 += state.size.0;
+                live_results.0 += if used { state.size.0 } else { 0 };
                 shader.get_mut::<Uses>(value).count = used.into();
+            };
+            match *shader.results(inst) {
+                [value] => define(shader, value),
+                ref all => (0..all.len()).for_each(|index| define(shader, shader.results(inst)[index])),
             }
+            let op = shader.op(inst);
             if op == Op::Phi {
                 // A dead phi still takes a register for a moment.
                 let at_entry = *entry.get_or_insert(pressure);
-                most = most.max(at_entry + results - live_results);
-                pressure -= live_results;
+                most = most.max(Halves(at_entry.0 + results.0 - live_results.0).unpack());
+                pressure.0 -= live_results.0;
                 continue;
             }
-            if live_results == Pressure::default() && op.is(Traits::REMOVABLE) && !feeds_next {
+            if live_results.0 == 0 && op.is(Traits::REMOVABLE) && !feeds_next {
                 if FINAL {
                     shader.order[position] = Inst::NONE;
                     self.found_dead = true;
@@ -184,33 +218,42 @@ impl LivenessScratch {
                 continue;
             }
             feeds_next = shader.has(inst, Modifiers::GLUED);
-            let (mut kill_bits, mut kills) = (0, Pressure::default());
+            let (mut kill_bits, mut kills) = (0, Halves::default());
             for (index, &value) in shader.operands(inst).iter().enumerate() {
-                if !std::mem::replace(&mut self.is_live[value.index()], true) {
+                let state = &mut states[value.index()];
+                if !std::mem::replace(&mut state.is_live, true) {
                     kill_bits |= 1 << index;
-                    kills += Pressure::of(shader.ty(value));
-                    self.fresh.push(value);
+                    kills.0 += state.size.0;
+                    if keeps_fresh {
+                        fresh.push(value);
+                    }
                 }
             }
-            pressure = pressure - live_results + kills;
+            let after = Halves(pressure.0 - live_results.0 + results.0);
+            pressure.0 = pressure.0 - live_results.0 + kills.0;
             if FINAL {
                 shader.set(inst, Kills(kill_bits));
-                most = most.max(pressure + peak(shader, inst, results, kills));
+                most = most.max(after.unpack());
+                if is_constrained(shader.get(inst)) {
+                    most = most.max(pressure.unpack() + peak(shader, inst, results.unpack(), kills.unpack()));
+                }
             }
         }
         self.pressure = pressure;
         if FINAL {
-            plan.pressure = plan.pressure.max(most);
-            shader.set(block, EntryPressure(entry.unwrap_or(pressure)));
+            let entry = entry.unwrap_or(pressure).unpack();
+            plan.pressure = plan.pressure.max(most).max(entry);
+            shader.set(block, EntryPressure(entry));
         }
         self.record_live_in(shader, plan, block);
     }
 
     fn record_live_in(&mut self, shader: &mut Shader, plan: &mut RegisterPlan, block: Block) {
-        for &value in self.fresh.iter().filter(|value| self.is_live[value.index()]) {
-            let index = &mut plan.crossing_index[value.index()];
+        for &value in &self.fresh {
+            let State { crossing: index, is_live: true, .. } = &mut self.states[value.index()] else { continue };
             if *index == 0 {
                 *index = plan.crossing.len() as u32;
+                plan.crossing_index[value.index()] = *index;
                 plan.crossing.push(value);
                 self.live.resize(plan.crossing.len().div_ceil(WORD), 0);
                 self.scalar.resize(self.live.len(), 0);
@@ -244,10 +287,12 @@ impl ForwardSet {
         self.words.resize(plan.crossing.len().div_ceil(WORD), 0);
     }
 
-    /// Values that never cross a block share the unused first bit.
     #[inline]
     pub(super) fn set(&mut self, plan: &RegisterPlan, value: Value, is_live: bool) {
         let bit = plan.crossing_index[value.index()] as usize;
+        if bit == 0 {
+            return;
+        }
         let word = &mut self.words[bit / WORD];
         *word = *word & !(1 << (bit % WORD)) | usize::from(is_live) << (bit % WORD);
     }
@@ -255,7 +300,6 @@ impl ForwardSet {
     /// Becomes the block's live-in set, and lists the values that left and those that came.
     pub(super) fn enter(&mut self, shader: &Shader, plan: &RegisterPlan, block: Block, changes: &mut [Vec<Value>; 2]) {
         changes.iter_mut().for_each(Vec::clear);
-        self.words[0] &= !1;
         let new = live_in(shader, block);
         for_each_change(&self.words, new, |index, is_live| changes[usize::from(is_live)].push(plan.crossing[index]));
         let shared = new.len().min(self.words.len());

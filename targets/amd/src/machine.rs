@@ -1,7 +1,7 @@
 //! An AMD chip as the shared systems see it.
 
 use crate::abi::Abi;
-use crate::code::{location, machine_op};
+use crate::code::location;
 use crate::isa::{self, Class, Device, Format, Generation, Usage};
 use kiln_engine::Shader;
 use kiln_engine::ir::text::Dialect;
@@ -35,17 +35,11 @@ impl Amd {
     }
 }
 
-impl Machine for Amd {
-    #[inline]
-    fn timing(&self, opcode: Opcode) -> Timing {
-        let Some(op) = machine_op(opcode) else {
-            return match opcode.op {
-                Op::Spill | Op::Reload => Timing { issue: 1, latency: 24, storage: Storage::Private },
-                Op::Reduce => Timing { issue: 32, latency: 36, storage: Storage::Shared },
-                _ => Timing { issue: 0, latency: 0, storage: Storage::Output },
-            };
-        };
-        let info = op.info();
+/// By opcode.
+static TIMINGS: [Timing; isa::Op::COUNT] = {
+    let (mut timings, mut index) = ([Timing { issue: 0, latency: 0, storage: Storage::Output }; isa::Op::COUNT], 0);
+    while index < isa::Op::COUNT {
+        let info = isa::Op::ALL[index].info();
         let (issue, latency) = match info.class {
             Class::Valu | Class::Fma | Class::Convert => (1, 5),
             Class::Valu64 => (2, 6),
@@ -59,15 +53,29 @@ impl Machine for Amd {
             Class::Vmem | Class::Sample => (1, 320),
             _ => (1, 1),
         };
-        let storage = match info.format {
-            Format::Ds => Storage::Shared,
-            Format::Scratch => Storage::Private,
-            format if format.is_vmem() => Storage::Device,
+        let storage = match (info.format, info.class) {
+            (Format::Ds, _) => Storage::Shared,
+            (Format::Scratch, _) => Storage::Private,
+            (_, Class::Vmem | Class::Sample) => Storage::Device,
             _ => Storage::Output,
         };
+        timings[index] = Timing { issue, latency, storage };
+        index += 1;
+    }
+    timings
+};
+
+impl Machine for Amd {
+    #[inline]
+    fn timing(&self, opcode: Opcode) -> Timing {
+        let timing = TIMINGS.get(usize::from(opcode.machine)).copied().unwrap_or(match opcode.op {
+            Op::Spill | Op::Reload => Timing { issue: 1, latency: 24, storage: Storage::Private },
+            Op::Reduce => Timing { issue: 32, latency: 36, storage: Storage::Shared },
+            _ => Timing { issue: 0, latency: 0, storage: Storage::Output },
+        });
         // Before GFX10 a wave issues every fourth cycle, which hides the latency of arithmetic.
-        let hidden = self.device.generation < Generation::Gfx10 && latency <= 24;
-        Timing { issue, latency: if hidden { issue.into() } else { latency }, storage }
+        let hidden = self.device.generation < Generation::Gfx10 && timing.latency <= 24;
+        Timing { latency: if hidden { timing.issue.into() } else { timing.latency }, ..timing }
     }
 
     fn capacity(&self, shader: &mut Shader, plan: &RegisterPlan) -> Pressure {

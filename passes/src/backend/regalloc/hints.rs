@@ -18,6 +18,8 @@ pub(super) struct Hint {
 pub(super) struct Web {
     pub base: Register,
     pub halves: u16,
+    /// It is a group of two.
+    pub is_pair: bool,
     /// How many members are yet to be defined.
     pub pending: u32,
 }
@@ -61,7 +63,7 @@ impl Hints {
     }
 
     fn new_web(&mut self, halves: usize) -> Hint {
-        self.webs.push(Web { base: Register::NONE, halves: halves as u16, pending: 0 });
+        self.webs.push(Web { base: Register::NONE, halves: halves as u16, is_pair: false, pending: 0 });
         Hint { web: self.webs.len() as u32 - 1, offset: 0 }
     }
 
@@ -98,6 +100,7 @@ impl Hints {
                 continue;
             } else if hint.web == 0 {
                 hint = self.new_web(halves);
+                self.webs[hint.web as usize].is_pair = members.len() == 2;
             }
             for &member in members {
                 self.join(shader, member, members[0], hint);

@@ -20,10 +20,15 @@ pub(super) struct Shape {
 }
 
 impl Mask {
-    #[inline]
+    /// The word in which a run starts, its bits there, and those in the next word.
+    #[inline(always)]
     fn run(start: Register, halves: usize) -> (usize, u64, u64) {
-        let bits = u128::from(u64::MAX >> (64 - halves)) << (start.index() % 64);
-        (start.index() / 64 % WORDS, bits as u64, (bits >> 64) as u64)
+        let (bits, shift) = (u64::MAX >> (64 - halves), start.index() % 64);
+        (
+            start.index() / 64 % WORDS,
+            bits << shift,
+            if halves <= 2 && shift != 63 { 0 } else { bits >> 1 >> (63 - shift) },
+        )
     }
 
     #[inline]
@@ -75,9 +80,7 @@ impl Mask {
         let starts = STARTS[shape.alignment.trailing_zeros() as usize];
         for word in shape.first_word..shape.end_word {
             let low = self.0[word] & !avoid.0[word];
-            let found = if shape.halves == 2 && shape.alignment == 2 {
-                low & low >> 1
-            } else {
+            let found = {
                 let mut runs = u128::from(low) | u128::from(self.0[word + 1] & !avoid.0[word + 1]) << 64;
                 let mut length = 1;
                 while length < shape.halves {
@@ -92,6 +95,16 @@ impl Mask {
             }
         }
         None
+    }
+
+    /// As `find`, for one whole register.
+    #[inline]
+    pub fn find_word(&self, avoid: &Mask, words: std::ops::Range<usize>) -> Option<Register> {
+        words.into_iter().find_map(|word| {
+            let open = self.0[word % WORDS] & !avoid.0[word % WORDS];
+            let found = open & open >> 1 & 0x5555_5555_5555_5555;
+            (found != 0).then(|| Register((word * 64) as u16 + found.trailing_zeros() as u16))
+        })
     }
 
     /// The lowest half in the set whose other half is not.

@@ -74,6 +74,8 @@ struct Allocator<'a> {
     /// Handed out only on request.
     favoured: Mask,
     limit: Pressure,
+    /// The words of a mask that each file's limit covers.
+    words: [std::ops::Range<usize>; 2],
     capacity: Pressure,
     used: Pressure,
     /// Whether any value has a new name yet.
@@ -109,6 +111,7 @@ impl<'a> Allocator<'a> {
             wanted: empty,
             favoured: empty,
             limit: Pressure::default(),
+            words: Default::default(),
             capacity,
             used: Pressure::default(),
             renamed: false,
@@ -133,6 +136,7 @@ impl<'a> Allocator<'a> {
         self.allowed = self.allowed.union(&added);
         self.free = self.free.union(&added);
         self.limit[file] = limit;
+        self.words[file as usize] = rules.first.index() / 64..(rules.first.index() + limit as usize).div_ceil(64);
     }
 
     fn run(&mut self) -> Result<()> {
@@ -146,7 +150,13 @@ impl<'a> Allocator<'a> {
             let body = span.start + self.enter_block(&mut order);
             for position in body..span.end {
                 let inst = self.shader.order[position];
-                self.instruction(inst, &mut order)?;
+                if self.renamed {
+                    self.use_current_names(inst);
+                }
+                if !self.place_word(inst) {
+                    self.instruction(inst, &mut order)?;
+                }
+                order.push(inst);
             }
             self.leave_block(&mut order)?;
             let start = self.scratch.spans.last().map_or(0, |span| span.end);
@@ -159,10 +169,9 @@ impl<'a> Allocator<'a> {
 
     #[inline]
     fn shape(&self, file: File, halves: usize) -> Shape {
-        let rules = &self.plan.files[file as usize];
-        let first_word = rules.first.index() / 64;
-        let end_word = first_word + (self.limit[file] as usize).div_ceil(64);
-        Shape { halves, alignment: rules.alignment(halves), first_word, end_word }
+        let words = &self.words[file as usize];
+        let alignment = self.plan.files[file as usize].alignment(halves);
+        Shape { halves, alignment, first_word: words.start, end_word: words.end }
     }
 
     #[inline]
@@ -209,7 +218,9 @@ impl<'a> Allocator<'a> {
         let hint = self.scratch.hints.of[value.index()];
         if hint.web != 0 {
             let web = &mut self.scratch.hints.webs[hint.web as usize];
-            if web.base == Register::NONE && register.0 >= hint.offset {
+            let alignment = self.plan.files[self.shader.ty(value).file as usize].alignment(web.halves.into());
+            let base = register.0.checked_sub(hint.offset).filter(|base| usize::from(*base).is_multiple_of(alignment));
+            if base.is_some() && web.base == Register::NONE {
                 web.base = Register(register.0 - hint.offset);
                 self.wanted.insert(web.base, web.halves.into());
             }
@@ -228,14 +239,66 @@ impl<'a> Allocator<'a> {
     }
 
     #[inline]
-    fn instruction(&mut self, inst: Inst, order: &mut Vec<Inst>) -> Result<()> {
-        let constraints = self.shader.get::<Constraints>(inst);
-        if self.renamed {
-            for index in 0..self.shader.operands(inst).len() {
-                let operand = &mut self.shader.operands_mut(inst)[index];
-                *operand = self.scratch.current[operand.index()];
+    fn use_current_names(&mut self, inst: Inst) {
+        self.shader.operands_mut(inst).iter_mut().for_each(|operand| *operand = self.scratch.current[operand.index()]);
+    }
+
+    /// Does what `instruction` would for the usual kind: no groups, and one 32-bit result that is used and finds room
+    /// outside the registers that webs want. Otherwise changes nothing.
+    #[inline]
+    fn place_word(&mut self, inst: Inst) -> bool {
+        let shader = &*self.shader;
+        let constraints = shader.get::<Constraints>(inst);
+        let prefers_last = constraints.flags == Constraints::PREFERS_LAST_OPERAND;
+        let is_plain = Constraints { flags: constraints.flags & !Constraints::PREFERS_LAST_OPERAND, ..constraints }
+            == Constraints::default();
+        let (Operands(operands), Results(results)) = (shader.get(inst), shader.get(inst));
+        if !is_plain || results.len() != 1 || operands.len() > 3 || shader.op(inst) == Op::Start {
+            return false;
+        }
+        let ([result], operands) = (results.padded(), operands.padded());
+        let ty = shader.ty(result);
+        if ty.halves != 2 || !ty.is_allocated() || shader.use_count(result) == 0 {
+            return false;
+        }
+        let Kills(kills) = shader.get(inst);
+        let mut last = Register::NONE;
+        for (index, &operand) in operands.iter().enumerate() {
+            if kills >> index & 1 != 0 {
+                let (register, dead) = (shader.register(operand), shader.ty(operand));
+                self.free.insert(register, dead.halves.into());
+                last = if index == 2 && dead == ty { register } else { last };
+                let origin = if self.renamed { shader.get::<Origin>(operand).0 } else { operand };
+                self.scratch.live.set(self.plan, origin, false);
             }
         }
+        let has_web = self.scratch.hints.of[result.index()].web != 0;
+        let fits = |place: &Register| !place.is_high_half() && self.free.contains(*place, 2);
+        let place = (has_web.then(|| self.hinted(&[result], ty.file).filter(fits)).flatten())
+            .or_else(|| {
+                Some(last).filter(|&last| prefers_last && last != Register::NONE && !self.wanted.overlaps(last, 2))
+            })
+            .or_else(|| self.free.find_word(&self.wanted, self.words[ty.file as usize].clone()));
+        let Some(place) = place else {
+            self.take_back(inst, 0, false);
+            return false;
+        };
+        if has_web {
+            self.define(result, place);
+        } else {
+            self.shader.set(result, place);
+            self.scratch.defined_in[result.index()] = self.block;
+        }
+        self.free.remove(place, 2);
+        self.scratch.owner[place.index()..][..2].copy_from_slice(&[result; 2]);
+        self.note_use(ty.file, place, 2);
+        self.scratch.live.set(self.plan, result, true);
+        true
+    }
+
+    #[inline(never)]
+    fn instruction(&mut self, inst: Inst, order: &mut Vec<Inst>) -> Result<()> {
+        let constraints = self.shader.get::<Constraints>(inst);
         let picky =
             constraints.joined_operands | u32::from(constraints.tied) | u32::from(constraints.low_operands) != 0;
         let placed = !picky || self.operands_are_in_place(inst, constraints);
@@ -248,7 +311,6 @@ impl<'a> Allocator<'a> {
                 self.release(result);
             }
         }
-        order.push(inst);
         Ok(())
     }
 
@@ -399,8 +461,13 @@ impl<'a> Allocator<'a> {
                 let web = self.scratch.hints.webs[hint.web as usize];
                 let base = match web.base {
                     Register::NONE if usize::from(web.halves) == self.halves(result) => return None,
-                    Register::NONE => self.free.find(&self.wanted, self.shape(file, web.halves.into()))?,
-                    base => base,
+                    // If its partner's neighbour is taken, a value goes where only the partner must move.
+                    base if base != Register::NONE
+                        && (!web.is_pair || self.free.overlaps(base.offset(hint.offset.into()), 1)) =>
+                    {
+                        base
+                    }
+                    _ => self.free.find(&self.wanted, self.shape(file, web.halves.into()))?,
                 };
                 let first = self.plan.files[file as usize].first.0;
                 return (base.0 + hint.offset).checked_sub(before).filter(|&start| start >= first).map(Register);
@@ -412,10 +479,11 @@ impl<'a> Allocator<'a> {
 
     #[inline]
     fn any_place(&self, free: &Mask, shape: Shape) -> Option<Register> {
-        if shape.halves == 1 {
-            return self.any_half(free, shape);
-        }
-        free.find(&self.wanted, shape).or_else(|| free.find(&self.favoured, shape))
+        let find = |avoid| match shape.halves {
+            2 => free.find_word(avoid, shape.first_word..shape.end_word),
+            _ => free.find(avoid, shape),
+        };
+        if shape.halves == 1 { self.any_half(free, shape) } else { find(&self.wanted).or_else(|| find(&self.favoured)) }
     }
 
     /// A high half can cost a longer encoding or a copy, so halves share registers only once those run short.

@@ -115,7 +115,12 @@ fn registers_in_flight(step: &Step, facts: &mut Facts) -> Option<Fact> {
 /// Finds a store that may be unfinished at the last position export. No one else sees scratch memory.
 pub fn store_before_position(step: &Step, facts: &mut Facts) -> Option<Fact> {
     facts.forget(|_| step.drains(Counter::Vs));
-    facts.add(0, WAVE.when(step.is_store() && step.instruction.op.info().format != kiln_amd_isa::Format::Scratch), FOREVER, step);
+    facts.add(
+        0,
+        WAVE.when(step.is_store() && step.instruction.op.info().format != kiln_amd_isa::Format::Scratch),
+        FOREVER,
+        step,
+    );
     facts.find(0, WAVE.when(step.is_last_position()))
 }
 

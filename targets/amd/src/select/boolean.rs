@@ -96,6 +96,9 @@ impl Selector<'_> {
     /// Puts a uniform condition in SCC for the next instruction, which must be glued. Tells whether it is inverted.
     pub(super) fn test(&mut self, condition: Source) -> bool {
         if let Some((op, sources)) = self.deferred(condition).and_then(|inst| self.scalar_comparison(inst)) {
+            if matches!(op, isa::Op::s_cmp_eq_u32 | isa::Op::s_cmp_lg_u32) && self.left_scc_nonzero(sources) {
+                return condition.has(Source::NEG) != (op == isa::Op::s_cmp_eq_u32);
+            }
             self.compare_scalars(op, sources);
             return condition.has(Source::NEG);
         }
@@ -114,6 +117,29 @@ impl Selector<'_> {
             );
         }
         mask.has(Source::NEG)
+    }
+
+    /// Whether the last instruction gave the first source and set SCC where that is not the second, which is zero.
+    fn left_scc_nonzero(&self, [value, other]: [Source; 2]) -> bool {
+        use isa::Op::*;
+        let inst = self.out.definition(value.value);
+        self.constant_of(other) == Some(0)
+            && inst >= self.epoch
+            && self.out.order.last() == Some(&inst)
+            && matches!(
+                code::machine_op(self.out.get(inst)),
+                Some(
+                    s_and_b32
+                        | s_or_b32
+                        | s_xor_b32
+                        | s_andn2_b32
+                        | s_lshl_b32
+                        | s_lshr_b32
+                        | s_ashr_i32
+                        | s_bfe_u32
+                        | s_bfe_i32
+                )
+            )
     }
 
     fn compare_scalars(&mut self, op: isa::Op, sources: [Source; 2]) {

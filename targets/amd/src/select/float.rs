@@ -103,6 +103,13 @@ impl Selector<'_> {
             Op::FSat => Some(self.saturate(inst, a)),
             Op::FMin | Op::FMax => self.min_max3(op, a, b),
             Op::FToF | Op::FToHalfEven | Op::FToHalfZero => Some(self.convert_float(op, result, a)),
+            Op::FToI | Op::FToU
+                if self.mid.is_uniform(result) && !self.mid.get::<Uses>(result).user.is(Traits::FLOAT) =>
+            {
+                // What follows is integer work, which the scalar unit can take over.
+                let converted = self.simple_float(op, a.halves, &[a]);
+                converted.value.is_some().then(|| Source::word(self.scalar(converted)))
+            }
             Op::UToF if ty == Type::B32 => self.byte_to_float(a),
             Op::FSin | Op::FCos if self.device.generation < Generation::Gfx9 => {
                 // The old chips only take angles within 256 turns.

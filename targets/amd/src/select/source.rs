@@ -94,30 +94,31 @@ pub(super) enum Made {
 }
 
 /// Recent copies and conversions, so that neighbours share them. Old ones are forgotten, which bounds their live ranges.
-pub(super) struct Memo([(u64, Made, Value); 32]);
+pub(super) struct Memo([(u64, Made, Value, u32); 32]);
 
 impl Default for Memo {
     fn default() -> Memo {
-        Memo([(u64::MAX, Made::Vgpr, Value::NONE); 32])
+        Memo([(u64::MAX, Made::Vgpr, Value::NONE, 0); 32])
     }
 }
 
 impl Selector<'_> {
-    /// For how many instructions a value is remembered.
-    const MEMORY: u32 = 96;
+    /// For how many instructions after its last use a value is remembered.
+    const MEMORY: u32 = 64;
 
     #[inline]
     pub(super) fn remembered(&mut self, made: Made, key: u64, make: impl FnOnce(&mut Self) -> Value) -> Value {
         let place = (key.wrapping_add(made as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 59) as usize;
-        let (known, how, value) = self.memo.0[place];
+        let ((known, how, value, used), Inst(now)) = (self.memo.0[place], self.next_inst());
         if known == key && how as u8 == made as u8 {
             let Inst(defined) = self.out.definition(value);
-            if defined >= self.epoch.0 && defined.saturating_add(Self::MEMORY) >= self.next_inst().0 {
+            if defined >= self.epoch.0 && used + Self::MEMORY >= now {
+                self.memo.0[place].3 = now;
                 return value;
             }
         }
         let value = make(self);
-        self.memo.0[place] = (key, made, value);
+        self.memo.0[place] = (key, made, value, now);
         value
     }
 
@@ -126,12 +127,13 @@ impl Selector<'_> {
         self.scratch.sources[mid.index()] = source;
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn get(&mut self, mid: Value) -> Source {
         let source = self.scratch.sources[mid.index()];
         if source.value.is_some() { source } else { self.floating(mid) }
     }
 
+    #[inline(never)]
     fn floating(&mut self, mid: Value) -> Source {
         let ty = self.mid.ty(mid);
         let source = match self.mid.constant(mid) {
@@ -320,12 +322,14 @@ impl Selector<'_> {
     /// A value of at most 32 bits in a VGPR.
     #[inline]
     pub(super) fn in_vgpr(&mut self, value: Value) -> Value {
-        if self.is_vgpr(value) {
-            return value;
-        }
+        if self.is_vgpr(value) { value } else { self.copy_in_vgpr(value, 0) }
+    }
+
+    /// Copies for different `roles` are different registers.
+    fn copy_in_vgpr(&mut self, value: Value, role: u64) -> Value {
         let (made, key) =
             self.out.constant(value).map_or((Made::Vgpr, value.0.into()), |bits| (Made::VgprConstant, bits));
-        self.remembered(made, key, |selector| selector.fresh(VECTOR, value))
+        self.remembered(made, key | role << 32, |selector| selector.fresh(VECTOR, value))
     }
 
     /// A source of at most 32 bits in the low end of a whole VGPR.
@@ -366,12 +370,15 @@ impl Selector<'_> {
         self.remembered(Made::SgprConstant, bits, |selector| selector.fresh(SCALAR, constant))
     }
 
-    /// Adds words as a group of VGPRs. Each needs a place of its own, so copies are not shared.
+    /// Adds words as a group of VGPRs. Each needs a place of its own, so only like groups share copies.
     pub(super) fn push_vgprs(&mut self, operands: &mut Grouped, words: &[Source]) {
         for (index, &word) in words.iter().enumerate() {
             let plain = self.plain(word);
             let is_own = words.len() > 1 && !self.is_vgpr(plain.value);
-            operands.push_joined(if is_own { self.fresh(VECTOR, plain.value) } else { self.vgpr(plain) }, index > 0);
+            operands.push_joined(
+                if is_own { self.copy_in_vgpr(plain.value, 1 + index as u64) } else { self.vgpr(plain) },
+                index > 0,
+            );
         }
     }
 

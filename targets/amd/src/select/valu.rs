@@ -8,9 +8,40 @@ use super::{Grouped, Selector};
 use crate::code::{self, SCALAR, VECTOR, VECTOR_HALF, native};
 use crate::isa::{self, Format, Generation, Location, OpInfo};
 use kiln_engine::Value;
-use kiln_engine::ir::{Constraints, Modifiers, Op, Opsel};
+use kiln_engine::ir::{Constraints, File, Modifiers, Op, Opsel};
 use kiln_engine::store::NewInst;
 use smallvec::SmallVec;
+
+/// One 32-bit result in a VGPR, and sources of 32 bits that may be anywhere.
+const PLAIN: u8 = 1;
+const FLOAT_SOURCES: u8 = 2;
+/// It has a shorter form that adds to its result.
+const ACCUMULATES: u8 = 4;
+
+/// By opcode.
+static SHAPES: [u8; isa::Op::COUNT] = {
+    use isa::{File, Op::*, Type};
+    let (mut shapes, mut index) = ([0; isa::Op::COUNT], 0);
+    while index < isa::Op::COUNT {
+        let (op, mut slot) = (isa::Op::ALL[index], 0);
+        let info = op.info();
+        let mut plain = matches!(info.format, Format::Vop1 | Format::Vop2 | Format::Vop3) && info.dst_count == 1;
+        plain &= info.tied.is_none()
+            && !info.short_only
+            && info.dst[0].ty.bits() == 32
+            && matches!(info.dst[0].file, File::Vgpr);
+        let mut floats = true;
+        while slot < info.src_count as usize {
+            plain &= info.src[slot].ty.bits() == 32 && matches!(info.src[slot].file, File::Any);
+            floats &= matches!(info.src[slot].ty, Type::F32);
+            slot += 1;
+        }
+        let accumulates = matches!(op, v_fma_f32 | v_fma_f16 | v_mad_f32 | v_dot4_i32_i8);
+        shapes[index] = (plain as u8 * PLAIN) | (floats as u8 * FLOAT_SOURCES) | (accumulates as u8 * ACCUMULATES);
+        index += 1;
+    }
+    shapes
+};
 
 /// What an instruction reads over the constant bus.
 struct Bus {
@@ -77,7 +108,44 @@ impl Selector<'_> {
 
     #[inline]
     pub(super) fn valu(&mut self, op: isa::Op, sources: &[Source]) -> Source {
-        self.valu_as(native(Op::Native, op), op, sources)
+        self.plain_valu(op, sources).unwrap_or_else(|| self.valu_as(native(Op::Native, op), op, sources))
+    }
+
+    /// The usual case: 32 bits throughout, and sources that the instruction can read as they are.
+    fn plain_valu(&mut self, op: isa::Op, sources: &[Source]) -> Option<Source> {
+        let shape = SHAPES[op as usize];
+        if shape & PLAIN == 0 {
+            return None;
+        }
+        let (mut operands, mut modifiers, mut on_bus, mut literals) = ([Value::NONE; 3], 0, 0, 0);
+        for (slot, (operand, source)) in operands.iter_mut().zip(sources).enumerate() {
+            if source.flags != 0 {
+                if source.flags & !Source::SIGN != 0 || shape & FLOAT_SOURCES == 0 {
+                    return None;
+                }
+                modifiers |=
+                    isa::Modifiers::new((source.flags & Source::NEG) << slot, source.flags >> 1 << slot, false, 0).0;
+            }
+            let ty = self.out.ty(source.value);
+            if ty.halves != 2 || source.halves != 2 {
+                return None;
+            }
+            let is_literal =
+                ty.file == File::None && self.out.register(source.value) == code::register(Location::LITERAL);
+            literals += u32::from(is_literal);
+            on_bus += u32::from(
+                ty.file == File::Scalar || ty.file == File::None && self.out.producer(source.value) == Op::Fixed,
+            );
+            *operand = source.value;
+        }
+        if on_bus + literals > self.device.constant_bus || literals > self.device.vop3_literal.into() {
+            return None;
+        }
+        let result = self.out.add_value(VECTOR);
+        let flags = if shape & ACCUMULATES != 0 { Constraints::PREFERS_LAST_OPERAND } else { 0 };
+        let new = native(Op::Native, op).flagged(Modifiers(modifiers.into()));
+        self.emit(new, &operands[..sources.len()], &[result], Constraints { flags, ..Constraints::default() });
+        Some(Source::word(result))
     }
 
     pub(super) fn valu_with(&mut self, op: isa::Op, modifiers: isa::Modifiers, sources: &[Source]) -> Source {
@@ -119,7 +187,7 @@ impl Selector<'_> {
         constraints.joined_operands = operands.joined;
         if let Some(slot) = info.tied {
             constraints.tied = 1 << slot;
-        } else if matches!(op, isa::Op::v_fma_f32 | isa::Op::v_fma_f16 | isa::Op::v_mad_f32 | isa::Op::v_dot4_i32_i8) {
+        } else if SHAPES[op as usize] & ACCUMULATES != 0 {
             constraints.flags |= Constraints::PREFERS_LAST_OPERAND;
         }
         self.emit_valu(new, info, &operands.values, constraints)
