@@ -11,7 +11,7 @@ use kiln_engine::store::Code;
 use kiln_engine::{Block, Inst, Result, Shader, System, Value};
 
 /// How many registers may hold the invariants of one nest of loops: uniform ones, then divergent ones.
-const HOISTED_REGISTERS: [u32; 2] = [32, 4];
+const HOISTED_REGISTERS: [u32; 2] = [32, 2];
 /// How many levels of nesting lie at most between a use and the place that is chosen for its value.
 const MAX_CLIMB: usize = 32;
 
@@ -45,6 +45,7 @@ pub struct MoveScratch {
 }
 
 const NOWHERE: u32 = u32::MAX;
+const UNUSED: Reach = Reach { first: NOWHERE, last: 0, feeds_quad: false, is_light: true, depth: 0 };
 
 impl System for MoveCode {
     const NAME: &'static str = "move-code";
@@ -80,6 +81,7 @@ fn marker_place(shader: &Shader, block: Block) -> u32 {
 }
 
 /// Whether the instruction's operands are there for the whole shader, or nearly.
+#[inline(always)]
 fn is_cheap_root(shader: &Shader, inst: Inst, op: Op) -> bool {
     match op {
         Op::Interpolate | Op::LoadInput | Op::Descriptor => true,
@@ -92,10 +94,7 @@ impl MoveScratch {
     /// Fills the tables, and hoists invariants.
     fn survey(&mut self, shader: &Shader) {
         self.reaches.clear();
-        self.reaches.resize(
-            shader.count::<Value>(),
-            Reach { first: NOWHERE, last: 0, feeds_quad: false, is_light: true, depth: 0 },
-        );
+        self.reaches.resize(shader.count::<Value>(), UNUSED);
         self.homes.clear();
         self.anchors.clear();
         self.anchors.extend(0..shader.order.len() as u32);
@@ -104,27 +103,29 @@ impl MoveScratch {
         self.next_guest.resize(shader.order.len(), NOWHERE);
         self.parents.clear();
         scopes::find_ends(shader, &mut self.scope_ends);
-        let (mut parent, mut allowance) = (Block::NONE, HOISTED_REGISTERS);
+        let (mut parent, mut allowance) = (Block::NONE, [0; 2]);
         for block in shader.blocks() {
             self.parents.push(parent);
             self.homes.resize(shader.span(block).end, block);
             let depth = shader.get::<LoopDepth>(block).0.min(u16::MAX.into()) as u16;
             let may_hoist = depth > 0 && depth < u16::MAX && shader.op(shader.terminator(parent)) == Op::Loop;
             for (place, &inst) in shader.span(block).zip(shader.insts(block)) {
-                let (op, operands) = (shader.op(inst), shader.operands(inst));
-                let is_light = op.is(Traits::SINKABLE)
-                    && (is_cheap_root(shader, inst, op)
-                        || op.is(Traits::ARITHMETIC)
-                            && operands.iter().all(|operand| self.reaches[operand.index()].is_light));
+                let (op, reaches) = (shader.op(inst), &mut self.reaches[..]);
                 let hoisted = may_hoist
-                    && operands.iter().all(|operand| self.reaches[operand.index()].depth < depth)
+                    && shader.operands(inst).iter().all(|operand| reaches[operand.index()].depth < depth)
                     && pays_to_hoist(shader, inst, &mut allowance);
                 if hoisted {
                     self.anchors[place] = marker_place(shader, parent);
                 }
-                for result in shader.results(inst) {
-                    let reach = &mut self.reaches[result.index()];
-                    (reach.is_light, reach.depth) = (is_light, depth - u16::from(hoisted));
+                let fresh = |is_light| Reach { is_light, depth: depth - u16::from(hoisted), ..UNUSED };
+                if op.is(Traits::ARITHMETIC) {
+                    let is_light = |operand: Value| reaches.get(operand.index()).is_none_or(|reach| reach.is_light);
+                    let ([a, b, c], [result]) =
+                        (shader.get::<Operands>(inst).0.padded(), shader.get::<Results>(inst).0.padded());
+                    reaches[result.index()] = fresh(is_light(a) && is_light(b) && is_light(c));
+                } else {
+                    let reach = fresh(is_cheap_root(shader, inst, op));
+                    shader.results(inst).iter().for_each(|result| reaches[result.index()] = reach);
                 }
             }
             match shader.op(shader.terminator(block)) {
@@ -141,26 +142,25 @@ impl MoveScratch {
     fn sink(&mut self, shader: &Shader) {
         for block in shader.blocks().rev() {
             self.note_phi_operands(shader, block);
-            for place in shader.span(block).rev() {
-                let inst = shader.order[place];
-                let op = shader.op(inst);
-                if op == Op::Phi {
-                    break;
-                }
-                let (mut first, mut last, mut feeds_quad) = (NOWHERE, 0, op.is(Traits::QUAD));
-                for result in shader.results(inst) {
-                    let reach = self.reaches[result.index()];
-                    (first, last, feeds_quad) =
-                        (first.min(reach.first), last.max(reach.last), feeds_quad | reach.feeds_quad);
-                }
-                let mut anchor = self.anchors[place];
-                if anchor == place as u32 && op.is(Traits::SINKABLE) && first != NOWHERE {
-                    let target = if feeds_quad {
-                        first.min(marker_place(shader, block))
+            let (span, phis) = (shader.span(block), shader.phis(block).len());
+            for place in (span.start + phis..span.end).rev() {
+                let (inst, mut anchor) = (shader.order[place], self.anchors[place]);
+                let (op, reach) = (shader.op(inst), self.reach_of_results(shader, inst));
+                let feeds_quad = reach.feeds_quad || op.is(Traits::QUAD);
+                if anchor == place as u32
+                    && reach.first != anchor + 1
+                    && reach.first != NOWHERE
+                    && op.is(Traits::SINKABLE)
+                {
+                    let stays_in_block = feeds_quad || reach.first < span.end as u32;
+                    let target = if stays_in_block {
+                        reach.first.min(span.end as u32 - 1)
                     } else {
-                        self.before_all(shader, block, first, last)
+                        self.before_all(shader, block, reach)
                     };
-                    if self.pays_to_sink(shader, inst, block, target) {
+                    let enters_branch = !stays_in_block
+                        && self.parents[self.homes[target as usize].index()] != self.parents[block.index()];
+                    if self.pays_to_sink(shader, inst, target, enters_branch) {
                         anchor = target;
                     }
                 }
@@ -168,14 +168,34 @@ impl MoveScratch {
                     self.anchors[place] = anchor;
                     self.next_guest[place] = std::mem::replace(&mut self.first_guest[anchor as usize], place as u32);
                 }
-                shader.operands(inst).iter().for_each(|&operand| self.note_use(operand, anchor, feeds_quad));
+                match shader.get::<Operands>(inst).0.short() {
+                    Some(operands) => {
+                        operands.into_iter().for_each(|operand| self.note_use(operand, anchor, feeds_quad))
+                    }
+                    None => {
+                        shader.operands(inst).iter().for_each(|&operand| self.note_use(operand, anchor, feeds_quad))
+                    }
+                }
             }
         }
     }
 
-    #[inline]
+    #[inline(always)]
+    fn reach_of_results(&self, shader: &Shader, inst: Inst) -> Reach {
+        if let Some([result]) = shader.get::<Results>(inst).0.short() {
+            return self.reaches.get(result.index()).copied().unwrap_or(UNUSED);
+        }
+        shader.results(inst).iter().map(|result| self.reaches[result.index()]).fold(UNUSED, |all, reach| Reach {
+            first: all.first.min(reach.first),
+            last: all.last.max(reach.last),
+            feeds_quad: all.feeds_quad | reach.feeds_quad,
+            ..all
+        })
+    }
+
+    #[inline(always)]
     fn note_use(&mut self, value: Value, place: u32, feeds_quad: bool) {
-        let reach = &mut self.reaches[value.index()];
+        let Some(reach) = self.reaches.get_mut(value.index()) else { return };
         (reach.first, reach.last) = (reach.first.min(place), reach.last.max(place));
         reach.feeds_quad |= feeds_quad;
     }
@@ -203,7 +223,7 @@ impl MoveScratch {
 
     /// The last place that comes before the uses from `first` to `last` on every path, in no loop that `home` is not in.
     #[inline]
-    fn before_all(&self, shader: &Shader, home: Block, first: u32, last: u32) -> u32 {
+    fn before_all(&self, shader: &Shader, home: Block, Reach { first, last, .. }: Reach) -> u32 {
         let (mut place, last_block) = (first, self.homes[last as usize]);
         for _ in 0..MAX_CLIMB {
             let block = self.homes[place as usize];
@@ -217,25 +237,24 @@ impl MoveScratch {
         marker_place(shader, home)
     }
 
-    #[inline]
-    fn pays_to_sink(&self, shader: &Shader, inst: Inst, home: Block, target: u32) -> bool {
+    #[inline(always)]
+    fn pays_to_sink(&self, shader: &Shader, inst: Inst, target: u32, enters_branch: bool) -> bool {
         let (op, result) = (shader.op(inst), shader.result(inst));
-        if is_cheap_root(shader, inst, op) || shader.ty(result) == Type::BOOL && shader.is_uniform(result) {
+        let is_uniform = shader.is_uniform(result);
+        if is_cheap_root(shader, inst, op) || is_uniform && shader.ty(result) == Type::BOOL {
             return true;
         }
-        let is_kept_for_it = |&&operand: &&Value| {
-            let reach = self.reaches[operand.index()];
+        let mut kept_for_it = shader.operands(inst).iter().filter(|&&operand| {
+            let reach = &self.reaches[operand.index()];
             let comes_along =
-                reach.is_light && (shader.use_count(operand) == 1 || shader.producer(operand) <= Op::Const);
-            !(comes_along || reach.last >= target || shader.is_uniform(operand) && !shader.is_uniform(result))
-        };
-        let kept = shader.operands(inst).iter().filter(is_kept_for_it).count();
-        let enters_branch = self.parents[self.homes[target as usize].index()] != self.parents[home.index()];
+                || reach.is_light && (shader.use_count(operand) == 1 || shader.producer(operand) <= Op::Const);
+            !(reach.last >= target || comes_along() || !is_uniform && shader.is_uniform(operand))
+        });
         match op {
-            _ if enters_branch => kept <= shader.results(inst).len(),
+            _ if enters_branch => kept_for_it.count() <= shader.results(inst).len(),
             // A slow load is better started early.
             Op::LoadInvariant | Op::ImageRead => false,
-            _ => kept == 0,
+            _ => kept_for_it.next().is_none(),
         }
     }
 }

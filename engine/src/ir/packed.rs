@@ -126,13 +126,13 @@ macro_rules! packed_struct {
                 variants: <$ty as $crate::ir::Field>::VARIANTS,
             }),*];
 
-            #[inline]
+            #[inline(always)]
             fn pack(self) -> u64 {
                 let fields = [$(($crate::ir::Field::to_bits(self.$field), <$ty as $crate::ir::Field>::BITS)),*];
                 fields.iter().rev().fold(0, |packed, (bits, width)| packed << width | bits)
             }
 
-            #[inline]
+            #[inline(always)]
             fn unpack(mut bits: u64) -> $name {
                 let mut take = |width: u32| {
                     let field = bits & ((1 << width) - 1);

@@ -37,7 +37,7 @@ impl Shader {
     }
 
     /// The instruction's `Immediate`, read as the fields of `T`.
-    #[inline]
+    #[inline(always)]
     pub fn immediate<T: Packed>(&self, inst: Inst) -> T {
         T::unpack(self.get::<Immediate>(inst).0)
     }

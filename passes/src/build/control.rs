@@ -7,7 +7,7 @@ use kiln_engine::store::NewInst;
 use kiln_engine::{Block, Inst, Shader, Value};
 
 /// The most that both branches of an `if` may cost together if it is to become selects.
-const FLATTEN_COST: u32 = 10;
+const FLATTEN_COST: u32 = 16;
 const HINTED_FLATTEN_COST: u32 = 64;
 
 /// What an instruction costs where it runs without need, if it may.

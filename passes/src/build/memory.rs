@@ -31,7 +31,7 @@ pub(super) struct Memory {
 }
 
 /// The access of a load or store that may be combined with others.
-#[inline]
+#[inline(always)]
 fn plain_access(new: NewInst) -> Option<(MemoryAccess, usize)> {
     let access = MemoryAccess::unpack(new.immediate);
     Some(access)
@@ -69,6 +69,21 @@ impl Builder<'_> {
             }
             Op::Store if !new.opcode.is_machine() && MemoryAccess::unpack(new.immediate).space == Space::Local => {}
             _ => self.forget_memory(),
+        }
+    }
+
+    /// A datum without the work that only clears bits which the store drops.
+    pub(super) fn stored_part(&mut self, store: NewInst, datum: Value) -> Value {
+        let element = MemoryAccess::unpack(store.immediate).element;
+        let op @ (Op::And | Op::Pack) = self.shader.producer(datum) else { return datum };
+        let &[kept, other] = self.shader.operands(self.shader.definition(datum)) else { return datum };
+        match self.as_constant(other).filter(|_| element != Element::Word && !store.opcode.is_machine()) {
+            Some(_) if op == Op::Pack => {
+                let padding = self.undef(Type::B16);
+                self.pack(kept, padding)
+            }
+            Some(mask) if mask.trailing_ones() >= 8 * element.bytes() => kept,
+            _ => datum,
         }
     }
 

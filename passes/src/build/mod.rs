@@ -36,6 +36,7 @@ pub struct BuildScratch {
     memory: memory::Memory,
     /// The block that defines each value.
     block_of: Vec<Block>,
+    results: Vec<Value>,
     /// The rules that were applied.
     #[cfg(test)]
     fired: Vec<usize>,
@@ -55,7 +56,7 @@ pub struct Builder<'a> {
     /// An operation and width that is not native and has no expansion.
     inexpressible: Option<(Op, u32)>,
     rewrite_depth: u32,
-    /// The use count that rules see on a new value. A rebuild starts from zero and adds the old counts.
+    /// The use count that rules see on a new value. Lowering starts from zero and adds the old counts.
     assumed_uses: u32,
 }
 
@@ -86,8 +87,8 @@ impl<'a> Builder<'a> {
         builder
     }
 
-    /// Readies a new builder for a copy of known use counts, and makes it expand what is not `native`.
-    pub(crate) fn for_rebuild(self, native: &'a NativeArithmetic) -> Builder<'a> {
+    /// Makes a new builder expand what is not `native`, and apply the rules that need the use counts of a source.
+    pub(crate) fn for_lowering(self, native: &'a NativeArithmetic) -> Builder<'a> {
         Builder { native, assumed_uses: 0, ..self }
     }
 
@@ -236,7 +237,10 @@ impl<'a> Builder<'a> {
     #[inline]
     pub fn effect(&mut self, inst: impl Into<NewInst>, operands: &[Value]) {
         let inst = inst.into();
-        if inst.opcode.op != Op::Demote || self.as_constant(operands[0]) != Some(0) {
+        if let (Op::Store, &[base, offset, datum]) = (inst.opcode.op, operands) {
+            let datum = self.stored_part(inst, datum);
+            self.emit(inst, &[base, offset, datum], Type::B32, 0);
+        } else if inst.opcode.op != Op::Demote || self.as_constant(operands[0]) != Some(0) {
             self.emit(inst, operands, Type::B32, 0);
         }
     }

@@ -1,7 +1,6 @@
 //! Value numbering: each constant exists once, and no instruction repeats one that dominates it.
 
 use super::{Builder, bounds};
-use crate::lowering::Values;
 use kiln_engine::ir::{Bounds, Constant, Modifiers, Op, Opcode, Operands, Traits, Type, Uses};
 use kiln_engine::store::NewInst;
 use kiln_engine::{Block, Inst, Value};
@@ -20,6 +19,8 @@ pub(super) struct Numbering {
     filled: usize,
     /// The undefined value of each size.
     undefs: [Value; 17],
+    /// The commonest 32-bit constants, by their bits, so that they need no hash.
+    small: [Value; 32],
 }
 
 impl Numbering {
@@ -28,6 +29,7 @@ impl Numbering {
         self.slots.resize((expected_size * 2).next_power_of_two().clamp(256, 1 << 16), Slot::default());
         self.filled = 0;
         self.undefs.fill(Value::NONE);
+        self.small.fill(Value::NONE);
     }
 
     /// The place of the entry that `matches`, or else the empty place where it belongs.
@@ -72,7 +74,15 @@ fn mix(a: u64, b: u64) -> u64 {
 }
 
 impl Builder<'_> {
+    #[inline]
     pub fn constant(&mut self, ty: Type, bits: u64) -> Value {
+        match self.scratch.numbering.small.get(bits as usize) {
+            Some(&known) if known.is_some() && ty == Type::B32 => known,
+            _ => self.number_constant(ty, bits),
+        }
+    }
+
+    fn number_constant(&mut self, ty: Type, bits: u64) -> Value {
         let bits = bits & ty.mask();
         let hash = mix(bits, ty.halves.into()) as u32;
         let shader = &*self.shader;
@@ -85,6 +95,9 @@ impl Builder<'_> {
         let value = self.shader.add_constant(ty, bits);
         self.shader.set(value, Bounds { max: bits as u32, bits: bits as u32 });
         self.scratch.block_of.push(Block(0));
+        if let Some(small) = self.scratch.numbering.small.get_mut(bits as usize).filter(|_| ty == Type::B32) {
+            *small = value;
+        }
         self.scratch.numbering.store(place, hash, value);
         value
     }
@@ -130,6 +143,16 @@ impl Builder<'_> {
         value
     }
 
+    #[inline(never)]
+    fn append_with_new_results(&mut self, new: NewInst, operands: &[Value], ty: Type, count: usize) -> Inst {
+        let mut results = std::mem::take(&mut self.scratch.results);
+        results.clear();
+        results.extend((0..count).map(|_| self.new_value(ty, self.block)));
+        let inst = self.append(new, operands, &results);
+        self.scratch.results = results;
+        inst
+    }
+
     /// Appends an instruction that is not arithmetic, or finds an equal one.
     pub fn emit(&mut self, new: NewInst, operands: &[Value], ty: Type, count: usize) -> Inst {
         let Opcode { op, machine } = new.opcode;
@@ -152,17 +175,19 @@ impl Builder<'_> {
             }
             entry = Some((place, hash));
         }
-        let mut results = Values::new();
-        for _ in 0..count {
-            results.push(self.new_value(ty, self.block));
-        }
-        if count == 1 && ty == Type::B32 {
-            self.shader.set(results[0], bounds::of_inst(self.shader, new, operands));
-        }
+        let first = Value(self.shader.count::<Value>() as u32);
+        let inst = if count == 1 {
+            self.new_value(ty, self.block);
+            if ty == Type::B32 {
+                self.shader.set(first, bounds::of_inst(self.shader, new, operands));
+            }
+            self.append(new, operands, &[first])
+        } else {
+            self.append_with_new_results(new, operands, ty, count)
+        };
         if let Some((place, hash)) = entry {
-            self.scratch.numbering.store(place, hash, results[0]);
+            self.scratch.numbering.store(place, hash, first);
         }
-        let inst = self.append(new, operands, &results);
         if !op.is(Traits::REMOVABLE) {
             self.note_effect(inst, new);
         }

@@ -10,6 +10,8 @@ use kiln_engine::ir::{Constant, Modifiers, Op, Operands, Type};
 /// How deep the results of rules may themselves be rewritten.
 const MAX_REWRITE_DEPTH: u32 = 5;
 
+const RECENT_VALUES: usize = 100;
+
 /// The float guarantees that a rule can break.
 pub(super) mod breaks {
     pub const ROUNDING: u8 = 1;
@@ -124,10 +126,11 @@ impl Builder<'_> {
         if ty == Type::B32 { bits == (number as f32).to_bits().into() } else { is_other_float(ty, bits, number) }
     }
 
-    /// Whether nothing else uses the value. Only a rebuild knows.
+    /// Whether nothing else uses the value, which is only known while lowering. It must also be recent: a rule computes it again
+    /// here, and so keeps its operands alive until here.
     #[inline(always)]
     fn is_used_once(&self, value: Value) -> bool {
-        self.shader.use_count(value) <= 1
+        self.shader.use_count(value) <= 1 && self.shader.count::<Value>() - value.index() <= RECENT_VALUES
     }
 
     /// The flags for a rule's result, if it may break the guarantees `broken` for floats of these two types.

@@ -86,7 +86,12 @@ impl<'a> Trial<'a> {
         };
         shader.info.preserve_specials = 7 * u8::from(preserve);
         shader.info.must_flush = u8::from(must_flush) * if keep { 5 } else { 7 };
-        Trial { builder: Builder::new(shader, scratch, 0).for_rebuild(native), random, inputs: Vec::new(), tame: false }
+        Trial {
+            builder: Builder::new(shader, scratch, 0).for_lowering(native),
+            random,
+            inputs: Vec::new(),
+            tame: false,
+        }
     }
 
     fn draw(&mut self, ty: Type) -> u64 {

@@ -127,17 +127,18 @@ impl Editor {
         }
         self.removed.resize(shader.count::<Inst>(), false);
         self.inserted.sort_unstable();
-        let (mut inserted, mut place) = (self.inserted.iter().peekable(), 0);
-        shader.rewrite_order(&mut self.old_order, |shader, _, insts| {
-            for &inst in insts {
-                while let Some(&(_, new)) = inserted.next_if(|(before, _)| *before == place) {
-                    shader.order.extend((!self.removed[new.index()]).then_some(new));
-                }
-                if !self.removed[inst.index()] {
-                    shader.order.push(inst);
-                }
-                place += 1;
+        let mut inserted = &self.inserted[..];
+        shader.rewrite_order(&mut self.old_order, |shader, block, insts| {
+            let (span, mut done) = (shader.span(block), 0);
+            let stays = |inst: &&Inst| !self.removed[inst.index()];
+            while let [(place, new), rest @ ..] = inserted
+                && (*place as usize) < span.end
+            {
+                let before = std::mem::replace(&mut done, *place as usize - span.start);
+                shader.order.extend(insts[before..done].iter().chain([new]).filter(stays));
+                inserted = rest;
             }
+            shader.order.extend(insts[done..].iter().filter(stays));
         });
         for place in 0..if self.replacements.is_empty() { 0 } else { shader.order.len() } {
             shader

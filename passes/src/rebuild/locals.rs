@@ -12,6 +12,11 @@ const MAX_REGISTER_BYTES: usize = 256;
 /// A table is read with selects where an index can reach no more slots than this.
 const MAX_TABLE_CHOICES: usize = 4;
 
+const MAX_COMPARED_CHOICES: usize = 5;
+
+/// Values, each with the index that picks it.
+type Choices = smallvec::SmallVec<[(u32, Value); 16]>;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Home {
     Unused,
@@ -26,19 +31,30 @@ struct Array {
     is_indexed: bool,
     /// Each slot is only ever given one constant, so a load gives that or is undefined.
     is_constant: bool,
+    last_load: usize,
+}
+
+/// A constant that is stored at a constant index.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Stored {
+    array: usize,
+    slot: u32,
+    /// The last load of the array or start of a block, and the store's own place.
+    since: usize,
+    place: usize,
+    bits: u64,
 }
 
 #[derive(Default)]
 pub(super) struct Locals {
     arrays: Vec<Array>,
-    /// The array, slot and bits of each constant that is stored at a constant index.
-    stores: Vec<(usize, u32, u64)>,
+    stores: Vec<Stored>,
     /// Values of the source that stand for the words of a load when the target lowers it.
     words: [Value; 2],
 }
 
 /// The array that an instruction accesses, with the access.
-#[inline]
+#[inline(always)]
 pub(super) fn local_access(shader: &Shader, inst: Inst) -> Option<(usize, MemoryAccess)> {
     let opcode = shader.get::<Opcode>(inst);
     let is_access = matches!(opcode.op, Op::Load | Op::LoadInvariant | Op::Store) && !opcode.is_machine();
@@ -73,8 +89,8 @@ impl Locals {
             } else if array.is_indexed && array.is_constant {
                 let start = info.constant_data.len();
                 info.constant_data.resize(start + slots * stride, 0);
-                let first = self.stores.partition_point(|store| store.0 < index);
-                for &(_, slot, bits) in self.stores[first..].iter().take_while(|store| store.0 == index) {
+                let first = self.stores.partition_point(|store| store.array < index);
+                for &Stored { slot, bits, .. } in self.stores[first..].iter().take_while(|store| store.array == index) {
                     let words = info.constant_data.iter_mut().skip(start + slot as usize * stride).take(stride);
                     words.zip([bits as u32, (bits >> 32) as u32]).for_each(|(word, bits)| *word = bits);
                 }
@@ -90,23 +106,33 @@ impl Locals {
     }
 
     fn survey(&mut self, shader: &Shader) {
-        let fresh = Array { home: Home::Unused, is_indexed: false, is_constant: true };
+        let fresh = Array { home: Home::Unused, is_indexed: false, is_constant: true, last_load: 0 };
         self.arrays.resize(shader.info.local_arrays.len(), fresh);
         self.stores.clear();
-        for &inst in &shader.order {
-            let Some((index, access)) = local_access(shader, inst) else { continue };
-            let (array, slot) = (&mut self.arrays[index], shader.constant(shader.operand(inst, 1)));
-            array.is_indexed |= slot.is_none();
-            match shader.operands(inst).get(2).map(|&datum| slot.zip(shader.constant(datum))) {
-                None => array.home = Home::Variables(0),
-                Some(Some((slot, bits))) => self.stores.push((index, access.offset.wrapping_add(slot as u32), bits)),
-                Some(None) => array.is_constant = false,
+        for span in shader.blocks().map(|block| shader.span(block)) {
+            for (place, &inst) in span.clone().zip(&shader.order[span.clone()]) {
+                let Some((index, access)) = local_access(shader, inst) else { continue };
+                let (array, slot) = (&mut self.arrays[index], shader.constant(shader.operand(inst, 1)));
+                array.is_indexed |= slot.is_none();
+                match shader.operands(inst).get(2).map(|&datum| slot.zip(shader.constant(datum))) {
+                    None => (array.home, array.last_load) = (Home::Variables(0), place),
+                    Some(Some((slot, bits))) => {
+                        let (slot, since) = (access.offset.wrapping_add(slot as u32), array.last_load.max(span.start));
+                        self.stores.push(Stored { array: index, slot, since, place, bits });
+                    }
+                    Some(None) => array.is_constant = false,
+                }
             }
         }
+        self.stores.retain(|store| self.arrays[store.array].is_indexed && self.arrays[store.array].is_constant);
         self.stores.sort_unstable();
-        self.stores.dedup();
-        for pair in self.stores.windows(2).filter(|pair| (pair[0].0, pair[0].1) == (pair[1].0, pair[1].1)) {
-            self.arrays[pair[0].0].is_constant = false;
+        self.stores.dedup_by(|later, earlier| {
+            let overwrites = (later.array, later.slot, later.since) == (earlier.array, earlier.slot, earlier.since);
+            earlier.bits = if overwrites { later.bits } else { earlier.bits };
+            overwrites
+        });
+        for [a, b] in self.stores.array_windows() {
+            self.arrays[a.array].is_constant &= (a.array, a.slot) != (b.array, b.slot) || a.bits == b.bits;
         }
     }
 }
@@ -170,6 +196,14 @@ impl Rebuilder<'_> {
         let (array, access) = local_access(source, inst).expect("the caller checked");
         let ty = datum.map_or_else(|| source.ty(source.result(inst)), |datum| self.builder.ty(datum));
         let (home, slot_bytes) = (self.state.locals.arrays[array].home, source.info.local_arrays[array].slot_bytes);
+        if let (Home::Variables(first), Some(slot)) = (home, self.builder.as_constant(operands[1]))
+            && let slot = access.offset.wrapping_add(slot as u32)
+            && slot_types(&source.info, array).get(slot as usize) == Some(&ty)
+        {
+            let Some(datum) = datum else { return Ok(Some(self.builder.read(Variable(first + slot)))) };
+            self.builder.write(Variable(first + slot), datum);
+            return Ok(None);
+        }
         let place = Place::of(self.builder.shader, operands[1], access.offset);
         let slots = place.slots(self.builder.shader.get(place.index), slot_types(&source.info, array), ty);
         let mut loaded = self.builder.undef(ty);
@@ -177,16 +211,15 @@ impl Rebuilder<'_> {
             (Home::Unused, _) | (Home::Memory(Space::Constant, _), Some(_)) => {}
             (Home::Variables(first), Some(datum)) => {
                 for (slot, index) in slots {
-                    let old = if place.stride == 0 { loaded } else { self.builder.read(Variable(first + slot)) };
+                    let old = self.builder.read(Variable(first + slot));
                     let new = self.choose(place, index, datum, old);
                     self.builder.write(Variable(first + slot), new);
                 }
             }
             (Home::Variables(first), None) => {
-                for (slot, index) in slots {
-                    let value = self.builder.read(Variable(first + slot));
-                    loaded = self.choose(place, index, value, loaded);
-                }
+                let choices: Choices =
+                    slots.map(|(slot, index)| (index, self.builder.read(Variable(first + slot)))).collect();
+                loaded = self.look_up(place, choices).unwrap_or(loaded);
             }
             (Home::Memory(Space::Constant, start), None) if slots.clone().nth(MAX_TABLE_CHOICES).is_none() => {
                 for (slot, index) in slots {
@@ -212,6 +245,26 @@ impl Rebuilder<'_> {
             }
         }
         Ok(datum.is_none().then_some(loaded))
+    }
+
+    /// The value that the place's index picks. Many choices are halved by each of its bits in turn.
+    fn look_up(&mut self, place: Place, mut choices: Choices) -> Option<Value> {
+        if choices.len() <= MAX_COMPARED_CHOICES || !choices.is_sorted_by_key(|choice| choice.0) {
+            let (&(_, first), rest) = choices.split_first()?;
+            return Some(rest.iter().fold(first, |other, &(index, chosen)| self.choose(place, index, chosen, other)));
+        }
+        for bit in 0..32 {
+            choices.dedup_by(|(odd_index, odd), (even_index, even)| {
+                let is_pair = (*odd_index ^ *even_index) >> bit == 1;
+                if is_pair {
+                    let (masked, zero) = (self.builder.with_uint(Op::And, place.index, 1 << bit), self.builder.uint(0));
+                    let is_odd = self.builder.compare(Op::INe, masked, zero);
+                    *even = self.builder.select(is_odd, *odd, *even);
+                }
+                is_pair
+            });
+        }
+        Some(choices[0].1)
     }
 
     /// `chosen` where the place has this index, otherwise `other`.

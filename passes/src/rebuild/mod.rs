@@ -8,9 +8,10 @@ mod branches;
 mod locals;
 mod loop_plan;
 mod loops;
+mod roots;
 mod trip_count;
 
-use crate::build::{BuildScratch, Builder, NativeArithmetic};
+use crate::build::{BuildScratch, Builder};
 use crate::lowering::{Abstract, Lowering, Values};
 use kiln_engine::ir::*;
 use kiln_engine::store::{Code, NewInst};
@@ -36,6 +37,7 @@ struct State {
     frames: Vec<Frame>,
     /// The operands of phis from the paths that are already copied.
     arrivals: Vec<Value>,
+    operands: Vec<Value>,
     loops: LoopPlan,
     locals: Locals,
 }
@@ -105,8 +107,11 @@ fn rebuild(
     state.assumptions.clear();
     state.frames.clear();
     state.arrivals.clear();
-    let native = lowering.as_ref().map_or(NativeArithmetic::ALL, |lowering| *lowering.arithmetic());
-    let builder = Builder::new(spare, build, shader.order.len() * 5 / 4).for_rebuild(&native);
+    let native = lowering.as_ref().map(|lowering| *lowering.arithmetic());
+    let mut builder = Builder::new(spare, build, shader.order.len() * 5 / 4);
+    if let Some(native) = &native {
+        builder = builder.for_lowering(native);
+    }
     Rebuilder { source: shader, builder, state, lowering: lowering.map(|lowering| lowering as _) }.run()?;
     shader.adopt_code(spare);
     std::mem::swap(&mut shader.info.lines, &mut spare.info.lines);
@@ -127,6 +132,7 @@ impl Rebuilder<'_> {
         if let Some(lowering) = &mut self.lowering {
             lowering.begin(&mut self.builder, self.source)?;
             self.declare_locals();
+            self.share_roots()?;
         }
         let mut block = Block(0);
         loop {
@@ -192,20 +198,30 @@ impl Rebuilder<'_> {
     }
 
     fn copy_inst(&mut self, inst: Inst) -> Result<()> {
-        let (source, mut operands, mut copies) = (self.source, Values::new(), Values::new());
-        for &operand in source.operands(inst) {
-            operands.push(self.copy_of(operand));
-        }
-        let (new, results) = (source.describe(inst), source.results(inst));
-        if self.lowering.is_some() && locals::local_access(source, inst).is_some() {
-            copies.extend(self.access_local(inst, &operands)?);
+        let (source, mut copies) = (self.source, Values::new());
+        let (new, results, mut operands) =
+            (source.describe(inst), source.results(inst), std::mem::take(&mut self.state.operands));
+        operands.clear();
+        operands.extend(source.operands(inst).iter().map(|&operand| self.copy_of(operand)));
+        if self.lowering.is_some()
+            && !source.info.local_arrays.is_empty()
+            && locals::local_access(source, inst).is_some()
+        {
+            if let Some(loaded) = self.access_local(inst, &operands)? {
+                self.define(results[0], loaded);
+            }
         } else {
             self.emit(new, &operands, results, &mut copies)?;
         }
+        self.state.operands = operands;
         for (&result, &copy) in results.iter().zip(&copies).filter(|(_, copy)| copy.is_some()) {
             self.define(result, copy);
-            if source.ty(result) == Type::B32 && self.builder.shader.producer(copy) > Op::Const {
-                self.builder.assume(copy, source.get(result));
+            let known = source.get::<Bounds>(result);
+            if known != Bounds::default()
+                && source.ty(result) == Type::B32
+                && self.builder.shader.producer(copy) > Op::Const
+            {
+                self.builder.assume(copy, known);
             }
         }
         Ok(())
@@ -225,6 +241,7 @@ impl Rebuilder<'_> {
                     )));
                 }
             }
+            (_, Some(&only)) if results.len() == 1 => copies.push(self.builder.value(inst, source.ty(only), operands)),
             (_, Some(&first)) => *copies = self.builder.values(inst, source.ty(first), results.len(), operands),
             (_, None) => self.builder.effect(inst, operands),
         }

@@ -18,6 +18,8 @@ const MAX_BREAKS: usize = 4;
 pub(super) struct Trips {
     pub count: u32,
     pub last_break: Block,
+    /// Whether no lane can leave earlier.
+    pub is_exact: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -54,8 +56,8 @@ pub(super) struct Slice<'a> {
     header: Block,
     rebuilt: Rebuilt<'a>,
     nodes: &'a mut Vec<Node>,
-    /// Whether an outer loop's counter was taken at its first value.
-    pub guessed: bool,
+    /// The openers of the outer loops whose counters were taken at their first values.
+    pub guessed: SmallVec<[Block; 4]>,
 }
 
 impl<'a> Slice<'a> {
@@ -66,36 +68,37 @@ impl<'a> Slice<'a> {
         rebuilt: Rebuilt<'a>,
         nodes: &'a mut Vec<Node>,
     ) -> Self {
-        Slice { source, homes, header: opener.next(), rebuilt, nodes, guessed: false }
+        Slice { source, homes, header: opener.next(), rebuilt, nodes, guessed: SmallVec::new() }
     }
 
     /// The fewest trips that any break allows, if that is at most `limit`.
     pub(super) fn trips(&mut self, mut limit: u32) -> Option<Trips> {
-        let (source, mut best, mut guessed) = (self.source, None, false);
+        let (source, mut best, mut guessed, mut is_exact) = (self.source, None, SmallVec::new(), true);
         let mut breaks = break_blocks(source, self.header.previous());
         let first: SmallVec<[Block; MAX_BREAKS]> = breaks.by_ref().take(MAX_BREAKS).collect();
         for last_break in first.into_iter().chain(breaks.last()) {
             let root = self.cut(source.operand(source.terminator(last_break), 0));
+            is_exact &= self.nodes[root].bits.is_some();
             if let Some(count) =
                 (0..=if self.nodes[root].varies { limit } else { 0 }).find(|_| self.step(root) == Some(1))
             {
-                (best, guessed) = (Some(Trips { count, last_break }), self.guessed);
+                (best, guessed) = (Some((count, last_break)), std::mem::take(&mut self.guessed));
                 let Some(fewer) = count.checked_sub(1) else { break };
                 limit = fewer;
             }
         }
         self.guessed = guessed;
-        best
+        best.map(|(count, last_break)| Trips { count, last_break, is_exact })
     }
 
-    /// Whether unrolling makes the value a constant.
-    pub(super) fn becomes_constant(&mut self, value: Value) -> bool {
+    /// If unrolling makes the value a constant: whether that takes this loop, besides those that are `guessed`.
+    pub(super) fn becomes_constant(&mut self, value: Value) -> Option<bool> {
         let root = self.cut(value);
-        self.step(root).and(self.step(root)).is_some()
+        self.step(root).and(self.step(root)).map(|_| self.nodes[root].varies)
     }
 
     fn cut(&mut self, value: Value) -> usize {
-        self.guessed = false;
+        self.guessed.clear();
         self.nodes.clear();
         self.nodes.push(Node { value: Value::NONE, kind: UNBOUNDED, bits: None, varies: false });
         let root = self.add(value, 0);
@@ -126,7 +129,7 @@ impl<'a> Slice<'a> {
             }
             _ if op == Op::Phi && before_home() == Op::Loop => {
                 let first = self.add(source.operand(inst, 0), depth + 1);
-                self.guessed |= home < self.header && self.nodes[first].bits.is_some();
+                self.guessed.extend((home < self.header && self.nodes[first].bits.is_some()).then(|| home.previous()));
                 match home.cmp(&self.header) {
                     Ordering::Less => (UNBOUNDED, self.nodes[first].bits),
                     Ordering::Equal => (Kind::Counter { next: UNKNOWN }, self.nodes[first].bits),

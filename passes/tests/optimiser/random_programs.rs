@@ -10,7 +10,7 @@ use kiln_passes::evaluate::evaluate;
 
 const VARIABLES: usize = 6;
 /// One stays in registers, one goes to scratch memory, and one is only given constants.
-const ARRAY_LENGTHS: [u32; 3] = [5, 70, 9];
+const ARRAY_LENGTHS: [u32; 3] = [13, 70, 19];
 
 enum Expression {
     Constant(u32),
