@@ -30,6 +30,8 @@ fn next_move(access: MemoryAccess, scalar: Scalar, bytes: u32) -> (Element, u32)
     match access.alignment().max(scalar.bytes()).min(bytes) {
         1 => (Element::Byte, 1),
         2 | 3 => (Element::Short, 2),
+        // Three 64-bit components would be six channels, which no instruction has.
+        _ if bytes == 24 => (Element::Word, 16),
         _ => (Element::Word, bytes & !3),
     }
 }
