@@ -15,10 +15,10 @@ pub struct Amd {
 }
 
 impl Amd {
-    /// SGPRs after the allocated ones that the last lowering may take: a pair for itself, and on chips without scratch
-    /// instructions a buffer descriptor and an offset. Up to three more go to their alignment.
+    /// SGPRs after the allocated ones that the last lowering may take: two pairs for itself, and on chips without
+    /// scratch instructions a buffer descriptor, with room to align it.
     fn spare_sgprs(self) -> u32 {
-        if self.device.has(isa::Op::scratch_load_dword) { 2 } else { 10 }
+        if self.device.has(isa::Op::scratch_load_dword) { 4 } else { 10 }
     }
 
     /// VGPRs after the allocated ones: those that hold spilled SGPRs, and those for whole-wave operations.

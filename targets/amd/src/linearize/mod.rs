@@ -183,6 +183,7 @@ impl Linearizer<'_> {
     /// One of the two spare SGPR pairs. The first is for saved masks, and the second for a moment's use.
     fn spare_pair(&mut self, index: u16) -> Location {
         let number = self.first_spare[0] + 2 * index;
+        debug_assert!(u32::from(number) + 2 <= self.device.sgpr_limit, "allocation leaves room for both pairs");
         self.sgprs = self.sgprs.max(number + 2);
         Location::sgpr(number)
     }
