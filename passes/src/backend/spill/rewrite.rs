@@ -197,15 +197,16 @@ impl Rewriter<'_> {
                     Some(slot) => self.load_slot(self.shader.ty(value), slot),
                     None => self.load(value),
                 };
-                if !to_memory {
-                    self.shader.operands_mut(phi)[phi_slot as usize] = name;
-                    continue;
-                }
-                if self.shader.ty(name) != self.shader.ty(result) {
+                // The operand's file has no room for all that goes to phis of the other, so each moves over at once.
+                if (to_memory || self.is_spilled(value)) && self.shader.ty(name) != self.shader.ty(result) {
                     let source = std::mem::replace(&mut name, self.shader.add_value(self.shader.ty(result)));
                     self.push(Op::Copy.into(), &[source], &[name]);
                 }
-                self.store(name, self.slots[result.index()]);
+                if to_memory {
+                    self.store(name, self.slots[result.index()]);
+                } else {
+                    self.shader.operands_mut(phi)[phi_slot as usize] = name;
+                }
             }
         }
     }
