@@ -202,3 +202,91 @@ impl Checker<'_> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use kiln_engine::machine::RegFile;
+
+    /// `;` parts instructions and `|` blocks. Scalar units start at 0, and vector units at 512.
+    fn check(code: &str) -> Result<(), String> {
+        let code = format!("b:\n{}; end", code.replace('|', "\nb:\n")).replace(';', "\n");
+        let mut shader = text::parse(&code, &()).expect(&code);
+        for inst in shader.order.clone() {
+            for operand in shader.operands(inst).to_vec() {
+                shader.get_mut::<Uses>(operand).count += 1;
+            }
+        }
+        let file = |first, max_alignment| RegFile { first: Register(first), max_alignment, ..RegFile::default() };
+        let plan = RegisterPlan { files: [file(0, 8), file(512, 2)], ..RegisterPlan::default() };
+        check_allocation(&shader, &plan).map_err(|violation| violation.1)
+    }
+
+    /// Each program is right with the first text in the place of `?`, and breaks the rule with the second.
+    #[test]
+    fn each_rule_can_be_broken() {
+        const LOST: &str = "should hold";
+        let rows = [
+            ("%a:s64@? = not 1", "4", "2", "misaligned"),
+            ("%a:v32@? = not 1", "514", "513", "misaligned"),
+            ("%a:v16@? = not 1 [constraints=4]", "512", "513", "misaligned"),
+            ("%a:v16@? = not 1; %b:v32@520 = not %a [low_operands=1]", "512", "513", "misaligned"),
+            ("%a:s32@2 = not 1; %b:s32@4 = not 2; %c:s32@8 = iadd %a, %b [joined=?]", "0", "2", "misaligned"),
+            ("%a:s32@0 = not 1; %b:s32@? = not 2; %c:s32@8 = iadd %a, %b [joined=2]", "2", "4", "not adjacent"),
+            ("%a:v32@512, %b:v32@? = not 1 [constraints=1]", "514", "516", "not adjacent"),
+            ("%a:v32@512 = not 1; %b:v32@? = not %a [tied=1]", "512", "514", "tied operand"),
+            ("%a:v64@512 = not 1; %b:v32@? = not %a [constraints=2]", "516", "514", "early result"),
+            ("%a:v32@512, %b:v32@? = not 1", "514", "512", "two results overlap"),
+            ("%a:s32@0 = not 1; %b:s32@2 = not 2; %c:s32@4<%a = copy ?", "%a", "%b", "from its origin"),
+            // A value is overwritten: whole, in part, by a wide write, and on one path only.
+            ("%a:s32@0 = not 1; %b:s32@? = not 2; %c:s32@4 = not %a", "2", "0", LOST),
+            ("%a:v64@512 = not 1; %b:v16@? = not 2; %c:v32@520 = not %a", "516", "515", LOST),
+            ("%a:v16@513 = not 1; %b:v16@512 = not 2 [constraints=?]; %c:v32@520 = not %a", "0", "8", LOST),
+            ("%a:s32@0 = not 1; if true | else | %b:s32@? = not 2; end_if | %c:s32@4 = not %a", "2", "0", LOST),
+            (
+                "%a:s32@0 = not 1; loop | %b:s32@2 = not %a; %c:s32@? = not 2; break_if true | break | end_loop |",
+                "2",
+                "0",
+                LOST,
+            ),
+            // A phi's operand is not in the phi's register.
+            (
+                "if true | %a:v32@512 = not 1; else | %b:v32@? = not 2; end_if | %c:v32@512 = phi %a, %b; %d:v32@514 = not %c",
+                "512",
+                "514",
+                LOST,
+            ),
+            (
+                "%a:s32@0 = not 1; loop | %b:s32@0 = phi %a, %c; break_if true | break | %c:s32@? = not %b; end_loop |",
+                "0",
+                "2",
+                LOST,
+            ),
+            // The wave runs both arms of a divergent branch, which share scalar registers but not lanes.
+            (
+                "%a:s32@0 = not 1; if true [?] | %b:s32@0 = not 2; else [?] | %c:s32@2 = not %a; end_if [?] |",
+                "",
+                "divergent",
+                LOST,
+            ),
+            (
+                "%a:? = not 1; if true [divergent] | %b:? = not 2; else [divergent] | %c:v32@520 = not %a; end_if [divergent] |",
+                "v32@512",
+                "s32@0",
+                LOST,
+            ),
+            // It may also skip an arm, and with it a move.
+            (
+                "%a:s32@0 = not 1; if true [divergent] | %b:s32@2<%a = copy %a; else [divergent] | %c:s32@4 = not ?; end_if [divergent] |",
+                "%a",
+                "%b",
+                LOST,
+            ),
+        ];
+        for (code, right, wrong, rule) in rows {
+            assert_eq!(check(&code.replace('?', right)), Ok(()), "{code}");
+            let error = check(&code.replace('?', wrong)).expect_err(code);
+            assert!(error.contains(rule), "{code}: expected `{rule}`, got `{error}`");
+        }
+    }
+}
