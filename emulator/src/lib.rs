@@ -31,11 +31,14 @@ pub struct Options<'a> {
     pub instruction_limit: u64,
     /// Out of range, shared and scratch memory read as zero and ignore writes. For shaders that index past an array.
     pub forgive_array_overruns: bool,
+    /// A workgroup's waves run last to first, as do the lanes of a memory access, and a dispatch starts with other junk.
+    /// A shader whose results change has a race, or reads what it never wrote.
+    pub reversed: bool,
 }
 
 impl Default for Options<'_> {
     fn default() -> Self {
-        Options { trace: None, instruction_limit: 20_000_000, forgive_array_overruns: false }
+        Options { trace: None, instruction_limit: 20_000_000, forgive_array_overruns: false, reversed: false }
     }
 }
 

@@ -262,3 +262,11 @@ fn a_matrix_product_spans_the_wave() {
     let results = run_with(&program("gfx1100", 32, &body), 32, &mut Options::default()).unwrap();
     assert_eq!(results, [[2 * 24 + 1000; 16], [3 * 24 + 1000; 16]].concat());
 }
+
+#[test]
+fn a_reversed_run_shows_a_race() {
+    let body = [make(v_mov_b32, V[1], &[V[0]]), constant(V[31], 0)];
+    let racing = program("gfx1030", 64, &body);
+    assert_eq!(run_with(&racing, 1, &mut Options::default()).unwrap(), [63]);
+    assert_eq!(run_with(&racing, 1, &mut Options { reversed: true, ..Options::default() }).unwrap(), [0]);
+}

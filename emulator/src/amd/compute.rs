@@ -25,7 +25,8 @@ pub fn dispatch(
     }
     Loader::scope(resources, |loader| {
         let loaded = loader.load(program, Command { groups, ..Command::default() })?;
-        let (mut machine, mut junk) = (Machine::new(loader.memory(), options), Junk::new(0));
+        let reversed = options.reversed;
+        let (mut machine, mut junk) = (Machine::new(loader.memory(), options), Junk::new(reversed.into()));
         for z in 0..groups[2] {
             for y in 0..groups[1] {
                 for x in 0..groups[0] {
@@ -33,6 +34,9 @@ pub fn dispatch(
                     let mut waves: Vec<_> = indices
                         .map(|index| start(&loaded, compute, [x, y, z], index, machine.memory, &mut junk))
                         .collect();
+                    if reversed {
+                        waves.reverse();
+                    }
                     machine.run(&loaded.code, &mut waves, &mut junk.bytes(program.lds_bytes as usize))?;
                 }
             }

@@ -21,6 +21,7 @@ pub struct Context<'a> {
     pub lds: &'a mut [u8],
     pub code_address: u64,
     pub forgive_array_overruns: bool,
+    pub reversed: bool,
     /// Room for the two halves of a packed or dual instruction.
     pub operands: &'a mut [Operands; 2],
 }
@@ -126,9 +127,10 @@ impl<'a, 'trace> Machine<'a, 'trace> {
     }
 
     fn run_slice(&mut self, code: &Code, wave: &mut Wave, lds: &mut [u8]) -> Result<(), Error> {
-        let Options { ref mut trace, instruction_limit, forgive_array_overruns } = *self.options;
+        let Options { ref mut trace, instruction_limit, forgive_array_overruns, reversed } = *self.options;
         let (memory, operands) = (&mut *self.memory, &mut *self.operands);
-        let mut context = Context { memory, lds, code_address: code.address, forgive_array_overruns, operands };
+        let mut context =
+            Context { memory, lds, code_address: code.address, forgive_array_overruns, reversed, operands };
         let awaited = wave.barriers_awaited;
         for _ in 0..TIME_SLICE {
             let (pc, exec) = (wave.pc, wave.exec());

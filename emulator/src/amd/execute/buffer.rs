@@ -7,7 +7,7 @@ use super::transfer::{Landing, Target, Transfer};
 use super::{Action, action, has_word};
 use crate::amd::descriptor::{self, BufferAddress, BufferView};
 use crate::amd::machine::Context;
-use crate::amd::wave::{Scalar, Wave, lanes};
+use crate::amd::wave::{Scalar, Wave};
 use crate::float::{F16, F32, Rounding};
 use crate::{Fault, Format, IDENTITY, Numeric, Swizzle, Texel};
 
@@ -152,7 +152,7 @@ pub fn prepare(instruction: &Instruction, program: &Program) -> Result<Action, F
         }
         let view = BufferView::decode(wave.words(descriptor), wave.device.generation)?;
         let scalar = scalar.read(wave) as u32;
-        for lane in lanes(wave.exec()) {
+        for lane in context.access_order(wave.exec()) {
             let offset = if control.offen { wave.plane(vector.offset(control.idxen.into()))[lane] } else { 0 };
             let at = BufferAddress {
                 index: control.idxen.then(|| wave.plane(vector)[lane]),

@@ -6,7 +6,7 @@ use kiln_amd_isa::{Format, Generation, Instruction, Location, Program, Type};
 use super::transfer::{Target, Transfer};
 use super::{Action, action, has_word};
 use crate::Fault;
-use crate::amd::wave::{PRIVATE_APERTURE, SHARED_APERTURE, Scalar, lanes};
+use crate::amd::wave::{PRIVATE_APERTURE, SHARED_APERTURE, Scalar};
 
 pub fn prepare(instruction: &Instruction, program: &Program) -> Result<Action, Fault> {
     let (format, [vector, scalar, ..]) = (instruction.op.info().format, instruction.src);
@@ -20,7 +20,7 @@ pub fn prepare(instruction: &Instruction, program: &Program) -> Result<Action, F
         let (base, lane_count) = (base.read(wave).wrapping_add(offset), wave.size as u64);
         let scratch =
             if generation < Generation::Gfx10 { wave.scalar(Location::FLAT_SCRATCH, true) } else { wave.flat_scratch };
-        for lane in lanes(wave.exec()) {
+        for lane in context.access_order(wave.exec()) {
             let own =
                 if vector.is_some() { wave.lane(vector, wide, lane) } else { 4 * lane as u64 * u64::from(by_lane) };
             let start = base.wrapping_add(own);

@@ -6,7 +6,6 @@ use kiln_amd_isa::{Generation, Instruction, Program};
 use super::transfer::{Target, Transfer};
 use super::{Action, action, has_word};
 use crate::Fault;
-use crate::amd::wave::lanes;
 
 pub fn prepare(instruction: &Instruction, program: &Program) -> Result<Action, Fault> {
     let (info, device) = (instruction.op.info(), program.device);
@@ -26,7 +25,7 @@ pub fn prepare(instruction: &Instruction, program: &Program) -> Result<Action, F
     let alignment = if aligned { first.bytes().next_power_of_two() as u32 } else { 1 };
     action(move |wave, context| {
         let limit = if device.lds_needs_m0 { wave.m0() } else { u32::MAX };
-        for lane in lanes(wave.exec()) {
+        for lane in context.access_order(wave.exec()) {
             let base = if by_lane { (wave.m0() & 0xffff) + 4 * lane as u32 } else { wave.plane(address)[lane] };
             for (transfer, offset) in &parts {
                 let start = base.wrapping_add(*offset);

@@ -5,7 +5,7 @@ use kiln_amd_isa::{Instruction, Location, Program};
 use super::atomic::Atomic;
 use super::{has_word, unsupported};
 use crate::amd::machine::Context;
-use crate::amd::wave::Wave;
+use crate::amd::wave::{Wave, lanes};
 use crate::{Fault, memory};
 
 /// Where an access lands.
@@ -23,6 +23,13 @@ pub enum Target {
 }
 
 impl Context<'_> {
+    /// The active lanes, in the order in which their accesses happen.
+    #[inline]
+    pub fn access_order(&self, exec: u64) -> impl Iterator<Item = usize> + use<> {
+        let (mask, flip) = if self.reversed { (exec.reverse_bits(), 63) } else { (exec, 0) };
+        lanes(mask).map(move |lane| lane ^ flip)
+    }
+
     #[inline]
     fn bytes_mut(&mut self, target: Target, size: usize) -> Result<Option<&mut [u8]>, Fault> {
         let (space, address) = match target {
