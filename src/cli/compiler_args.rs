@@ -4,7 +4,6 @@ use super::Fatal;
 use clap::builder::TypedValueParser;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use shaderkiln::{Compiler, Level, Options, Target};
-use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 
 /// As much as a main thread has, so that what compiles with `-j 1` compiles on any thread.
@@ -41,8 +40,7 @@ impl CompilerArgs {
         let mut options = self.options();
         adjust(&mut options);
         let compiler = Compiler::new(options);
-        let systems = compiler.back_ends().iter().chain([compiler.front()]).flat_map(|part| part.schedule.systems());
-        let optional: BTreeSet<_> = systems.filter(|system| system.is_optional()).map(|system| system.name()).collect();
+        let optional = compiler.optional_systems();
         match self.skip.iter().find(|name| !optional.contains(name.as_str())) {
             Some(name) => Err(Fatal::usage(format_args!(
                 "cannot skip `{name}`; the optional passes are {}",

@@ -72,12 +72,10 @@ struct StateArgs {
 
 impl InputArgs {
     pub fn loader(&self, uses_cache: bool) -> Result<Loader, Fatal> {
-        let constant =
-            |(id, text): &(u32, String)| Specialization { id: *id, value: SpecializationValue::Text(text.clone()) };
         Ok(Loader::new(LoadOptions {
             stage: self.stage,
             entry: self.entry.clone(),
-            specialization: self.spec.iter().map(constant).collect(),
+            specialization: specialization(&self.spec),
             state: self.state.overrides().and_then(|overrides| overrides.state()).map_err(Fatal::usage)?,
             sources: self.sources.options(uses_cache),
         }))
@@ -115,6 +113,12 @@ impl SourceArgs {
             helper: std::env::current_exe().ok().map(|program| (program, vec!["front-end".into()])),
         }
     }
+}
+
+pub fn specialization(constants: &[(u32, String)]) -> Vec<Specialization> {
+    let constant =
+        |(id, text): &(u32, String)| Specialization { id: *id, value: SpecializationValue::Text(text.clone()) };
+    constants.iter().map(constant).collect()
 }
 
 fn default_cache() -> Option<PathBuf> {
@@ -160,7 +164,7 @@ fn define(text: &str) -> Result<(String, String), &'static str> {
     is_valid.then(|| (name.into(), value.into())).ok_or("expected NAME or NAME=VALUE, on one line")
 }
 
-fn numbered(text: &str) -> Result<(u32, String), &'static str> {
+pub fn numbered(text: &str) -> Result<(u32, String), &'static str> {
     let pair =
         text.split_once('=').and_then(|(number, value)| Some((number.trim().parse().ok()?, value.trim().into())));
     pair.ok_or("expected a number, `=` and a value")

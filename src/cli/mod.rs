@@ -9,6 +9,7 @@ mod depfile;
 mod front_end;
 mod input_args;
 mod panics;
+mod run;
 mod targets;
 
 use clap::Parser;
@@ -21,6 +22,8 @@ use std::process::ExitCode;
 enum Command {
     /// Compile files and folders in one parallel batch
     Compile(compile::Args),
+    /// Compile one compute shader and execute its machine code on the emulator
+    Run(run::Args),
     /// Measure throughput, time per pass, memory and scaling over threads
     Bench(bench::Args),
     /// List the chips that kiln compiles for
@@ -54,6 +57,7 @@ pub fn main() -> ExitCode {
     let command = Command::parse();
     let outcome = panics::contain(|| match &command {
         Command::Compile(args) => compile::run(args),
+        Command::Run(args) => run::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Targets(args) => targets::run(args),
         #[cfg(feature = "glslang")]

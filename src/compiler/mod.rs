@@ -16,6 +16,7 @@ use kiln_passes::dead_code::DeadCode;
 use kiln_passes::link::link;
 use kiln_passes::lowering::Setup;
 use kiln_passes::unroll::Unroll;
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -117,6 +118,12 @@ impl Compiler {
     /// The systems of each target, which take up where [`Compiler::prepare`] ends.
     pub fn back_ends(&self) -> &[Stretch] {
         &self.back_ends
+    }
+
+    /// The names that [`Options::skip`] takes.
+    pub fn optional_systems(&self) -> BTreeSet<&'static str> {
+        let systems = self.back_ends.iter().chain([&self.front]).flat_map(|part| part.schedule.systems());
+        systems.filter(|system| system.is_optional()).map(|system| system.name()).collect()
     }
 
     /// Adds a system of the caller's after the last one called `name`, for every target.
