@@ -2,15 +2,27 @@
 
 use crate::setting::{Setting, run, targets};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-fn words(bytes: &[u8]) -> Vec<u32> {
+pub fn words(bytes: &[u8]) -> Vec<u32> {
     bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect()
 }
 
+pub fn folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/execution/cases")
+}
+
+pub fn input() -> Vec<u8> {
+    (0..256u32).flat_map(|i| i.wrapping_mul(2654435761).wrapping_add(12345).to_le_bytes()).collect()
+}
+
+pub fn expected(case: &Path) -> Vec<u32> {
+    let text = fs::read_to_string(case.with_extension("expected")).unwrap();
+    text.lines().map(|line| u32::from_str_radix(line, 16).unwrap()).collect()
+}
+
 fn check(spirv: &[u32], expected: &[u32], setting: &Setting) -> Result<(), String> {
-    let input = (0..256u32).flat_map(|i| i.wrapping_mul(2654435761).wrapping_add(12345).to_le_bytes()).collect();
-    let found = words(&run(&setting.compile(spirv)?, 1, &[input, vec![0; 1024]], &[])?);
+    let found = words(&run(&setting.compile(spirv)?, 1, &[input(), vec![0; 1024]], &[])?);
     match (0..256).find(|&index| found[index] != expected[index]) {
         Some(index) => Err(format!("word {index} is {:08x}, not {:08x}", found[index], expected[index])),
         None => Ok(()),
@@ -19,16 +31,14 @@ fn check(spirv: &[u32], expected: &[u32], setting: &Setting) -> Result<(), Strin
 
 #[test]
 fn cases_give_their_expected_results() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/execution/cases");
     let (mut cases, mut failures) = (0, Vec::new());
-    for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+    for path in fs::read_dir(folder()).unwrap().map(|entry| entry.unwrap().path()) {
         if path.extension().is_none_or(|extension| extension != "comp") {
             continue;
         }
         cases += 1;
         let spirv = words(&fs::read(path.with_extension("spv")).unwrap());
-        let text = fs::read_to_string(path.with_extension("expected")).unwrap();
-        let expected: Vec<_> = text.lines().map(|line| u32::from_str_radix(line, 16).unwrap()).collect();
+        let expected = expected(&path);
         for setting in targets().into_iter().flat_map(Setting::all) {
             if let Err(why) = check(&spirv, &expected, &setting) {
                 failures.push(format!("{} ({setting}): {why}", path.file_name().unwrap().display()));

@@ -2,4 +2,8 @@
 //! `docs/testing.md` describes the environment variables that make the runs longer or change the target.
 
 mod cases;
+mod command;
+#[cfg(feature = "oracles")]
+mod oracles;
+mod random;
 mod setting;

@@ -1,0 +1,229 @@
+//! Runs every compute shader below a folder on made-up inputs, and compares its results with a reference.
+//! `docs/testing.md` describes the method.
+
+mod inputs;
+
+use clap::Parser;
+use inputs::{Contents, Interface};
+use rayon::prelude::*;
+use shaderkiln::amd::isa::program::DescriptorKind;
+use shaderkiln::emulator::{self, Resources};
+use shaderkiln::inputs::{Buffers, Job, LoadOptions, Loader, Search};
+use shaderkiln::pipeline::{PipelineState, Stage};
+use shaderkiln::{CompiledShader, Compiler, Options, Pipeline, Target};
+use std::collections::{BTreeMap, BTreeSet};
+use std::error::Error;
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::{fs, io};
+
+/// Sets of inputs to try for each kernel.
+const ATTEMPTS: u64 = 12;
+/// Inputs that make a kernel change this many words end the search.
+const ENOUGH_WORDS: usize = 32;
+
+#[derive(Parser)]
+struct Args {
+    /// A folder of `.spv` files, or one of them
+    path: PathBuf,
+    #[arg(short, long, default_value = "gfx1030")]
+    target: String,
+    /// A program whose `run` command takes the arguments of `kiln run` and uses a Vulkan driver
+    #[arg(long, value_name = "PROGRAM")]
+    reference: Option<PathBuf>,
+    /// Take one kernel in N
+    #[arg(long, value_name = "N", default_value = "1")]
+    sample: NonZeroU32,
+    /// Keep the inputs of the kernels that differ
+    #[arg(long, value_name = "DIR")]
+    keep: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Verdict {
+    SameAsReference,
+    SameAsUnoptimised,
+    NoUsableInputs,
+    NeedsImages,
+    DoesNotCompile,
+    Differs,
+}
+
+struct Inputs {
+    buffers: Contents,
+    push: Vec<u8>,
+}
+
+fn main() -> Result<ExitCode, Box<dyn Error>> {
+    let args = Args::parse();
+    let target = Target::find(&args.target)?;
+    let state = PipelineState { robust_buffer_access: true, ..PipelineState::default() };
+    let loader = Loader::new(LoadOptions { state, ..LoadOptions::default() });
+    let jobs: Vec<_> =
+        Search::new(std::slice::from_ref(&args.path)).filter(|job| job.shard(args.sample) == 0).collect();
+    let judge = |job: &Job| {
+        let pipelines = loader.load(job, &mut Buffers::default()).pipelines;
+        let pipeline =
+            pipelines.into_iter().next()?.pipeline.ok().filter(|found| found.stages[0].stage == Stage::Compute)?;
+        let (verdict, detail, hash) = match Kernel::compile(&pipeline, target) {
+            Ok(kernel) => {
+                let (verdict, detail) = kernel.compare(job, &args).expect("temporary files can be written");
+                (verdict, detail, kernel.optimised[0].statistics.hash)
+            }
+            Err(error) => (Verdict::DoesNotCompile, error.to_string(), job.shard(NonZeroU32::MAX).into()),
+        };
+        println!("{}: {verdict:?} {detail}", job.name());
+        Some((verdict, hash))
+    };
+    let mut distinct = BTreeMap::<Verdict, BTreeSet<u64>>::new();
+    for (verdict, hash) in jobs.par_iter().filter_map(judge).collect::<Vec<_>>() {
+        distinct.entry(verdict).or_default().insert(hash);
+    }
+    distinct.iter().for_each(|(verdict, hashes)| println!("{:6} distinct kernels: {verdict:?}", hashes.len()));
+    Ok(ExitCode::from(u8::from(distinct.is_empty() || distinct.contains_key(&Verdict::Differs))))
+}
+
+struct Kernel {
+    interface: Interface,
+    /// Without the optional passes, in each wave size.
+    plain: Vec<CompiledShader>,
+    /// Each wave size with and without forced spills.
+    optimised: Vec<CompiledShader>,
+}
+
+impl Kernel {
+    fn compile(pipeline: &Pipeline, target: Target) -> shaderkiln::Result<Kernel> {
+        let (mut plain, mut optimised) = (Vec::new(), Vec::new());
+        for size in target.properties().wave_sizes.iter().rev().map(|&size| size as u8) {
+            let options = Options { targets: vec![target], wave_size: Some(size), ..Options::default() };
+            let skip = Compiler::new(options.clone()).optional_systems().into_iter().map(Into::into).collect();
+            let compile = |options| Compiler::new(options).compile(pipeline).remove(0);
+            plain.extend(compile(Options { skip, ..options.clone() })?);
+            optimised.extend(compile(options.clone())?);
+            optimised.extend(compile(Options { force_spills: true, ..options })?);
+        }
+        Ok(Kernel { interface: Interface::of(&pipeline.stages[0].spirv), plain, optimised })
+    }
+
+    /// Picks inputs on which the unoptimised code writes much and shows no race. Also gives the number of changed words.
+    fn choose_inputs(&self) -> Result<(Inputs, usize), String> {
+        let (shader, mut best) = (&self.plain[0], Err("it writes nothing".to_string()));
+        for seed in 0..ATTEMPTS {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let push = self.interface.push_constants(shader.push_constant_bytes(), &mut rng);
+            let inputs = Inputs { buffers: self.interface.buffers(shader.bindings(), &mut rng), push };
+            let changed =
+                run(&self.plain[0], &inputs, false).and_then(|result| match run(&self.plain[0], &inputs, true) {
+                    Ok(other) if other == result => Ok(pairs(&inputs.buffers, &result).count()),
+                    _ => Err("its result depends on the order of its lanes or on junk".into()),
+                });
+            match (changed, &best) {
+                (Ok(changed @ ENOUGH_WORDS..), _) => return Ok((inputs, changed)),
+                (Ok(changed), _) if changed > best.as_ref().map_or(0, |best: &(_, _)| best.1) => {
+                    best = Ok((inputs, changed))
+                }
+                (Err(why), Err(_)) => best = Err(why),
+                _ => {}
+            }
+        }
+        best
+    }
+
+    fn compare(&self, job: &Job, args: &Args) -> io::Result<(Verdict, String)> {
+        let is_buffer = |kind| matches!(kind, DescriptorKind::UniformBuffer | DescriptorKind::StorageBuffer);
+        if !self.plain[0].bindings().iter().all(|binding| is_buffer(binding.kind)) {
+            return Ok((Verdict::NeedsImages, String::new()));
+        }
+        let (inputs, changed) = match self.choose_inputs() {
+            Ok(chosen) => chosen,
+            Err(why) => return Ok((Verdict::NoUsableInputs, why)),
+        };
+        let folder = tempfile::tempdir()?;
+        let program = args.reference.as_deref().filter(|_| !self.interface.uses_subgroups);
+        let reference = program.map(|program| run_reference(program, job.paths()[0], &inputs, folder.path()));
+        let reference = reference.transpose()?.flatten();
+        for (index, shader) in self.optimised.iter().enumerate() {
+            // The inputs were chosen for the first wave size, and may not suit a kernel that depends on it.
+            let Ok(expected) = reference.clone().map_or_else(|| run(&self.plain[index / 2], &inputs, false), Ok) else {
+                continue;
+            };
+            if let Some(why) = run(shader, &inputs, false).map_or_else(Some, |found| self.difference(&expected, &found))
+            {
+                if let Some(keep) = &args.keep {
+                    inputs.save(&keep.join(job.name()))?;
+                }
+                let spills = if index % 2 == 1 { " with forced spills" } else { "" };
+                return Ok((Verdict::Differs, format!("in wave{}{spills}: {why}", shader.statistics.wave_size)));
+            }
+        }
+        let verdict = if reference.is_some() { Verdict::SameAsReference } else { Verdict::SameAsUnoptimised };
+        Ok((verdict, format!("on {changed} words")))
+    }
+
+    /// Floats may be fused, reassociated and approximated, so they need only be close. Integers must be equal.
+    fn difference(&self, expected: &Contents, found: &Contents) -> Option<String> {
+        let is_close = |a: f32, b: f32, tolerance: f32| {
+            // Without float controls, Vulkan lets a compiler assume that nothing overflows.
+            !a.is_finite() && !b.is_finite() || (a - b).abs() <= tolerance * a.abs().max(1.0)
+        };
+        let half = |word: u32, shift: u32| half::f16::from_bits((word >> shift) as u16).to_f32();
+        let has_halves = self.interface.floats.values().any(|widths| widths & 16 != 0);
+        let mut wrong = pairs(expected, found).filter(|&(slot, _, a, b)| {
+            let widths = self.interface.floats.get(&slot).copied().unwrap_or(0);
+            let as_single = is_close(f32::from_bits(a), f32::from_bits(b), if has_halves { 0.02 } else { 0.001 });
+            let as_halves = [0, 16].iter().all(|&shift| is_close(half(a, shift), half(b, shift), 0.02));
+            !(widths & 32 != 0 && as_single || widths & 16 != 0 && as_halves)
+        });
+        let ((set, binding), index, wanted, got) = wrong.next()?;
+        Some(format!("word {index} of {set}:{binding} is {got:08x}, not {wanted:08x}, and {} more", wrong.count()))
+    }
+}
+
+/// The words that differ, with their slots and indices.
+fn pairs<'a>(a: &'a Contents, b: &'a Contents) -> impl Iterator<Item = (inputs::Slot, usize, u32, u32)> + 'a {
+    let words = |bytes: &'a [u8]| bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word));
+    a.iter().zip(b.values()).filter(|((_, a), b)| a != b).flat_map(move |((&slot, a), b)| {
+        words(a).zip(words(b)).enumerate().filter(|(_, (a, b))| a != b).map(move |(at, (a, b))| (slot, at, a, b))
+    })
+}
+
+fn run(shader: &CompiledShader, inputs: &Inputs, reversed: bool) -> Result<Contents, String> {
+    let mut resources = Resources { push_constants: inputs.push.clone(), ..Resources::default() };
+    let bind =
+        |(&(set, binding), bytes): (_, &Vec<u8>)| ((set, binding), resources.bind_buffer(set, binding, bytes.clone()));
+    let bound: Vec<_> = inputs.buffers.iter().map(bind).collect();
+    let mut options = emulator::Options { instruction_limit: 300_000, reversed, ..emulator::Options::default() };
+    shader.run([1; 3], &mut resources, &mut options).map_err(|error| error.to_string())?;
+    Ok(bound.into_iter().map(|(slot, buffer)| (slot, resources.bytes(buffer).expect("it is bound").to_vec())).collect())
+}
+
+/// `None` if the program cannot run the kernel.
+fn run_reference(program: &Path, kernel: &Path, inputs: &Inputs, folder: &Path) -> io::Result<Option<Contents>> {
+    let mut command = Command::new(program);
+    command.arg("run").arg(kernel).args(["--groups", "1,1,1", "--out"]).arg(folder);
+    inputs.save(folder)?;
+    for (set, binding) in inputs.buffers.keys() {
+        command.arg("--buffer").arg(format!("{set}:{binding}={}/{set}-{binding}.in", folder.display()));
+    }
+    if !inputs.push.is_empty() {
+        command.arg("--push").arg(folder.join("push.in"));
+    }
+    if !command.output()?.status.success() {
+        return Ok(None);
+    }
+    let read = |&(set, binding): &(u32, u32)| {
+        Some(((set, binding), fs::read(folder.join(format!("{set}-{binding}.bin"))).ok()?))
+    };
+    Ok(inputs.buffers.keys().map(read).collect())
+}
+
+impl Inputs {
+    fn save(&self, folder: &Path) -> io::Result<()> {
+        fs::create_dir_all(folder)?;
+        fs::write(folder.join("push.in"), &self.push)?;
+        self.buffers
+            .iter()
+            .try_for_each(|((set, binding), bytes)| fs::write(folder.join(format!("{set}-{binding}.in")), bytes))
+    }
+}
