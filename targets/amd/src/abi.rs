@@ -45,6 +45,9 @@ pub enum Argument {
     InstanceId,
     /// NGG: the primitive, ready to be exported.
     Primitive,
+    /// NGG without passthrough, before GFX12. `Primitive` then holds the other two.
+    ThirdVertex,
+    PrimitiveId,
     /// One of [`Pixel`]'s input bits, and which of its VGPRs.
     PixelInput(u32, u8),
 }
@@ -52,7 +55,7 @@ pub enum Argument {
 impl Argument {
     pub fn is_per_lane(self) -> bool {
         use Argument::*;
-        matches!(self, LocalId(_) | VertexId | InstanceId | Primitive | PixelInput(..))
+        matches!(self, LocalId(_) | VertexId | InstanceId | Primitive | ThirdVertex | PrimitiveId | PixelInput(..))
     }
 }
 
@@ -133,6 +136,9 @@ impl Abi {
             Stage::Vertex(vertex) => {
                 let instance = instance_id_component(device);
                 vertex.vgpr_component_count = if used.contains(&Argument::InstanceId) { instance } else { 0 };
+                if vertex.primitive_id && !ngg {
+                    vertex.vgpr_component_count = vertex.vgpr_component_count.max(2);
+                }
                 sgprs += if ngg { NGG_SYSTEM_SGPRS } else { 0 };
                 first_vertex_vgpr(device, ngg) + 1 + u16::from(vertex.vgpr_component_count)
             }
@@ -178,6 +184,8 @@ impl Abi {
             (Argument::AttributeOffset, _) => Location::sgpr(5),
             (Argument::LocalId(axis), _) => Location::vgpr(axis.into()),
             (Argument::Primitive, _) => Location::vgpr(0),
+            (Argument::ThirdVertex, _) => Location::vgpr(1),
+            (Argument::PrimitiveId, _) => Location::vgpr(2 - u16::from(program.device.generation >= Generation::Gfx12)),
             (Argument::VertexId, _) => Location::vgpr(first_vertex_vgpr(program.device, ngg)),
             (Argument::InstanceId, _) => {
                 self.locate(Argument::VertexId).offset(instance_id_component(program.device).into())

@@ -39,8 +39,9 @@ pub fn draw(
         let mut machine = Machine::new(loader.memory(), options);
         let primitives: Vec<_> = draw.primitives().collect();
         for instance in 0..draw.instances.len() as u32 {
-            for group in primitives.chunks(vertex::PRIMITIVES_IN_GROUP) {
-                let (shaded, primitives) = vertices.shade(group, instance, &mut machine)?;
+            let size = vertex::PRIMITIVES_IN_GROUP;
+            for (first, group) in (0..).step_by(size).zip(primitives.chunks(size)) {
+                let (shaded, primitives) = vertices.shade(group, [instance, first], &mut machine)?;
                 for primitive in primitives {
                     let primitive = primitive.map(|index| &shaded[index]);
                     if let Some(setup) = Setup::new(&primitive.map(|vertex| vertex.corner)[..draw.corners()], draw) {

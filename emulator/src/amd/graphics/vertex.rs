@@ -69,6 +69,7 @@ struct Group {
     vertices: Vec<u32>,
     primitives: Vec<[usize; 3]>,
     instance: u32,
+    first_primitive: u32,
 }
 
 impl<'a> VertexStage<'a> {
@@ -84,15 +85,21 @@ impl<'a> VertexStage<'a> {
     pub fn shade(
         &mut self,
         primitives: &[[u32; 3]],
-        instance: u32,
+        [instance, first_primitive]: [u32; 2],
         machine: &mut Machine,
     ) -> Result<(Vec<Shaded>, Vec<[usize; 3]>), Error> {
         let mut vertices = primitives.as_flattened().to_vec();
-        vertices.sort_unstable();
-        vertices.dedup();
-        let primitives =
-            primitives.iter().map(|corners| corners.map(|index| vertices.partition_point(|&other| other < index)));
-        let group = Group { primitives: primitives.collect(), vertices, instance };
+        let primitives = if self.state.primitive_id {
+            (0..primitives.len()).map(|number| [0, 1, 2].map(|corner| 3 * number + corner)).collect()
+        } else {
+            vertices.sort_unstable();
+            vertices.dedup();
+            primitives
+                .iter()
+                .map(|corners| corners.map(|index| vertices.partition_point(|&other| other < index)))
+                .collect()
+        };
+        let group = Group { primitives, vertices, instance, first_primitive };
 
         if let Some(bytes) = self.ring.and_then(|ring| machine.memory.write(ring.address, ring.bytes).ok()) {
             bytes.copy_from_slice(&self.junk.bytes(bytes.len()));
@@ -136,10 +143,23 @@ impl<'a> VertexStage<'a> {
             let pack = |corners: [usize; 3]| {
                 (0..self.draw.corners()).map(|at| corners[at] << (at * self.index_bits())).sum::<usize>()
             };
-            wave.provide(0, primitives, |lane| pack(group.primitives[first + lane]) as u32);
+            let corners = |lane: usize| group.primitives[first + lane];
+            if self.state.primitive_id && generation < Generation::Gfx12 {
+                wave.provide(0, primitives, |lane| (corners(lane)[1] << 16 | corners(lane)[0]) as u32);
+                wave.provide(1, primitives, |lane| corners(lane)[2] as u32);
+            } else {
+                wave.provide(0, primitives, |lane| pack(corners(lane)) as u32);
+            }
+            if self.state.primitive_id {
+                let vgpr = if generation >= Generation::Gfx12 { 1 } else { 2 };
+                wave.provide(vgpr, primitives, |lane| group.first_primitive + (first + lane) as u32);
+            }
             first_vgpr = if generation >= Generation::Gfx12 { 3 } else { 5 };
         } else {
             sgprs.extend(scratch_offset);
+            if self.state.primitive_id && self.state.vgpr_component_count >= 2 {
+                wave.provide(2, vertices, |lane| group.first_primitive + (first + lane) as u32 / 3);
+            }
         }
         wave.sgprs[..sgprs.len()].copy_from_slice(&sgprs);
         // An NGG shader must set EXEC from its counts. The hardware promises only that it is not zero.
@@ -202,7 +222,7 @@ impl<'a> VertexStage<'a> {
             let requests: Vec<_> =
                 wave.messages.iter().filter(|message| message.0 == GS_ALLOC_REQ).map(|message| message.1).collect();
             // From GFX11 the hardware can allocate for a passthrough shader by itself.
-            let may_skip = index > 0 || wave.device.generation >= Generation::Gfx11;
+            let may_skip = index > 0 || wave.device.generation >= Generation::Gfx11 && !self.state.primitive_id;
             if !(requests.is_empty() && may_skip || index == 0 && requests == [counts]) {
                 return Err(broke_protocol(
                     wave,

@@ -111,12 +111,20 @@ pub type Channels = [Option<u16>; 4];
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Vertex {
     pub ngg: bool,
+    /// The hardware provides the primitive id, and no two primitives share their first vertex. An NGG shader is then not
+    /// in the passthrough mode.
+    pub primitive_id: bool,
     /// VGPR_COMP_CNT: the index of the last input VGPR that the hardware provides.
     pub vgpr_component_count: u8,
     /// The vertex buffer binding of each descriptor at [`UserData::VertexBuffers`].
     pub buffers: Vec<u32>,
     pub positions: Positions,
     pub parameters: Vec<Channels>,
+}
+
+impl Vertex {
+    /// The most vertices in an NGG group.
+    pub const MOST_IN_GROUP: u32 = 256;
 }
 
 /// What follows the position in the position exports: a vector of the first four if any is set, then the distances.
@@ -264,6 +272,7 @@ impl Program {
                 Usage { workgroup_size: compute.workgroup_size.iter().product(), wgp_mode: compute.wgp_mode, ..usage }
             }
             Stage::Pixel(pixel) => Usage { pixel_inputs: pixel.attributes.len() as u32, ..usage },
+            Stage::Vertex(_) if lds_bytes > 0 => Usage { workgroup_size: Vertex::MOST_IN_GROUP, ..usage },
             Stage::Vertex(_) => usage,
         }
     }

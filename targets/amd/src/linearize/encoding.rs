@@ -58,12 +58,26 @@ impl Linearizer<'_> {
         let modifiers = self.shader.get::<Modifiers>(inst);
         if code::form(modifiers) == Form::Native && op.info().format <= Format::Vop3p {
             let form = self.choose_form(inst, op, modifiers);
+            if !self.device.vop3_literal && form == Form::Vop3 {
+                self.move_literal(inst);
+            }
             self.shader.set(inst, Modifiers(modifiers.0 & !code::ROUND_TO_EVEN.0) | code::form_bits(form));
         }
         if modifiers.has(code::ROUND_TO_EVEN) {
             self.round_to_even(inst)
         } else {
             self.push(inst, branches::skip_cost(op))
+        }
+    }
+
+    /// Selection has kept the literal in the hope of a short encoding.
+    fn move_literal(&mut self, inst: Inst) {
+        let is_literal = |&operand: &Value| self.location(operand) == Location::LITERAL;
+        if let Some(slot) = self.shader.operands(inst).iter().position(is_literal) {
+            let spare = self.spare_pair(1);
+            let [written, read] = [spare; 2].map(|location| self.word(location));
+            let literal = std::mem::replace(&mut self.shader.operands_mut(inst)[slot], read);
+            self.emit(isa::Op::s_mov_b32, &[written], &[literal]);
         }
     }
 

@@ -113,6 +113,7 @@ impl Linearizer<'_> {
                 Op::Copy => self.copy(inst),
                 Op::Spill | Op::Reload => self.spill(inst),
                 Op::Reduce => self.reduce(inst),
+                Op::Shuffle => self.permute_other_half(inst),
                 Op::Barrier => self.push(inst, branches::UNSKIPPABLE),
                 _ => {}
             }

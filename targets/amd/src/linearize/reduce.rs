@@ -52,10 +52,12 @@ impl Linearizer<'_> {
             other,
         };
         let mut input = self.location(source);
+        // With DPP a carry can only go to VCC.
+        let saved_vcc = has_carry.then(|| self.spare_pair(1));
+        saved_vcc.into_iter().for_each(|spare| self.move_mask(spare, Location::VCC));
         if !all_active {
-            let saved = self.spare_pair(0);
-            let ([written, read], all) = ([saved; 2].map(|location| self.mask(location)), self.mask_constant(true));
-            self.emit(self.by_wave([isa::Op::s_or_saveexec_b32, isa::Op::s_or_saveexec_b64]), &[written], &[all]);
+            let saved = self.activate_all();
+            let read = self.mask(saved);
             let mut identity = self.constant(reduction_step(reduction.op, Type::B32).1 as u32);
             if self.location(identity) == Location::LITERAL && !self.device.vop3_literal {
                 let register = self.word(sum);
@@ -72,10 +74,34 @@ impl Linearizer<'_> {
         }
         if !all_active {
             let saved = self.spare_pair(0);
-            let [exec, saved] = [Location::EXEC, saved].map(|location| self.mask(location));
-            self.emit(self.by_wave(masks::MOV), &[exec], &[saved]);
+            self.move_mask(Location::EXEC, saved);
         }
+        saved_vcc.into_iter().for_each(|spare| self.move_mask(Location::VCC, spare));
         if result.is_vgpr() { self.move_to(result, sum) } else { self.read_lane(result, sum, lanes - 1) }
+    }
+
+    /// A wave64 shuffle's view of the other half of the wave, whose lanes must pass through inactive ones of this half.
+    pub(super) fn permute_other_half(&mut self, inst: Inst) {
+        let (address, value) = (self.shader.operand(inst, 0), self.shader.operand(inst, 1));
+        let (spare, saved) = (Location::vgpr(self.first_spare[1]), self.activate_all());
+        let [swapped, read, permuted] = [spare; 3].map(|location| self.word(location));
+        self.emit_as(native(Op::NativeCrossLane, isa::Op::v_permlane64_b32), &[swapped], &[value]);
+        self.emit_as(native(Op::NativeCrossLane, isa::Op::ds_bpermute_b32), &[permuted], &[address, read]);
+        self.move_mask(Location::EXEC, saved);
+        self.move_to(self.location(self.shader.result(inst)), spare);
+    }
+
+    /// Returns where the former EXEC is.
+    fn activate_all(&mut self) -> Location {
+        let saved = self.spare_pair(0);
+        let (written, all) = (self.mask(saved), self.mask_constant(true));
+        self.emit(self.by_wave([isa::Op::s_or_saveexec_b32, isa::Op::s_or_saveexec_b64]), &[written], &[all]);
+        saved
+    }
+
+    fn move_mask(&mut self, to: Location, from: Location) {
+        let [to, from] = [to, from].map(|location| self.mask(location));
+        self.emit(self.by_wave(masks::MOV), &[to], &[from]);
     }
 
     fn move_to(&mut self, to: Location, from: Location) {

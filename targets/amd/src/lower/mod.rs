@@ -2,9 +2,11 @@
 //! the optimiser sees the arithmetic behind them.
 
 mod descriptors;
+mod features;
 mod fragment_inputs;
 mod fragment_outputs;
 mod image;
+mod primitive_id;
 mod subgroup;
 mod system_values;
 mod vertex_inputs;
@@ -203,6 +205,7 @@ impl Lowering for Lowerer<'_> {
     }
 
     fn begin(&mut self, b: &mut Builder<'_>, source: &Shader) -> Result<()> {
+        features::check(self.device, source)?;
         self.plan_descriptors(source)?;
         if source.info.stage == Stage::Vertex {
             self.begin_vertex(b);

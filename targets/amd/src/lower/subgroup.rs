@@ -61,13 +61,17 @@ impl Lowerer<'_> {
         if self.device.has(isa::Op::ds_bpermute_b32) {
             let address = b.with_uint(Op::Shl, source, 2);
             result = b.value(native(Op::NativeCrossLane, isa::Op::ds_bpermute_b32), Type::B32, &[address, value]);
-            if self.wave_size() == 32 || self.device.generation < Generation::Gfx10 {
+            if self.wave_size() == 32 || !(Generation::Gfx10..Generation::Gfx12).contains(&self.device.generation) {
                 return result;
             }
-            // From GFX10 the permutation stays within each half of the wave.
+            // On GFX10 and GFX11 the permutation stays within each half of the wave.
             let difference = b.binary(Op::Xor, source, own);
             let (crossing, zero) = (b.with_uint(Op::And, difference, 32), b.uint(0));
             missing = b.compare(Op::INe, crossing, zero);
+            if self.device.has(isa::Op::v_permlane64_b32) {
+                let from_other_half = b.value(Op::Shuffle, Type::B32, &[value, address]);
+                return b.select(missing, from_other_half, result);
+            }
         }
         let pending = self.ballot(b, missing);
         while_any(b, pending, result, |b, result, pending, lane| {

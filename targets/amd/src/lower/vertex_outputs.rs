@@ -9,7 +9,7 @@ use crate::abi::Argument;
 use crate::code::native;
 use crate::isa::control::{Buffer, Cache, Export, Scope};
 use crate::isa::program::{Channels, Positions, Stage, UserData};
-use crate::isa::{self, Generation};
+use crate::isa::{self, Generation, Hazard};
 use kiln_engine::ir::{self, Barrier, Modifiers, Op, Type, slot};
 use kiln_engine::store::NewInst;
 use kiln_engine::{Error, Result, Value};
@@ -27,7 +27,8 @@ impl Lowerer<'_> {
             return;
         }
         let wave = self.argument(b, Argument::WaveInfo);
-        if self.device.generation < Generation::Gfx11 {
+        let passes_id = self.passes_primitive_id();
+        if self.device.generation < Generation::Gfx11 || passes_id {
             let (index, zero) = (b.with_uint(Op::And, wave, 0x0f00_0000), b.uint(0));
             let is_first_wave = b.compare(Op::IEq, index, zero);
             b.begin_if(is_first_wave, Modifiers::KEEP);
@@ -39,10 +40,13 @@ impl Lowerer<'_> {
             b.end_if();
         }
         self.begin_first_lanes(b, wave, 8);
-        let primitive = self.argument(b, Argument::Primitive);
+        let primitive = if passes_id { self.leave_primitive_id(b) } else { self.argument(b, Argument::Primitive) };
         let control = Export { target: Export::PRIMITIVE, done: true, ..Export::default() };
         export(b, control, [primitive, Value::NONE, Value::NONE, Value::NONE]);
         b.end_if();
+        if passes_id {
+            self.await_primitive_ids(b);
+        }
         self.begin_first_lanes(b, wave, 0);
     }
 
@@ -55,17 +59,15 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn export_vertex(&mut self, b: &mut Builder<'_>) -> Result<()> {
-        if self.setup.builtins_read != u32::MAX
-            && self.setup.builtins_read >> (slot::PRIMITIVE_ID - slot::POSITION) & 1 != 0
-        {
-            return Err(Error::unsupported("the primitive id in a fragment shader that follows a vertex shader"));
+        if self.passes_primitive_id() {
+            self.output_primitive_id(b);
         }
         if self.setup.state.view_mask != 0 {
             self.slots[usize::from(slot::LAYER)] = self.user(b, UserData::ViewIndex);
         }
         let mut parameters: Vec<Channels> = Vec::new();
         let mut values: SmallVec<[[Value; 4]; 8]> = SmallVec::new();
-        for first in (0..slot::PRIMITIVE_ID).step_by(4).filter(|&first| first != slot::POSITION) {
+        for first in (0..=slot::PRIMITIVE_ID).step_by(4).filter(|&first| first != slot::POSITION) {
             let is_read =
                 |slot: u16| slot < slot::GENERIC_COUNT || self.setup.builtins_read >> (slot - slot::POSITION) & 1 != 0;
             let channels: Channels = std::array::from_fn(|channel| {
@@ -79,13 +81,15 @@ impl Lowerer<'_> {
         if parameters.len() > MOST_PARAMETERS {
             return Err(Error::limit(format_args!("{} output locations; {MOST_PARAMETERS} fit", parameters.len())));
         }
-        if self.device.attribute_ring && !values.is_empty() {
-            self.store_attributes(b, &values);
-        }
-        let positions = self.export_positions(b);
-        for (index, channels) in values.into_iter().enumerate().filter(|_| !self.device.attribute_ring) {
-            export(b, Export { target: Export::PARAM0 + index as u8, ..Export::default() }, channels);
-        }
+        let positions = if self.device.attribute_ring && !values.is_empty() {
+            self.export_with_ring(b, &mut values)
+        } else {
+            let positions = self.export_positions(b);
+            for (index, channels) in values.into_iter().enumerate() {
+                export(b, Export { target: Export::PARAM0 + index as u8, ..Export::default() }, channels);
+            }
+            positions
+        };
         if self.abi.is_ngg() {
             b.end_if();
         }
@@ -95,14 +99,43 @@ impl Lowerer<'_> {
         Ok(())
     }
 
+    /// The ring is much faster where whole cache lines are written, so its stores run in a multiple of eight lanes.
+    fn export_with_ring(&mut self, b: &mut Builder<'_>, parameters: &mut [[Value; 4]]) -> Positions {
+        let early = (!self.device.has_hazard(Hazard::AttributeRingWait)).then(|| self.export_positions(b));
+        b.end_if();
+        let builtins = &mut self.slots[usize::from(slot::POSITION)..];
+        let late = builtins.iter_mut().filter(|_| early.is_none());
+        for value in parameters.as_flattened_mut().iter_mut().chain(late).filter(|value| value.is_some()) {
+            let undefined = b.undef(Type::B32);
+            *value = b.merge(*value, undefined);
+        }
+        let wave = self.argument(b, Argument::WaveInfo);
+        let padded = b.with_uint(Op::IAdd, wave, 7);
+        let lines = b.with_uint(Op::And, padded, 0x78);
+        self.begin_first_lanes(b, lines, 0);
+        self.store_attributes(b, parameters);
+        early.unwrap_or_else(|| {
+            b.end_if();
+            self.begin_first_lanes(b, wave, 0);
+            let release = Barrier { memory: ir::Scope::Device, release: true, device: true, ..Barrier::default() };
+            b.effect(NewInst::from(Op::Barrier).with(release), &[]);
+            self.export_positions(b)
+        })
+    }
+
+    /// The lane's vertex among those of its NGG group.
+    pub(super) fn index_in_group(&mut self, b: &mut Builder<'_>) -> Value {
+        let (wave, lane) = (self.argument(b, Argument::WaveInfo), self.lane_id(b));
+        let wave_index = b.extract_bits(wave, 24, 4);
+        let earlier = b.with_uint(Op::IMul, wave_index, self.wave_size());
+        b.binary(Op::IAdd, earlier, lane)
+    }
+
     /// From GFX11 parameters go to memory, at the vertex's index in its group.
     fn store_attributes(&mut self, b: &mut Builder<'_>, parameters: &[[Value; 4]]) {
         let (ring, zero) = (self.pointer(b, UserData::AttributeRing), b.uint(0));
         let descriptor = load_descriptor(b, Type::B128, ring, zero, 0);
-        let (wave, lane) = (self.argument(b, Argument::WaveInfo), self.lane_id(b));
-        let wave_index = b.extract_bits(wave, 24, 4);
-        let earlier = b.with_uint(Op::IMul, wave_index, self.wave_size());
-        let index = b.binary(Op::IAdd, earlier, lane);
+        let index = self.index_in_group(b);
         let offset = self.argument(b, Argument::AttributeOffset);
         let blocks = b.with_uint(Op::And, offset, 0x7fff);
         let base = b.with_uint(Op::Shl, blocks, 9);
@@ -118,10 +151,6 @@ impl Lowerer<'_> {
                 &[descriptor, index, base, x, y, z, w],
             );
         }
-        if self.device.generation < Generation::Gfx12 {
-            let release = Barrier { memory: ir::Scope::Device, release: true, device: true, ..Barrier::default() };
-            b.effect(NewInst::from(Op::Barrier).with(release), &[]);
-        }
     }
 
     fn export_positions(&mut self, b: &mut Builder<'_>) -> Positions {
@@ -132,12 +161,9 @@ impl Lowerer<'_> {
         }
         vectors.push(position);
 
-        let [mut size, layer, viewport, mut rate] = self.location(slot::POINT_SIZE);
+        let [mut size, layer, viewport, rate] = self.location(slot::POINT_SIZE);
         if self.setup.state.topology != kiln_engine::pipeline::Topology::Points {
             size = Value::NONE;
-        }
-        if self.device.generation < Generation::Gfx10_3 {
-            rate = Value::NONE;
         }
         let mut misc = [size, if rate.is_some() { self.hardware_rate(b, rate) } else { rate }, layer, viewport];
         if viewport.is_some() && self.device.generation >= Generation::Gfx9 {

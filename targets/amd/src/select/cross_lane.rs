@@ -65,6 +65,12 @@ impl Selector<'_> {
                 let operands: SmallVec<[Value; 2]> = present.map(|source| self.vgpr(source)).collect();
                 Source::word(self.emit_value(self.mid.describe(inst), VECTOR, &operands))
             }
+            // The lowering leaves only those that read the other half of a wave64, from an LDS address.
+            Op::Shuffle => {
+                self.abi.whole_wave_vgprs = self.abi.whole_wave_vgprs.max(1);
+                let operands = [self.vgpr(b), self.vgpr(a)];
+                Source::word(self.emit_value(Op::Shuffle.into(), VECTOR, &operands))
+            }
             Op::Reduce => self.reduce(Reduction::unpack(immediate), a),
             _ => return None,
         })

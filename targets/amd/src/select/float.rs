@@ -79,6 +79,7 @@ impl Selector<'_> {
         let result = self.mid.result(inst);
         let halves = self.mid.ty(result).halves;
         match (op, uses.user) {
+            _ if halves == 1 && self.is_paired(result) => true,
             (Op::FMul, Op::FAdd) => !self.is_exact(inst) && self.multiply_add(halves).is_some(),
             (Op::FMin | Op::FMax, Op::FMin | Op::FMax) => {
                 let has_three = halves == 2 || halves == 1 && self.device.has(isa::Op::v_min3_f16);
@@ -151,7 +152,7 @@ impl Selector<'_> {
 
     /// The factors of a deferred product, with its sign.
     fn factors(&mut self, source: Source) -> Option<[Source; 2]> {
-        let product = self.deferred(source).filter(|&inst| self.mid.op(inst) == Op::FMul)?;
+        let product = self.deferred(source).filter(|&inst| self.mid.op(inst) == Op::FMul && !self.is_exact(inst))?;
         let [a, b, _] = self.operands(product);
         let [a, b] = if source.has(Source::ABS) { [a.absolute(), b.absolute()] } else { [a, b] };
         Some([a, if source.has(Source::NEG) { b.negated() } else { b }])
@@ -274,11 +275,15 @@ impl Selector<'_> {
             let (bits, sign) = (self.constant_of(source)? as i64, 1 << (source.halves * 16 - 1));
             Some(if bits & sign != 0 { sign - bits } else { bits })
         };
-        let (first, second) = (order(y)?, order(other)?);
         // A NaN gives the median's lower bound, as a maximum and then a minimum do.
         let ignores_nans = self.mid.info.preserve_specials == 0 && !self.is_exact(inst);
-        let is_clamp = if op == Op::FMin { first <= second } else { second <= first && ignores_nans };
-        is_clamp.then(|| self.valu([v_med3_f16, v_med3_f32][size], &[x, y, other]))
+        let is_clamp = |(first, second)| if op == Op::FMin { first <= second } else { second <= first && ignores_nans };
+        let both = match op {
+            _ if order(y).zip(order(other)).is_some_and(is_clamp) => [v_med3_f16, v_med3_f32],
+            Op::FMin => [v_maxmin_f16, v_maxmin_f32],
+            _ => [v_minmax_f16, v_minmax_f32],
+        };
+        self.device.has(both[size]).then(|| self.valu(both[size], &[x, y, other]))
     }
 
     fn convert_float(&mut self, op: Op, result: Value, source: Source) -> Source {

@@ -211,9 +211,16 @@ impl Selector<'_> {
             isa::Op::v_bcnt_u32_b32 => Some(self.valu(fused, &[a, other])),
             isa::Op::v_med3_i32 | isa::Op::v_med3_u32 => {
                 let flip = if fused == isa::Op::v_med3_i32 { 1 << 31 } else { 0 };
-                let (first, second) = (self.constant_of(b)? ^ flip, self.constant_of(other)? ^ flip);
-                let is_clamp = if matches!(outer, Op::IMin | Op::UMin) { first <= second } else { second <= first };
-                is_clamp.then(|| self.valu(fused, &[a, b, other]))
+                let bounds = self.constant_of(b).zip(self.constant_of(other)).map(|(x, y)| (x ^ flip).cmp(&(y ^ flip)));
+                let both = match outer {
+                    Op::IMin | Op::UMin if bounds.is_some_and(|order| order.is_le()) => fused,
+                    Op::IMax | Op::UMax if bounds.is_some_and(|order| order.is_ge()) => fused,
+                    Op::IMin => isa::Op::v_maxmin_i32,
+                    Op::UMin => isa::Op::v_maxmin_u32,
+                    Op::IMax => isa::Op::v_minmax_i32,
+                    _ => isa::Op::v_minmax_u32,
+                };
+                self.device.has(both).then(|| self.valu(both, &[a, b, other]))
             }
             _ => {
                 // Two instructions are no worse than one and a copy that makes room on the constant bus.
@@ -263,13 +270,8 @@ impl Selector<'_> {
         let [low_op, high_op] =
             if op == Op::IAdd { [v_add_co_u32, v_add_co_ci_u32] } else { [v_sub_co_u32, v_sub_co_ci_u32] };
         let low = self.valu(low_op, &[a_low, b_low]);
-        let first = self.out.order.len();
         let carry = Source::new(self.out.results(self.out.definition(low.value))[1], 0);
         let high = self.valu(high_op, &[a_high, b_high, carry]);
-        // A carry in the fixed VCC must not meet another addition's.
-        for index in (first..self.out.order.len()).filter(|_| self.device.generation < Generation::Gfx9) {
-            self.out.get_mut::<Modifiers>(self.out.order[index]).0 |= Modifiers::GLUED.0;
-        }
         Source::pair(low.value, high.value)
     }
 

@@ -17,6 +17,7 @@ mod image;
 mod integer;
 mod memory;
 mod pack;
+mod packed;
 mod parameters;
 mod source;
 mod valu;
@@ -28,7 +29,7 @@ pub(crate) use memory::{FLOAT_32_FORMAT, cache_policy, scratch_as_buffer};
 use crate::Amd;
 use crate::abi::{Abi, Argument};
 use crate::code::{self, SCALAR, VECTOR, native};
-use crate::isa::{self, Device, Generation, Location};
+use crate::isa::{self, Device, Location};
 use kiln_engine::ir::*;
 use kiln_engine::machine::{RegFile, RegisterPlan};
 use kiln_engine::pipeline::Stage;
@@ -44,6 +45,7 @@ pub struct SelectScratch {
     /// What stands for each mid-level value.
     sources: Vec<Source>,
     constructs: Vec<control::Open>,
+    pairing: packed::Pairing,
 }
 
 impl System for Select {
@@ -56,6 +58,7 @@ impl System for Select {
         scratch.sources.clear();
         scratch.sources.resize(shader.count::<Value>(), Source::NONE);
         scratch.constructs.clear();
+        scratch.pairing.reset();
         let files = shader.with_resource(|mid, abi: &mut Abi| {
             let mut selector = Selector::new(mid, spare, abi, scratch);
             selector.run().map(|()| selector.files())
@@ -150,13 +153,11 @@ impl<'a> Selector<'a> {
     fn files(&self) -> [RegFile; 2] {
         let mask_halves = u16::from(self.mask.halves);
         let live = self.helpers.live;
-        // Before GFX9 every addition writes a carry, so VCC is left to that.
-        let favoured = if self.device.generation >= Generation::Gfx9 { mask_halves } else { 0 };
         let scalar = RegFile {
             first: Register(0),
             max_alignment: 8,
             reserved: if live.is_some() { (self.out.register(live), mask_halves) } else { Default::default() },
-            favoured: (code::register(Location::VCC), favoured),
+            favoured: (code::register(Location::VCC), mask_halves),
         };
         let max_alignment = if self.device.aligned_vgprs { 4 } else { 2 };
         let reserved = self.helpers.parameter_register.map_or(Default::default(), |vgpr| (code::register(vgpr), 2));

@@ -23,7 +23,8 @@ impl Selector<'_> {
 
     pub(super) fn pack(&mut self, inst: Inst, low: Source, high: Source) -> Source {
         if low.halves == 1 {
-            return self.pack_halves(low, high);
+            let halves = [0, 1].map(|lane| self.mid.operand(inst, lane));
+            return self.packed(halves).unwrap_or_else(|| self.pack_halves(low, high));
         }
         let (low, high) = (self.plain(low), self.plain(high));
         if self.mid.constant(self.mid.operand(inst, 1)) == Some(ADDRESS_HIGH.into()) && self.is_scalar(low) {
@@ -34,7 +35,7 @@ impl Selector<'_> {
         Source::pair(low.value, high.value)
     }
 
-    fn pack_halves(&mut self, low: Source, high: Source) -> Source {
+    pub(super) fn pack_halves(&mut self, low: Source, high: Source) -> Source {
         let (low, high) = (self.forced(low), self.forced(high));
         let signed = (low.flags | high.flags) & Source::SIGN != 0;
         if signed && self.device.has(v_pack_b32_f16) {

@@ -5,8 +5,8 @@
 
 use super::source::Source;
 use super::{Grouped, Selector};
-use crate::code::{self, SCALAR, VECTOR, VECTOR_HALF, native};
-use crate::isa::{self, Format, Generation, Location, OpInfo};
+use crate::code::{SCALAR, VECTOR, VECTOR_HALF, native};
+use crate::isa::{self, Format, Generation, OpInfo};
 use kiln_engine::Value;
 use kiln_engine::ir::{Constraints, File, Modifiers, Op, Opsel};
 use kiln_engine::store::NewInst;
@@ -216,8 +216,7 @@ impl Selector<'_> {
             source.high
         } else if info.dst_count == 2 {
             constraints.flags |= Constraints::PREFERS_FAVOURED;
-            let is_allocated = self.device.generation >= Generation::Gfx9;
-            if is_allocated { self.out.add_value(self.mask) } else { code::add_fixed(self.out, Location::VCC, 2) }
+            self.out.add_value(self.mask)
         } else {
             constraints.flags |= if halves == 0 { Constraints::PREFERS_FAVOURED } else { 0 };
             source.flags = if halves == 0 { Source::CLEAN } else { 0 };
@@ -277,16 +276,15 @@ impl Selector<'_> {
         Opsel(opsel)
     }
 
-    /// Whether a 32-bit encoding, which can always have a literal, is sure to hold the instruction.
+    /// Whether a 32-bit encoding, which can always have a literal, holds the instruction if its mask gets VCC.
     fn has_short_literal_form(&self, new: NewInst, op: isa::Op, sources: &[Source]) -> bool {
         let info = op.info();
-        let is_short = matches!(op.format(self.device), Format::Vop1 | Format::Vop2) || op == isa::Op::v_mad_f32;
+        let is_short = op.format(self.device).is_short_valu() || op == isa::Op::v_mad_f32;
         is_short
             && new.modifiers.target_bits() == 0
             && sources.iter().filter(|source| !self.is_vgpr(source.value)).count() == 1
             && (!self.is_vgpr(sources[0].value) || info.swapped.is_some_and(|swapped| self.device.has(swapped)))
             && info.src[2].ty != isa::Type::Mask
-            && (info.dst_count == 1 || self.device.generation < Generation::Gfx9)
     }
 
     /// A scalar or constant operand as it is if the bus has room for it, or else a copy.

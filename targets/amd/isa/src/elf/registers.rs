@@ -49,7 +49,8 @@ pub(super) fn registers(program: &Program) -> Vec<(u32, u32)> {
             let components = u32::from(vertex.vgpr_component_count);
             if vertex.ngg {
                 let second = graphics_second | components << 16 | lds(device.lds_encoding_granule) << 19;
-                run(GEOMETRY_RESOURCES, &[first | ordered(25), second]);
+                let primitive_components = if vertex.primitive_id { 2 - u32::from(gfx12) } else { 0 };
+                run(GEOMETRY_RESOURCES, &[first | ordered(25) | primitive_components << 29, second]);
             } else {
                 run(VERTEX_RESOURCES, &[first | components << 24 | ordered(27), graphics_second]);
             }

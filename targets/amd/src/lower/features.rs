@@ -1,0 +1,36 @@
+//! What a shader may ask for that some chips lack.
+
+use crate::isa::{self, Device, Generation};
+use kiln_engine::ir::{Builtin, FpMode, ImageAccess, ImageOp, Op, SystemValue, Varying, slot};
+use kiln_engine::{Error, Inst, Result, Shader};
+
+/// Fails with the name of the first feature that the shader uses and the chip lacks.
+pub(super) fn check(device: &Device, shader: &Shader) -> Result<()> {
+    if shader.column::<FpMode>().iter().any(|&mode| mode != shader.info.fp_mode) {
+        return Err(Error::unsupported("a block with a float mode of its own before instruction selection"));
+    }
+    if device.generation >= Generation::Gfx10_3 {
+        return Ok(());
+    }
+    match shader.order.iter().find_map(|&inst| missing(device, shader, inst)) {
+        Some(feature) => Err(Error::unsupported(format_args!("{feature} on {device}"))),
+        None => Ok(()),
+    }
+}
+
+fn missing(device: &Device, shader: &Shader, inst: Inst) -> Option<&'static str> {
+    const SHADING_RATE: &str = "the fragment shading rate";
+    match shader.op(inst) {
+        Op::SystemValue => {
+            (shader.immediate::<SystemValue>(inst).builtin == Builtin::ShadingRate).then_some(SHADING_RATE)
+        }
+        Op::StoreOutput => (shader.immediate::<Varying>(inst).slot == slot::SHADING_RATE).then_some(SHADING_RATE),
+        Op::LoadInput => (shader.immediate::<Varying>(inst).vertex != 0).then_some("per-vertex fragment inputs"),
+        Op::ImageSample | Op::ImageRead | Op::ImageLoad if !device.has(isa::Op::image_sample_lz) => {
+            let access = shader.immediate::<ImageAccess>(inst);
+            let samples = matches!(access.op, ImageOp::Sample | ImageOp::Gather | ImageOp::Lod);
+            samples.then_some("texture sampling").or(access.sparse.then_some("sparse images"))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,137 @@
+//! Varyings, interpolation and exports.
+
+use crate::{Expected, bytes, check_listing, compile, targets, words};
+use kiln_emulator::{Draw, Format, ImageLayout, Options, Resources, VertexBuffer, amd};
+use kiln_engine::ir::text::parse;
+use kiln_engine::pipeline::{self, ColorTarget, Numeric, PipelineState};
+use kiln_passes::lowering::Setup;
+
+/// Enough triangles for several groups of vertices.
+const SIZE: u32 = 8;
+const UNTOUCHED: f32 = -1.0;
+
+/// Slots 0 and 1 are the place in pixels, and slot 4 is the index of the vertex.
+const VERTEX: &str = "stage vert\nvertex_input 0 2 Float\nb:
+    %x:32 = load_input\n%y:32 = load_input [slot=1]\n%index:32 = system_value [builtin=VertexIndex]
+    %px:32 = ffma %x, 0.25, -1.0\n%py:32 = ffma %y, 0.25, -1.0
+    store_output %px [slot=128]\nstore_output %py [slot=129]\nstore_output 0.5 [slot=130]\nstore_output 1.0 [slot=131]
+    store_output %x\nstore_output %y [slot=1]\nstore_output %index [slot=4 kind=Uint]\nend";
+
+/// Draws a triangle over the centre of each pixel, so that each quad has three helper lanes. `color` gives both targets.
+fn check(body: &str, state: PipelineState, expected: [Expected; 2], color: impl Fn(u32, u32) -> [[f32; 4]; 2]) {
+    let fragment = format!("stage frag\nentry:\n%i:32, %j:32 = barycentric\n{body}\nend");
+    let setup =
+        Setup { state, builtins_read: Setup::builtins_read_by(&parse(&fragment, &()).unwrap()), ..Setup::default() };
+    for target in targets(&expected.concat()) {
+        let [vertex, pixel] = [(VERTEX, expected[0]), (&fragment, expected[1])].map(|(text, expected)| {
+            let program = compile(target, text, setup.clone()).unwrap_or_else(|error| panic!("{target}: {error}"));
+            check_listing(target, &program, expected);
+            program
+        });
+        let mut resources = Resources::default();
+        let images = [(); 2].map(|()| {
+            let texels = bytes([UNTOUCHED.to_bits(); (4 * SIZE * SIZE) as usize]);
+            resources.add_image(ImageLayout::plane(Format::RGBA32_FLOAT, SIZE, SIZE), texels).unwrap()
+        });
+        let corners = |pixel: u32| {
+            let (x, y) = ((pixel % SIZE) as f32, (pixel / SIZE) as f32);
+            [x, y + 0.25, x + 1.0, y + 0.25, x, y + 1.25].map(f32::to_bits)
+        };
+        let buffer = resources.add_buffer(bytes((0..SIZE * SIZE).flat_map(corners)));
+        let mut draw =
+            Draw { vertex_buffers: vec![VertexBuffer { buffer, stride: 8 }], ..Draw::new(images[0], 3 * SIZE * SIZE) };
+        draw.colors.extend(Draw::new(images[1], 0).colors);
+        amd::draw(&vertex, Some(&pixel), &draw, &mut resources, &mut Options::default())
+            .unwrap_or_else(|error| panic!("{target}: {error}"));
+        for (index, image) in images.into_iter().enumerate() {
+            let found: Vec<_> = words(resources.bytes(image).unwrap()).into_iter().map(f32::from_bits).collect();
+            let wanted = (0..SIZE * SIZE).flat_map(|pixel| color(pixel % SIZE, pixel / SIZE)[index]);
+            assert_eq!(found, wanted.collect::<Vec<_>>(), "{target}, colour {index}");
+        }
+    }
+}
+
+fn outputs(first_slot: usize, values: [&str; 4]) -> String {
+    (first_slot..).zip(values).map(|(slot, value)| format!("store_output {value} [slot={slot}]\n")).collect()
+}
+
+fn centre(index: u32) -> f32 {
+    index as f32 + 0.5
+}
+
+const PLACE: &str = "%x:32 = interpolate %i, %j\n%y:32 = interpolate %i, %j [slot=1]";
+
+#[test]
+fn varyings_are_exported_or_go_through_the_ring() {
+    let body = format!(
+        "{PLACE}\n%index:32 = load_input [slot=4 kind=Uint]\n%first:32 = u_to_f %index\n%slope:32 = derivative %y [vertical]\n{}",
+        outputs(0, ["%x", "%y", "%first", "%slope"])
+    );
+    let vertex = [
+        ("gfx900", "exp param1"),
+        ("gfx1012", "!exp prim"),
+        ("gfx1010", "s_sendmsg"),
+        ("gfx1100", "buffer_store_b128"),
+        ("gfx1100", "s_waitcnt_vscnt"),
+        ("gfx1150", "s_setprio 2"),
+        ("gfx1201", "!s_wait_storecnt"),
+    ];
+    let pixel = [
+        ("gfx600", "ds_swizzle_b32"),
+        ("gfx900", "v_interp_p1_f32"),
+        ("gfx1100", "lds_param_load"),
+        ("gfx1201", "ds_param_load"),
+    ];
+    check(&body, PipelineState::default(), [&vertex, &pixel], |x, y| {
+        [[centre(x), centre(y), (3 * (y * SIZE + x)) as f32, 1.0], [UNTOUCHED; 4]]
+    });
+}
+
+/// The lanes of a quad take different branches, so a parameter load must not touch the other branch's values.
+#[test]
+fn interpolation_works_under_divergence_and_after_a_demote() {
+    let body = format!(
+        "%x:32 = interpolate %i, %j\n%gone:1 = flt %x, 1.0\ndemote %gone
+        %column:32 = f_to_u %x\n%odd:32 = and %column, 1\n%is_odd:1 = ine %odd, 0\nif %is_odd [keep]
+        then:\n%p:32 = fmul %x, 3.0\nelse
+        other:\n%y:32 = interpolate %i, %j [slot=1]\n%index:32 = load_input [slot=4 kind=Uint]\n%first:32 = u_to_f %index
+        %q:32 = fadd %y, %first\nend_if
+        after:\n%r:32 = phi %p, %q\n%slope:32 = derivative %x\n{}",
+        outputs(0, ["%r", "%slope", "%x", "1.0"])
+    );
+    check(&body, PipelineState::default(), [&[], &[]], |x, y| {
+        let value = if x % 2 == 1 { 3.0 * centre(x) } else { centre(y) + (3 * (y * SIZE + x)) as f32 };
+        [if x == 0 { [UNTOUCHED; 4] } else { [value, 1.0, centre(x), 1.0] }, [UNTOUCHED; 4]]
+    });
+}
+
+#[test]
+fn both_blend_sources_reach_the_output_merger() {
+    let format = Some(pipeline::Format { bits: [32; 4], numeric: Numeric::Float, bgra: false });
+    let target = ColorTarget { format, write_mask: 15, blends: true, blend_reads_alpha: true, dual_source: true };
+    let state = PipelineState { color_targets: Some(vec![target]), ..PipelineState::default() };
+    let body =
+        format!("{PLACE}\n{}{}", outputs(0, ["%x", "%y", "2.0", "3.0"]), outputs(152, ["%y", "4.0", "%x", "5.0"]));
+    let pixel = [("gfx1030", "exp mrt1"), ("gfx1100", "exp dual_src_blend1")];
+    check(&body, state, [&[], &pixel], |x, y| [[centre(x), centre(y), 2.0, 3.0], [centre(y), 4.0, centre(x), 5.0]]);
+}
+
+#[test]
+fn the_vertex_shader_passes_the_primitive_id_on() {
+    let body = format!(
+        "{PLACE}\n%id:32 = load_input [slot=144 kind=Uint]\n%number:32 = u_to_f %id\n{}",
+        outputs(0, ["%x", "%y", "%number", "0"])
+    );
+    let vertex = [("gfx900", "!ds_"), ("gfx1030", "s_barrier"), ("gfx1100", "s_sendmsg")];
+    check(&body, PipelineState::default(), [&vertex, &[]], |x, y| {
+        [[centre(x), centre(y), (y * SIZE + x) as f32, 0.0], [UNTOUCHED; 4]]
+    });
+}
+
+#[test]
+fn the_first_chips_always_export_red() {
+    let text = "stage frag\nb:\nstore_output 0.5 [slot=1]\nend";
+    for (target, export) in [("gfx600", "exp mrt0 v"), ("gfx602", "exp mrt0 off, v")] {
+        check_listing(target, &compile(target, text, Setup::default()).unwrap(), &[(target, export)]);
+    }
+}
