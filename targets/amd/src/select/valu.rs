@@ -5,8 +5,8 @@
 
 use super::source::Source;
 use super::{Grouped, Selector};
-use crate::code::{SCALAR, VECTOR, VECTOR_HALF, native};
-use crate::isa::{self, Format, Generation, OpInfo};
+use crate::code::{self, SCALAR, VECTOR, VECTOR_HALF, native};
+use crate::isa::{self, Format, Generation, Location, OpInfo};
 use kiln_engine::Value;
 use kiln_engine::ir::{Constraints, File, Modifiers, Op, Opsel};
 use kiln_engine::store::NewInst;
