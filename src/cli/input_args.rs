@@ -71,6 +71,10 @@ struct StateArgs {
 }
 
 impl InputArgs {
+    pub fn paths(&self) -> &[PathBuf] {
+        &self.paths
+    }
+
     pub fn loader(&self, uses_cache: bool) -> Result<Loader, Fatal> {
         Ok(Loader::new(LoadOptions {
             stage: self.stage,

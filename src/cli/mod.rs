@@ -8,6 +8,7 @@ mod depfile;
 #[cfg(feature = "glslang")]
 mod front_end;
 mod input_args;
+mod opt;
 mod panics;
 mod run;
 mod targets;
@@ -26,6 +27,8 @@ enum Command {
     Run(run::Args),
     /// Measure throughput, time per pass, memory and scaling over threads
     Bench(bench::Args),
+    /// Run passes on IR text or a shader, and print the IR
+    Opt(opt::Args),
     /// List the chips that kiln compiles for
     Targets(targets::Args),
     #[cfg(feature = "glslang")]
@@ -59,6 +62,7 @@ pub fn main() -> ExitCode {
         Command::Compile(args) => compile::run(args),
         Command::Run(args) => run::run(args),
         Command::Bench(args) => bench::run(args),
+        Command::Opt(args) => opt::run(args),
         Command::Targets(args) => targets::run(args),
         #[cfg(feature = "glslang")]
         Command::FrontEnd => front_end::run(),

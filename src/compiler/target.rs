@@ -1,6 +1,7 @@
 //! The GPUs that kiln compiles for.
 
 use kiln_amd::isa::Device;
+use kiln_engine::ir::text::Dialect;
 use kiln_engine::{Error, Result};
 use std::fmt;
 
@@ -39,6 +40,13 @@ impl Target {
     /// The name that [`Target::find`] takes.
     pub fn name(self) -> String {
         self.to_string()
+    }
+
+    /// The names of its instructions and registers in IR text.
+    pub fn dialect(self) -> Box<dyn Dialect> {
+        match self {
+            Target::Amd(device) => Box::new(kiln_amd::Amd { device }),
+        }
     }
 
     pub fn properties(self) -> Properties {

@@ -3,6 +3,7 @@
 mod bad_input;
 mod batches;
 mod modules;
+mod opt;
 #[cfg(all(feature = "glslang", feature = "wgsl"))]
 mod sources;
 mod statistics;
