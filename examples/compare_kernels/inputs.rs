@@ -85,12 +85,14 @@ impl Interface {
         contents
     }
 
-    /// Integers are taken to be sizes and strides: mostly one power of two, so that they fit together.
+    /// Integers are taken to be sizes and strides: mostly one power of two, so that they fit together. Some are its square,
+    /// as the stride of a plane would be, and some are as small as a mode or a count of dimensions.
     pub fn push_constants(&self, bytes: u32, rng: &mut Rng) -> Vec<u8> {
-        let (size, exceptions) = ([4, 8, 32, 32, 64, 256][rng.usize(..6)], rng.u8(..4));
-        let word = |offset| match self.push_members.iter().rfind(|member| member.0 <= offset) {
-            Some((_, 32)) => (0.5 + rng.f32()).to_bits(),
-            _ if rng.u8(..8) < exceptions => [0, 1, 1, 2, 3][rng.usize(..5)],
+        let (size, small, large) = ([4, 8, 8, 32, 32, 256][rng.usize(..6)], rng.u8(..4), rng.u8(..4));
+        let word = |offset| match (self.push_members.iter().rfind(|member| member.0 <= offset), rng.u8(..8)) {
+            (Some((_, 32)), _) => (0.5 + rng.f32()).to_bits(),
+            (_, roll) if roll < small => [0, 1, 1, 2, 3, 3][rng.usize(..6)],
+            (_, roll) if roll < small + large => (size * size).min(1024),
             _ => size,
         };
         (0..bytes).step_by(4).map(word).flat_map(u32::to_le_bytes).collect()

@@ -19,8 +19,10 @@ use std::process::{Command, ExitCode};
 use std::{fs, io};
 
 /// Sets of inputs to try for each kernel.
-const ATTEMPTS: u64 = 12;
-/// Inputs that make a kernel change this many words end the search.
+const ATTEMPTS: u64 = 24;
+/// Made-up sizes can make a kernel race or index out of range unseen, so it gets this many chances to match.
+const COMPARISONS: usize = 4;
+/// Inputs that make a kernel change this many words are preferred.
 const ENOUGH_WORDS: usize = 32;
 
 #[derive(Parser)]
@@ -106,28 +108,17 @@ impl Kernel {
         Ok(Kernel { interface: Interface::of(&pipeline.stages[0].spirv), plain, optimised })
     }
 
-    /// Picks inputs on which the unoptimised code writes much and shows no race. Also gives the number of changed words.
-    fn choose_inputs(&self) -> Result<(Inputs, usize), String> {
-        let (shader, mut best) = (&self.plain[0], Err("it writes nothing".to_string()));
-        for seed in 0..ATTEMPTS {
-            let mut rng = fastrand::Rng::with_seed(seed);
-            let push = self.interface.push_constants(shader.push_constant_bytes(), &mut rng);
-            let inputs = Inputs { buffers: self.interface.buffers(shader.bindings(), &mut rng), push };
-            let changed =
-                run(&self.plain[0], &inputs, false).and_then(|result| match run(&self.plain[0], &inputs, true) {
-                    Ok(other) if other == result => Ok(pairs(&inputs.buffers, &result).count()),
-                    _ => Err("its result depends on the order of its lanes or on junk".into()),
-                });
-            match (changed, &best) {
-                (Ok(changed @ ENOUGH_WORDS..), _) => return Ok((inputs, changed)),
-                (Ok(changed), _) if changed > best.as_ref().map_or(0, |best: &(_, _)| best.1) => {
-                    best = Ok((inputs, changed))
-                }
-                (Err(why), Err(_)) => best = Err(why),
-                _ => {}
-            }
+    /// Inputs on which the unoptimised code shows no race, with the number of words that it changes.
+    fn make_inputs(&self, seed: u64) -> Result<(Inputs, usize), String> {
+        let (shader, mut rng) = (&self.plain[0], fastrand::Rng::with_seed(seed));
+        let push = self.interface.push_constants(shader.push_constant_bytes(), &mut rng);
+        let inputs = Inputs { buffers: self.interface.buffers(shader.bindings(), &mut rng), push };
+        let result = run(shader, &inputs, false)?;
+        match pairs(&inputs.buffers, &result).count() {
+            0 => Err("it writes nothing".into()),
+            changed if run(shader, &inputs, true).as_ref() == Ok(&result) => Ok((inputs, changed)),
+            _ => Err("its result depends on the order of its lanes or on junk".into()),
         }
-        best
     }
 
     fn compare(&self, job: &Job, args: &Args) -> io::Result<(Verdict, String)> {
@@ -135,30 +126,42 @@ impl Kernel {
         if !self.plain[0].bindings().iter().all(|binding| is_buffer(binding.kind)) {
             return Ok((Verdict::NeedsImages, String::new()));
         }
-        let (inputs, changed) = match self.choose_inputs() {
-            Ok(chosen) => chosen,
-            Err(why) => return Ok((Verdict::NoUsableInputs, why)),
-        };
-        let folder = tempfile::tempdir()?;
-        let program = args.reference.as_deref().filter(|_| !self.interface.uses_subgroups);
-        let reference = program.map(|program| run_reference(program, job.paths()[0], &inputs, folder.path()));
-        let reference = reference.transpose()?.flatten();
-        for (index, shader) in self.optimised.iter().enumerate() {
-            // The inputs were chosen for the first wave size, and may not suit a kernel that depends on it.
-            let Ok(expected) = reference.clone().map_or_else(|| run(&self.plain[index / 2], &inputs, false), Ok) else {
-                continue;
-            };
-            if let Some(why) = run(shader, &inputs, false).map_or_else(Some, |found| self.difference(&expected, &found))
-            {
-                if let Some(keep) = &args.keep {
-                    inputs.save(&keep.join(job.name()))?;
-                }
-                let spills = if index % 2 == 1 { " with forced spills" } else { "" };
-                return Ok((Verdict::Differs, format!("in wave{}{spills}: {why}", shader.statistics.wave_size)));
+        let (mut usable, mut outcome) = (Vec::new(), (Verdict::NoUsableInputs, String::new()));
+        for seed in 0..ATTEMPTS {
+            match self.make_inputs(seed) {
+                Ok(found) => usable.push(found),
+                Err(why) => outcome.1 = why,
+            }
+            if usable.iter().filter(|(_, changed)| *changed >= ENOUGH_WORDS).count() == COMPARISONS {
+                break;
             }
         }
-        let verdict = if reference.is_some() { Verdict::SameAsReference } else { Verdict::SameAsUnoptimised };
-        Ok((verdict, format!("on {changed} words")))
+        usable.sort_by_key(|(_, changed)| *changed < ENOUGH_WORDS);
+        let program = args.reference.as_deref().filter(|_| !self.interface.uses_subgroups);
+        for (earlier, (inputs, changed)) in usable.iter().take(COMPARISONS).enumerate() {
+            let folder = tempfile::tempdir()?;
+            let reference = program.map(|program| run_reference(program, job.paths()[0], inputs, folder.path()));
+            let reference = reference.transpose()?.flatten();
+            let Some(why) = self.check(inputs, reference.as_ref()) else {
+                let verdict = if reference.is_some() { Verdict::SameAsReference } else { Verdict::SameAsUnoptimised };
+                let note = if earlier == 0 { String::new() } else { format!("; on other inputs, {}", outcome.1) };
+                return Ok((verdict, format!("on {changed} words{note}")));
+            };
+            args.keep.iter().try_for_each(|keep| inputs.save(&keep.join(job.name())))?;
+            outcome = (Verdict::Differs, why);
+        }
+        Ok(outcome)
+    }
+
+    /// The first difference in any of the optimised shaders.
+    fn check(&self, inputs: &Inputs, reference: Option<&Contents>) -> Option<String> {
+        self.optimised.iter().enumerate().find_map(|(index, shader)| {
+            // The inputs were chosen for the first wave size, and may not suit a kernel that depends on it.
+            let expected = reference.cloned().or_else(|| run(&self.plain[index / 2], inputs, false).ok())?;
+            let why = run(shader, inputs, false).map_or_else(Some, |found| self.difference(&expected, &found))?;
+            let spills = if index % 2 == 1 { " with forced spills" } else { "" };
+            Some(format!("in wave{}{spills}: {why}", shader.statistics.wave_size))
+        })
     }
 
     /// Floats may be fused, reassociated and approximated, so they need only be close. Integers must be equal.

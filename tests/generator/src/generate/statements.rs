@@ -83,6 +83,7 @@ impl Generator {
                 self.report(block, value);
             }
             87..90 => self.rotate(block),
+            90..92 if may_nest => self.partly_defined(block, context),
             _ => self.assignment(block, context),
         }
     }
@@ -153,6 +154,19 @@ impl Generator {
         for next in ring.into_iter().map(|name| self.at(name, [])).chain([saved]) {
             block.push(assign(std::mem::replace(&mut previous, next.clone()), next));
         }
+    }
+
+    /// A variable that is set under a condition and later read under the same, so that a phi has an undefined operand.
+    fn partly_defined(&mut self, block: &mut Vec<Stmt>, context: Context) {
+        let (ty, uniform_condition, uniform_value) = (self.any_type(), self.chance(30), self.chance(50));
+        let (condition, value) = (self.expression(BOOL, 1, uniform_condition), self.expression(ty, 2, uniform_value));
+        let (condition, name) = (self.bind(block, condition, Role::Frozen), self.local(ty, None));
+        let (mut sets, mut reads) = (self.block(1, context.inner(false)), Vec::new());
+        sets.insert(0, assign(self.at(name, []), value));
+        block.push(when(condition.clone(), sets));
+        self.fill(block, 2, Context { depth: context.depth + 1, ..context });
+        self.report(&mut reads, self.at(name, []));
+        block.push(when(condition, reads));
     }
 
     fn branch(&mut self, block: &mut Vec<Stmt>, context: Context) {
