@@ -20,7 +20,7 @@ fn output_of(tool: &mut Command) -> Vec<u32> {
 }
 
 fn compile(name: &str, options: &[&str]) -> Vec<u32> {
-    output_of(Command::new("glslang").args(options).arg(format!("{PROGRAMS}/{name}")))
+    output_of(Command::new("glslangValidator").args(options).arg(format!("{PROGRAMS}/{name}")))
 }
 
 /// spirv-opt also validates its input.

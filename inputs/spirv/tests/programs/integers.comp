@@ -1,6 +1,6 @@
 #version 460
 #extension GL_GOOGLE_include_directive : require
-#extension GL_EXT_integer_dot_product : require
+#extension GL_EXT_spirv_intrinsics : require
 #extension GL_EXT_shader_subgroup_extended_types_int8 : require
 #extension GL_EXT_shader_subgroup_extended_types_int64 : require
 #extension GL_EXT_shader_subgroup_extended_types_float16 : require
@@ -15,6 +15,17 @@
     SAME(~HIDE(a), ~(a)); SAME(-HIDE(a), -(a)); SAME(min(HIDE(a), b), a < b ? a : b); SAME(max(HIDE(a), b), a < b ? b : a); \
     SAME(int64_t(HIDE(a)), int64_t(a)); SAME(uint(HIDE(a)), uint(a)); SAME(int16_t(HIDE(a)), int16_t(a)); \
     SAME(uint8_t(HIDE(a)), uint8_t(a)); SAME(double(HIDE(a)), double(a))
+
+// Integer dot products by their opcodes, because older versions of glslang have no names for them.
+#define DOT(opcode) spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [6016, 6018, 6019], id = opcode)
+DOT(4450) int signed_dot(int a, int b, spirv_literal int format);
+DOT(4450) int signed_dot(i8vec3 a, i8vec3 b);
+DOT(4450) int signed_dot(i16vec2 a, i16vec2 b);
+DOT(4451) uint unsigned_dot(uint a, uint b, spirv_literal int format);
+DOT(4452) int mixed_dot(int a, uint b, spirv_literal int format);
+DOT(4453) int saturating_dot(int a, int b, int sum, spirv_literal int format);
+DOT(4453) int64_t saturating_dot(i64vec2 a, i64vec2 b, int64_t sum);
+DOT(4454) uint saturating_dot(uint a, uint b, uint sum, spirv_literal int format);
 
 void main() {
     ARITHMETIC(int8_t(-100), int8_t(7));
@@ -47,11 +58,11 @@ void main() {
     SAME(float16BitsToUint16(HIDE(-2.5hf)), 0xc100us); SAME(uint16BitsToFloat16(HIDE(0xc100us)), -2.5hf);
     SAME(int8_t(HIDE(-3.5)), int8_t(-3));
 
-    SAME(dotPacked4x8EXT(HIDE(0x01ff0203), 0x0203fe04), 7); SAME(dotPacked4x8EXT(HIDE(0xff000002u), 0xff000003u), 65031u);
-    SAME(dotPacked4x8EXT(HIDE(0xff), 0xffu), -255); SAME(dotEXT(HIDE(i8vec3(-1, 2, 3)), i8vec3(4, -5, 6)), 4);
-    SAME(dotEXT(HIDE(i16vec2(-300, 2)), i16vec2(400, 5)), -119990);
-    SAME(dotPacked4x8AccSatEXT(HIDE(0x7f), 0x7f, 0x7fffff00), 0x7fffffff); SAME(dotPacked4x8AccSatEXT(HIDE(9u), 9u, ~5u), ~0u);
-    SAME(dotAccSatEXT(HIDE(i64vec2(-3, 0)), i64vec2(4, 0), -0x7fffffffffffffffl), -0x7fffffffffffffffl - 1);
+    SAME(signed_dot(HIDE(0x01ff0203), 0x0203fe04, 0), 7); SAME(unsigned_dot(HIDE(0xff000002u), 0xff000003u, 0), 65031u);
+    SAME(mixed_dot(HIDE(0xff), 0xffu, 0), -255); SAME(signed_dot(HIDE(i8vec3(-1, 2, 3)), i8vec3(4, -5, 6)), 4);
+    SAME(signed_dot(HIDE(i16vec2(-300, 2)), i16vec2(400, 5)), -119990);
+    SAME(saturating_dot(HIDE(0x7f), 0x7f, 0x7fffff00, 0), 0x7fffffff); SAME(saturating_dot(HIDE(9u), 9u, ~5u, 0), ~0u);
+    SAME(saturating_dot(HIDE(i64vec2(-3, 0)), i64vec2(4, 0), -0x7fffffffffffffffl), -0x7fffffffffffffffl - 1);
 
     // This invocation is lane zero, alone in a subgroup of 32.
     SAME(subgroupBallot(zero == 0), uvec4(1, 0, 0, 0)); CHECK(subgroupAll(zero == 0) && !subgroupAny(zero != 0));

@@ -1,0 +1,73 @@
+//! llvm-mc assembles each listing to exactly the compiler's bytes.
+//!
+//! `KILN_CORPUS=FOLDER` checks every shader there that is supported, on the comma-separated `KILN_TARGETS`.
+
+use crate::{load, pipelines, validating};
+use rayon::prelude::*;
+use shaderkiln::amd::isa::{Device, Generation};
+use shaderkiln::engine::error::ErrorKind;
+use shaderkiln::{CompiledShader, Compiler, Options, Pipeline, Target};
+use std::process::Command;
+
+const TARGETS: &str = "gfx600,gfx701,gfx803,gfx900,gfx1010,gfx1030,gfx1100,gfx1201";
+/// Starting the assembler costs more than a listing does.
+const PIPELINES_PER_CALL: usize = 100;
+
+fn run(command: &mut Command) {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(output.status.success() && output.stderr.is_empty(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+fn assert_assembles(device: &Device, wave_size: u32, shaders: &[&(&str, CompiledShader)]) {
+    let folder = tempfile::tempdir().unwrap();
+    let own_labels = |(index, (_, shader)): (usize, &&(&str, CompiledShader))| {
+        shader.assembly().unwrap().replace(".L", &format!(".L{index}_")).replace("main:", "")
+    };
+    std::fs::write(folder.path().join("all.s"), shaders.iter().enumerate().map(own_labels).collect::<String>())
+        .unwrap();
+    let halves = if device.generation >= Generation::Gfx11 { ",+real-true16" } else { "" };
+    let features = [format!("-mcpu={}", device.llvm_name), format!("-mattr=+wavefrontsize{wave_size}{halves}")];
+    let in_folder = |tool: &str, arguments: &str| {
+        let mut command = Command::new(tool);
+        command.current_dir(folder.path()).args(arguments.split(' '));
+        command
+    };
+    run(in_folder("llvm-mc-22", "-triple=amdgcn-amd-amdpal -filetype=obj all.s -o all.o").args(features));
+    run(&mut in_folder("llvm-objcopy-22", "-O binary -j .text all.o all.bin"));
+    let assembled = std::fs::read(folder.path().join("all.bin")).unwrap();
+    let rest = shaders.iter().fold(assembled.as_slice(), |rest, (name, shader)| {
+        rest.strip_prefix(shader.code()).unwrap_or_else(|| panic!("{name}.{} differs on {device}", shader.stage_name()))
+    });
+    assert!(rest.is_empty());
+}
+
+/// Returns the number of shaders.
+fn check(target: &str, pipelines: &[(String, Pipeline)], may_skip: bool) -> usize {
+    let compiler = Compiler::new(Options { targets: vec![Target::find(target).unwrap()], ..validating() });
+    let mut shaders = Vec::new();
+    for (name, pipeline) in pipelines {
+        match compiler.compile(pipeline).remove(0) {
+            Ok(compiled) => shaders.extend(compiled.into_iter().map(|shader| (name.as_str(), shader))),
+            Err(error) => assert!(may_skip && error.kind() == ErrorKind::Unsupported, "{name} on {target}: {error}"),
+        }
+    }
+    for wave_size in [32, 64] {
+        let of_size: Vec<_> = shaders.iter().filter(|(_, shader)| shader.statistics.wave_size == wave_size).collect();
+        if !of_size.is_empty() {
+            assert_assembles(Device::find(target).unwrap(), wave_size, &of_size);
+        }
+    }
+    shaders.len()
+}
+
+#[test]
+fn listings_assemble_to_the_same_bytes() {
+    let corpus = std::env::var_os("KILN_CORPUS");
+    let pipelines = corpus.as_ref().map_or_else(pipelines, |folder| load(vec![folder.into()]).collect());
+    for target in std::env::var("KILN_TARGETS").as_deref().unwrap_or(TARGETS).split(',') {
+        let chunks = pipelines.par_chunks(PIPELINES_PER_CALL);
+        let checked: usize = chunks.map(|chunk| check(target, chunk, corpus.is_some())).sum();
+        println!("{target}: {checked} shaders agree");
+        assert!(checked > 0);
+    }
+}

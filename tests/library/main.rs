@@ -1,0 +1,36 @@
+//! The compiler as a library: batches, several targets, systems of one's own, and the assembler as an oracle.
+
+#[cfg(feature = "oracles")]
+mod assembler;
+mod same_bytes;
+mod systems;
+
+use shaderkiln::inputs::{Buffers, LoadOptions, Loader, Search};
+use shaderkiln::{CompiledShader, Compiler, Options, Pipeline};
+use std::path::{Path, PathBuf};
+
+fn load(paths: Vec<PathBuf>) -> impl Iterator<Item = (String, Pipeline)> {
+    let (loader, mut buffers) = (Loader::new(LoadOptions::default()), Buffers::default());
+    let loaded = Search::new(paths).flat_map(move |job| loader.load(&job, &mut buffers).pipelines);
+    loaded.map(|found| (found.name, found.pipeline.unwrap()))
+}
+
+/// The execution tests' compiled programs, and the samples where their front ends are built.
+fn pipelines() -> Vec<(String, Pipeline)> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let cases = root.join("tests/execution/cases").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let is_quick =
+        |path: &PathBuf| path.extension().is_some_and(|end| end == "spv") && path.metadata().unwrap().len() < 50_000;
+    let mut paths: Vec<PathBuf> = cases.filter(is_quick).collect();
+    paths.sort();
+    paths.extend(cfg!(all(feature = "glslang", feature = "wgsl")).then(|| root.join("samples")));
+    load(paths).collect()
+}
+
+fn validating() -> Options {
+    Options { validate: true, ..Options::default() }
+}
+
+fn compile(compiler: &Compiler, pipeline: &Pipeline) -> Vec<CompiledShader> {
+    compiler.compile(pipeline).remove(0).unwrap()
+}

@@ -1,0 +1,54 @@
+//! However a shader gets through the compiler, the result is the same.
+
+use crate::{compile, pipelines, validating};
+use shaderkiln::engine::Batch;
+use shaderkiln::{CompiledShader, Compiler, Options, Stretch, Target};
+
+fn elves(shaders: &[CompiledShader]) -> Vec<Vec<u8>> {
+    shaders.iter().map(CompiledShader::elf).collect()
+}
+
+#[test]
+fn a_batch_gives_the_bytes_of_each_shader_alone() {
+    let (compiler, pipelines) = (Compiler::new(validating()), pipelines());
+    let alone: Vec<CompiledShader> = pipelines.iter().flat_map(|(_, pipeline)| compile(&compiler, pipeline)).collect();
+
+    let mut batch = Batch::default();
+    let copies = pipelines.iter().cycle().take(pipelines.len() * 8);
+    let shaders = copies.flat_map(|(_, pipeline)| compiler.prepare(pipeline).unwrap());
+    let ids: Vec<_> = shaders.map(|shader| batch.insert(shader)).collect();
+    let Stretch { schedule, run } = &compiler.back_ends()[0];
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
+    pool.install(|| schedule.systems().for_each(|system| batch.run(system, run)));
+
+    assert_eq!(ids.len(), alone.len() * 8);
+    for (id, expected) in ids.into_iter().zip(alone.iter().cycle()) {
+        let shader = CompiledShader::take(&mut batch.remove(id).unwrap().unwrap(), compiler.options().targets[0]);
+        assert_eq!((shader.elf(), shader.statistics), (expected.elf(), expected.statistics));
+        assert!(batch.get(id).is_none());
+    }
+}
+
+#[test]
+fn what_a_thread_compiled_before_changes_nothing() {
+    for force_spills in [false, true] {
+        let (compiler, pipelines) = (Compiler::new(Options { force_spills, ..Options::default() }), pipelines());
+        for (name, pipeline) in pipelines.iter().chain(pipelines.iter().rev()) {
+            let on_fresh_thread =
+                std::thread::scope(|scope| scope.spawn(|| compile(&compiler, pipeline)).join().unwrap());
+            assert_eq!(elves(&compile(&compiler, pipeline)), elves(&on_fresh_thread), "{name}");
+        }
+    }
+}
+
+#[test]
+fn several_targets_at_once_give_the_bytes_of_each_alone() {
+    let targets = ["gfx900", "gfx1030", "gfx803"].map(|name| Target::find(name).unwrap());
+    let for_targets = |targets: &[Target]| Compiler::new(Options { targets: targets.to_vec(), ..validating() });
+    let (together, apart) = (for_targets(&targets), targets.map(|target| for_targets(&[target])));
+    for (name, pipeline) in pipelines() {
+        for (shaders, alone) in together.compile(&pipeline).into_iter().zip(&apart) {
+            assert_eq!(elves(&shaders.unwrap()), elves(&compile(alone, &pipeline)), "{name}");
+        }
+    }
+}
