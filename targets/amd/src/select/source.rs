@@ -108,7 +108,9 @@ impl Selector<'_> {
 
     #[inline]
     pub(super) fn remembered(&mut self, made: Made, key: u64, make: impl FnOnce(&mut Self) -> Value) -> Value {
-        let place = (key.wrapping_add(made as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 59) as usize;
+        // Keys that differ only in the high word, as the words of one group do, never share a place.
+        let hash = (key as u32).wrapping_add(made as u32).wrapping_mul(0x9e37_79b9) >> 27;
+        let place = (hash as usize + (key >> 32) as usize) % self.memo.0.len();
         let ((known, how, value, used), Inst(now)) = (self.memo.0[place], self.next_inst());
         if known == key && how as u8 == made as u8 {
             let Inst(defined) = self.out.definition(value);
