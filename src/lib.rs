@@ -4,6 +4,8 @@
 //! A [`batch::Batch`] feeds it the files that [`inputs`] finds, and [`report`] writes their statistics.
 
 pub mod batch;
+pub mod budget;
+pub mod compare;
 mod compiler;
 pub mod report;
 mod run;

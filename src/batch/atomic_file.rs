@@ -40,11 +40,19 @@ impl AtomicFile {
         self.rename.map_or(Ok(()), |(temporary, path)| Ok(temporary.persist(path)?))
     }
 
+    /// Writes a whole file at `path`, as [`create`](AtomicFile::create) does.
+    pub fn save(path: &Path, bytes: &[u8]) -> io::Result<()> {
+        AtomicFile::create(path)?.fill(bytes)
+    }
+
     /// Writes a whole file at `path`, as [`replace`](AtomicFile::replace) does.
     pub fn put(path: PathBuf, bytes: &[u8]) -> io::Result<()> {
-        let mut file = AtomicFile::replace(path)?;
-        file.write_all(bytes)?;
-        file.commit()
+        AtomicFile::replace(path)?.fill(bytes)
+    }
+
+    fn fill(mut self, bytes: &[u8]) -> io::Result<()> {
+        self.write_all(bytes)?;
+        self.commit()
     }
 }
 

@@ -25,8 +25,7 @@ mod reuse;
 
 pub use atomic_file::AtomicFile;
 pub use outcome::{Failure, JobReport, PipelineReport};
-pub(crate) use output::below;
-pub use output::{Emit, OutputFolder};
+pub use output::{Emit, OutputFolder, below};
 
 use crate::Compiler;
 use kiln_inputs::{Buffers, Job, Loader, NamedPipeline};

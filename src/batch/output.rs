@@ -71,7 +71,7 @@ pub(super) fn ir(shader: &CompiledShader) -> &str {
 }
 
 /// Checks that a path stays below the folder that it is joined to.
-pub(crate) fn below(path: &str) -> io::Result<()> {
+pub fn below(path: &str) -> io::Result<()> {
     if Path::new(path).components().all(|component| matches!(component, Component::Normal(_))) {
         return Ok(());
     }

@@ -1,16 +1,13 @@
 //! `kiln compile`
 
-use super::compiler_args::{self, CompilerArgs};
-use super::console::{self, Console};
+use super::batch_args::{BatchArgs, Finished};
+use super::console;
 use super::depfile::Depfile;
-use super::input_args::InputArgs;
 use super::{Fatal, Outcome};
 use shaderkiln::Target;
-use shaderkiln::batch::{Batch, Emit, JobReport, OutputFolder};
+use shaderkiln::batch::{Emit, JobReport, OutputFolder};
 use shaderkiln::report::{StatsFormat, StatsWriter};
 use std::io;
-use std::num::NonZeroUsize;
-use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 const EXAMPLES: &str = "Examples:
@@ -37,19 +34,8 @@ pub struct Args {
     /// Write Make rules that list the files that each output was made from
     #[arg(long, value_name = "FILE")]
     depfile: Option<PathBuf>,
-    /// Threads; the output does not depend on them [default: all cores]
-    #[arg(short, long, value_name = "N")]
-    jobs: Option<NonZeroUsize>,
-    /// Compile every input afresh: no disk cache, and no reuse between identical inputs
-    #[arg(long)]
-    no_cache: bool,
-    /// Print neither progress nor the summary
-    #[arg(short, long)]
-    quiet: bool,
     #[command(flatten)]
-    compiler: CompilerArgs,
-    #[command(flatten)]
-    inputs: InputArgs,
+    batch: BatchArgs,
 }
 
 /// The files that cover the whole batch.
@@ -60,41 +46,23 @@ struct Records<'a> {
 
 pub fn run(args: &Args) -> Outcome {
     let keeps_ir = args.output.is_some() && args.emit.contains(&Emit::Ir);
-    let compiler = args.compiler.compiler(|options| options.keep_ir = keeps_ir)?;
-    let (targets, loader) = (&compiler.options().targets, args.inputs.loader(!args.no_cache)?);
+    let compiler = args.batch.compiler.compiler(|options| options.keep_ir = keeps_ir)?;
+    let (targets, loader) = (&compiler.options().targets, args.batch.loader()?);
     let mut stdout = io::stdout();
     let mut records = Records::create(args, targets, &mut stdout)?;
     let create = |root| OutputFolder::create(root, targets, &args.emit).map_err(writing(root));
     let output = args.output.as_deref().map(create).transpose()?;
 
-    let new_jobs = || args.inputs.jobs(args.output.as_deref());
-    let mut console = Console::new(targets);
-    if !args.quiet {
-        console = console.with_progress(&new_jobs);
-    }
-    // Looking ahead spares a lone shader the cost of starting threads.
-    let mut jobs = new_jobs();
-    let first: Vec<_> = jobs.by_ref().take(2).collect();
-    let pool = compiler_args::pool(if first.len() < 2 { 1 } else { compiler_args::threads(args.jobs) })?;
-    let (pool, output, reuse) = (pool.as_ref(), output.as_ref(), !args.no_cache);
-    let mut recorded = Ok(());
-    let batch = Batch { compiler: &compiler, loader: &loader, pool, output, reuse };
-    let _ = batch.run(first.into_iter().chain(jobs), |report| {
-        console.add(&report);
-        recorded = records.add(&report);
-        if recorded.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-    });
-
-    let summary = console.finish();
-    recorded?;
-    args.inputs.check_found(console.totals.pipelines, console.totals.stageless)?;
+    let output = args.output.as_deref().zip(output.as_ref());
+    let Finished { summary, all_compiled } =
+        args.batch.run(&compiler, &loader, output, |report| records.add(report))?;
     records.finish()?;
-    match (args.quiet, args.stats.as_deref().is_some_and(is_standard_output)) {
+    match (args.batch.quiet, args.stats.as_deref().is_some_and(is_standard_output)) {
         (true, _) => {}
         (false, true) => console::complain(summary),
         (false, false) => console::print(summary)?,
     }
-    Ok(console.totals.failed == 0)
+    Ok(all_compiled)
 }
 
 impl<'a> Records<'a> {

@@ -1,6 +1,8 @@
 //! The command line: a file for each command, and the options and messages that they share.
 
+mod batch_args;
 mod bench;
+mod check;
 mod compile;
 mod compiler_args;
 mod console;
@@ -10,6 +12,7 @@ mod front_end;
 mod input_args;
 mod opt;
 mod panics;
+mod report;
 mod run;
 mod targets;
 
@@ -25,6 +28,10 @@ enum Command {
     Compile(compile::Args),
     /// Compile one compute shader and execute its machine code on the emulator
     Run(run::Args),
+    /// Compare two statistics files
+    Report(report::Args),
+    /// Fail when a shader passes a budget or falls behind a baseline
+    Check(check::Args),
     /// Measure throughput, time per pass, memory and scaling over threads
     Bench(bench::Args),
     /// Run passes on IR text or a shader, and print the IR
@@ -61,6 +68,8 @@ pub fn main() -> ExitCode {
     let outcome = panics::contain(|| match &command {
         Command::Compile(args) => compile::run(args),
         Command::Run(args) => run::run(args),
+        Command::Report(args) => report::run(args),
+        Command::Check(args) => check::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Opt(args) => opt::run(args),
         Command::Targets(args) => targets::run(args),

@@ -122,7 +122,7 @@ pub(super) const RGA: [Column; 15] = [
 ];
 
 /// A stage's name in kiln, in shader-db and in Fossilize.
-pub(super) const STAGES: [(&str, &str, &str); 11] = [
+pub(crate) const STAGES: [(&str, &str, &str); 11] = [
     ("vert", "VS", "Vertex Shader"),
     ("frag", "FS", "Fragment Shader"),
     ("comp", "CS", "Compute Shader"),

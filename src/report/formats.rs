@@ -135,7 +135,7 @@ impl StatsFormat {
 }
 
 /// A name that a spreadsheet would run as a formula is written as the same path with `./` in front.
-fn csv_text(out: &mut Vec<u8>, text: &str) {
+pub(crate) fn csv_text(out: &mut Vec<u8>, text: &str) {
     let is_quoted = text.bytes().any(|byte| matches!(byte, b',' | b';' | b'"' | b'\t' | b'\r' | b'\n'));
     out.extend(is_quoted.then_some(b'"'));
     if text.trim_start().starts_with(['=', '+', '-', '@']) {

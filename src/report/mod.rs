@@ -4,5 +4,7 @@ mod columns;
 mod formats;
 mod writer;
 
+pub(crate) use columns::STAGES;
+pub(crate) use formats::csv_text;
 pub use formats::{Row, StatsFormat};
 pub use writer::StatsWriter;

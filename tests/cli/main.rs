@@ -2,8 +2,10 @@
 
 mod bad_input;
 mod batches;
+mod check;
 mod modules;
 mod opt;
+mod report;
 #[cfg(all(feature = "glslang", feature = "wgsl"))]
 mod sources;
 mod statistics;

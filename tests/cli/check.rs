@@ -1,0 +1,54 @@
+//! `kiln check`
+
+use crate::{Project, modules};
+
+#[test]
+fn each_matching_entry_applies() {
+    let project = Project::with_shaders(2);
+    let budget = "\u{feff}[[budget]]\r\nmatch = '**'\r\nmax_spills = 0\r\nmin_waves = 1\r\n";
+    project.write("budget.toml", budget);
+    assert!(project.succeed("check in --budget budget.toml").ends_with("; 0 limits broken\n"));
+
+    let stricter =
+        "[[budget]]\nmatch = '1/**'\nmin_waves = 99\n[[budget]]\nmatch = '**'\ntarget = 'gfx900'\nmax_vgprs = 0";
+    project.write("budget.toml", format!("{budget}{stricter}"));
+    let run = project.run("check in --budget budget.toml");
+    let expected =
+        "warning: the budget for `**` matches no shader\n1/k1 comp gfx1030: 16 waves, but min_waves is 99 for `1/**`\n";
+    assert_eq!((run.status, &*run.stderr), (Some(1), expected));
+}
+
+#[test]
+fn a_misspelt_limit_is_refused() {
+    let project = Project::with_shaders(0);
+    project.write("budget.toml", "[[budget]]\nmatch = '**'\nmax_vgpr = 3\n");
+    let run = project.run("check in --budget budget.toml");
+    assert!(run.status == Some(2) && run.stderr.contains("unknown field `max_vgpr`"), "{}", run.stderr);
+}
+
+#[test]
+fn a_baseline_holds_within_its_tolerance() {
+    let project = Project::with_shaders(1);
+    project.succeed("check in --baseline base.csv --update");
+    project.succeed("check in --baseline base.csv");
+
+    let baseline = project.read("base.csv");
+    let count = baseline.lines().nth(1).unwrap().split(',').nth(3).unwrap();
+    project.write("base.csv", baseline.replace(&format!("comp,gfx1030,{count},"), "comp,gfx1030,1,"));
+    let run = project.run("check in --baseline base.csv --tolerance 5");
+    let expected = format!("0/k0 comp gfx1030: {count} instructions, but the baseline is 1 with 5% tolerance\n");
+    assert_eq!((run.status, run.stderr), (Some(1), expected));
+    project.succeed("check in --baseline base.csv --tolerance instructions=5000 --tolerance 0");
+
+    project.write("in/new.comp.spv", modules::compute(1));
+    assert!(project.run("check in --baseline base.csv").stderr.contains("new comp gfx1030: not in the baseline"));
+}
+
+#[test]
+fn a_failed_input_leaves_the_baseline() {
+    let project = Project::with_shaders(1);
+    project.write("base.csv", "earlier");
+    project.write("in/bad.comp.spv", modules::broken());
+    assert_eq!(project.run("check in --baseline base.csv --update").status, Some(1));
+    assert_eq!(project.read("base.csv"), "earlier");
+}
