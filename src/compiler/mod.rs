@@ -13,7 +13,7 @@ use kiln_engine::schedule::Observer;
 use kiln_engine::system::AnySystem;
 use kiln_engine::{Error, Result, RunOptions, Schedule, Shader, System, Timings, Workspace};
 use kiln_passes::dead_code::DeadCode;
-use kiln_passes::link::link;
+use kiln_passes::link::{link, merge};
 use kiln_passes::lowering::Setup;
 use kiln_passes::unroll::Unroll;
 use std::collections::BTreeSet;
@@ -173,6 +173,7 @@ impl Compiler {
 
     fn prepare_into(&self, pipeline: &Pipeline, shaders: &mut Vec<Shader>, workspace: &mut Workspace) -> Result<()> {
         let Stretch { schedule, run } = &self.front;
+        check_stages(pipeline)?;
         for source in &pipeline.stages {
             let shader = shaders.push_mut(workspace.new_shader());
             run.step("import", shader, workspace, |shader, workspace| kiln_spirv::import(source, shader, workspace))
@@ -189,6 +190,23 @@ impl Compiler {
             if let Some(producer) = earlier.last_mut() {
                 run.step("link", shader, workspace, |consumer, workspace| link(producer, consumer, workspace))?;
                 builtins_read = Setup::builtins_read_by(shader);
+            }
+        }
+        self.merge_stages(shaders, workspace)
+    }
+
+    /// Joins each control or geometry shader to the stage before it.
+    fn merge_stages(&self, shaders: &mut Vec<Shader>, workspace: &mut Workspace) -> Result<()> {
+        for index in (1..shaders.len()).rev() {
+            let info = &shaders[index].info;
+            if matches!(info.stage, Stage::TessControl | Stage::Geometry) && info.merged_with.is_none() {
+                let mut second = shaders.remove(index);
+                let first = &mut shaders[index - 1];
+                second.with_resource(|_, setup: &mut Setup| {
+                    first.with_resource(|_, own: &mut Setup| std::mem::swap(own, setup))
+                });
+                self.front.run.step("link", first, workspace, |first, workspace| merge(first, &second, workspace))?;
+                workspace.recycle(second);
             }
         }
         Ok(())
@@ -214,6 +232,21 @@ impl Compiler {
         let ir = self.options.keep_ir.then(|| text::print(shader, &()));
         back_end.schedule.run(shader, workspace, &back_end.run).map_err(|error| in_stage(error, shader.info.stage))?;
         Ok(CompiledShader { ir, ..CompiledShader::take(shader, target) })
+    }
+}
+
+/// Tessellation and geometry shaders take their inputs in a layout that only linking gives them.
+fn check_stages(pipeline: &Pipeline) -> Result<()> {
+    use Stage::*;
+    let has = |stage| pipeline.stages.iter().any(|source| source.stage == stage);
+    let needs = [(TessControl, TessEval), (TessEval, TessControl), (TessControl, Vertex), (Geometry, Vertex)];
+    match needs.into_iter().find(|&(stage, needed)| has(stage) && !has(needed)) {
+        Some((stage, needed)) => Err(Error::invalid(format_args!(
+            "a {} shader needs a {} shader in its pipeline",
+            stage.name(),
+            needed.name()
+        ))),
+        None => Ok(()),
     }
 }
 

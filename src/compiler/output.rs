@@ -54,6 +54,8 @@ pub enum Program {
 #[derive(Clone, Debug)]
 pub struct CompiledShader {
     pub stage: Stage,
+    /// The stage before, if the two run as one program.
+    pub merged_with: Option<Stage>,
     pub target: Target,
     pub statistics: Statistics,
     /// The optimised mid-level IR, if `Options::keep_ir` asked for it.
@@ -67,7 +69,14 @@ impl CompiledShader {
         let (statistics, program) = match target {
             Target::Amd(_) => CompiledShader::take_amd(shader),
         };
-        CompiledShader { stage: shader.info.stage, target, statistics, ir: None, program }
+        CompiledShader {
+            stage: shader.info.stage,
+            merged_with: shader.info.merged_with,
+            target,
+            statistics,
+            ir: None,
+            program,
+        }
     }
 
     fn take_amd(shader: &mut Shader) -> (Statistics, Program) {
@@ -107,7 +116,12 @@ impl CompiledShader {
 
     /// The stage as statistics and file names spell it.
     pub fn stage_name(&self) -> &'static str {
-        self.stage.name()
+        match (self.merged_with, self.stage) {
+            (None, stage) => stage.name(),
+            (Some(Stage::TessEval), _) => "tese+geom",
+            (Some(_), Stage::Geometry) => "vert+geom",
+            (Some(_), _) => "vert+tesc",
+        }
     }
 
     /// The instructions, their padding and the constant data.

@@ -7,3 +7,4 @@ mod command;
 mod oracles;
 mod random;
 mod setting;
+mod stages;

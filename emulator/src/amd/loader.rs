@@ -31,6 +31,8 @@ pub struct Command<'a> {
     pub draw: Option<&'a Draw>,
     /// The attribute ring's descriptor.
     pub attribute_ring: [u32; 4],
+    /// The descriptors of the rings of patches and of levels.
+    pub tessellation_rings: [[u32; 4]; 2],
 }
 
 pub struct Loader<'a> {
@@ -151,6 +153,7 @@ impl<'a> Loader<'a> {
                 }
                 UserData::SamplePositions => self.map_table(bytes_of(&[0.5f32.to_bits(); 2]))?,
                 UserData::SampleCount => 1,
+                UserData::TessellationRings => self.map_table(bytes_of(command.tessellation_rings.as_flattened()))?,
                 UserData::AttributeRing => self.map_table(bytes_of(&command.attribute_ring))?,
             });
         }
@@ -222,6 +225,13 @@ fn encode(descriptor: &Descriptor, kind: DescriptorKind, generation: Generation)
 }
 
 impl Loaded<'_> {
+    /// Fills the SGPRs of a merged program, where the hardware's own follow the first two of the user's.
+    pub fn set_merged_sgprs(&self, wave: &mut Wave, system: [u32; 4]) {
+        let (first, rest) = self.user_data.split_at(self.user_data.len().min(2));
+        wave.sgprs[..first.len()].copy_from_slice(first);
+        wave.sgprs[2..6].copy_from_slice(&system);
+        wave.sgprs[8..8 + rest.len()].copy_from_slice(rest);
+    }
     /// Makes wave `index` of a group, with junk in its registers and its scratch memory. Also returns its scratch offset,
     /// if the hardware passes that in an SGPR.
     pub fn new_wave(&self, index: usize, label: String, memory: &mut Memory, junk: &mut Junk) -> (Wave, Option<u32>) {

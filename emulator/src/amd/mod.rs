@@ -16,4 +16,4 @@ mod trace;
 mod wave;
 
 pub use compute::dispatch;
-pub use graphics::draw;
+pub use graphics::{draw, draw_patches};

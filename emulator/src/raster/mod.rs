@@ -3,6 +3,7 @@
 
 mod merge;
 mod setup;
+pub(crate) mod tessellator;
 
 pub(crate) use merge::Fragment;
 pub use merge::{Blend, BlendEquation, BlendFactor, BlendOp, ColorTarget, DepthTarget};
@@ -19,6 +20,12 @@ pub enum Topology {
     Triangles,
     TriangleStrip,
     TriangleFan,
+    LinesWithAdjacency,
+    LineStripWithAdjacency,
+    TrianglesWithAdjacency,
+    TriangleStripWithAdjacency,
+    /// Of as many vertices as the hull program takes.
+    Patches,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,6 +61,8 @@ pub struct Draw {
     pub provoking_last: bool,
     /// Clip space has depths from -w to w, as in OpenGL.
     pub depth_from_minus_one: bool,
+    /// The tessellation domain has its origin at the lower left, as in OpenGL, which turns each winding around.
+    pub domain_from_lower_left: bool,
     /// A bit for each clip distance that clips, if the shader writes it.
     pub clip_distances: u8,
     /// Indexed by location.
@@ -78,6 +87,7 @@ impl Draw {
             cull_back: false,
             provoking_last: false,
             depth_from_minus_one: false,
+            domain_from_lower_left: false,
             clip_distances: 0xff,
             colors: vec![Some(ColorTarget { image: target, write_mask: 0xf, blend: None })],
             depth: None,
@@ -96,32 +106,45 @@ impl Draw {
         }
     }
 
-    /// The number of vertices in each primitive.
-    pub(crate) fn corners(&self) -> usize {
-        match self.topology {
-            Topology::Points => 1,
-            Topology::Lines | Topology::LineStrip => 2,
-            _ => 3,
-        }
+    /// The vertices in turn, counted from `vertices.start`.
+    pub(crate) fn vertex_list(&self) -> Vec<u32> {
+        self.indices.clone().unwrap_or_else(|| (0..self.vertices.len() as u32).collect())
     }
 
-    /// Each primitive's vertices in winding order, counted from `vertices.start`. The provoking vertex is the first or
-    /// the last of them, as `provoking_last` says. Points and lines repeat their last vertex.
-    pub(crate) fn primitives(&self) -> impl Iterator<Item = [u32; 3]> {
-        let count = self.indices.as_ref().map_or(self.vertices.len(), Vec::len);
-        let is_list = matches!(self.topology, Topology::Points | Topology::Lines | Topology::Triangles);
-        let starts = (0..(count + 1).saturating_sub(self.corners())).step_by(if is_list { self.corners() } else { 1 });
-        starts.map(|i| {
+    /// Each primitive's vertices in winding order, with the adjacent ones if `keeps_adjacent`. The provoking vertex is the
+    /// first or the last of them, as `provoking_last` says.
+    pub(crate) fn primitives(&self, keeps_adjacent: bool) -> Vec<Vec<u32>> {
+        use Topology::*;
+        let (size, step) = match self.topology {
+            Points | Patches => (1, 1),
+            Lines => (2, 2),
+            LineStrip => (2, 1),
+            Triangles => (3, 3),
+            TriangleStrip | TriangleFan => (3, 1),
+            LinesWithAdjacency => (4, 4),
+            LineStripWithAdjacency => (4, 1),
+            TrianglesWithAdjacency => (6, 6),
+            TriangleStripWithAdjacency => (6, 2),
+        };
+        let list = self.vertex_list();
+        let primitive = |i: usize| {
+            let (before, after) =
+                (if i == 0 { 1 } else { i.saturating_sub(2) }, i + 5 + usize::from(i + 8 <= list.len()));
             let positions = match (self.topology, self.provoking_last) {
-                (Topology::Points, _) => [i; 3],
-                (Topology::Lines | Topology::LineStrip, _) => [i, i + 1, i + 1],
-                (Topology::Triangles, _) => [i, i + 1, i + 2],
-                (Topology::TriangleStrip, false) => [i, i + 1 + i % 2, i + 2 - i % 2],
-                (Topology::TriangleStrip, true) => [i + i % 2, i + 1 - i % 2, i + 2],
-                (Topology::TriangleFan, false) => [i + 1, i + 2, 0],
-                (Topology::TriangleFan, true) => [0, i + 1, i + 2],
+                (TriangleStrip, false) => vec![i, i + 1 + i % 2, i + 2 - i % 2],
+                (TriangleStrip, true) => vec![i + i % 2, i + 1 - i % 2, i + 2],
+                (TriangleFan, false) => vec![i + 1, i + 2, 0],
+                (TriangleFan, true) => vec![0, i + 1, i + 2],
+                (TriangleStripWithAdjacency, _) if i.is_multiple_of(4) => vec![i, before, i + 2, after, i + 4, i + 3],
+                (TriangleStripWithAdjacency, false) => vec![i, i + 3, i + 4, after, i + 2, before],
+                (TriangleStripWithAdjacency, true) => vec![i + 2, before, i, i + 3, i + 4, after],
+                _ => (i..i + size).collect(),
             };
-            positions.map(|position| self.indices.as_ref().map_or(position as u32, |indices| indices[position]))
-        })
+            let is_kept = |at: usize| {
+                keeps_adjacent || size < 4 || if size == 4 { at == 1 || at == 2 } else { at.is_multiple_of(2) }
+            };
+            (0..size).filter(|&at| is_kept(at)).map(|at| list[positions[at]]).collect()
+        };
+        (0..(list.len() + 1).saturating_sub(size)).step_by(step).map(primitive).collect()
     }
 }

@@ -123,6 +123,15 @@ pub mod slot {
     /// Four slots: the second source of dual-source blending.
     pub const SECOND_COLOR: u16 = 152;
     pub const COUNT: u16 = 156;
+
+    // The rest exist only between the stages before the rasteriser.
+    /// Eight slots. With these, `CLIP_CULL` holds only the clip distances.
+    pub const CULL: u16 = COUNT;
+    /// The slots from here on belong to a whole patch: four outer levels, two inner ones, and then the locations.
+    pub const PATCH: u16 = 164;
+    pub const INNER_LEVELS: u16 = PATCH + 4;
+    pub const PATCH_GENERIC: u16 = PATCH + 8;
+    pub const LINKED_COUNT: u16 = PATCH_GENERIC + GENERIC_COUNT;
 }
 
 field_enum! {
@@ -191,6 +200,12 @@ field_enum! {
         SamplePosition,
         SampleMask,
         ShadingRate,
+        /// Of a tessellation control or geometry shader.
+        InvocationId,
+        /// Before the rasteriser.
+        PrimitiveId,
+        TessCoord,
+        PatchVertices,
         /// Three weights, from the two of `barycentric`, which are its operands.
         BaryCoord,
     }
@@ -201,6 +216,26 @@ packed_struct! {
     SystemValue {
         builtin: Builtin,
         component: u8,
+    }
+}
+
+field_enum! {
+    /// What a geometry shader emits strips of, or what the tessellator cuts up.
+    Shape {
+        Unspecified,
+        Points,
+        Lines,
+        Triangles,
+        Quads,
+    }
+}
+
+field_enum! {
+    Spacing {
+        Unspecified,
+        Equal,
+        FractionalEven,
+        FractionalOdd,
     }
 }
 

@@ -1,6 +1,6 @@
 //! Facts about a whole shader.
 
-use super::{FpMode, ScalarKind, Type};
+use super::{FpMode, ScalarKind, Shape, Spacing, Type};
 use crate::pipeline::{DescriptorKind, Stage};
 
 /// How far compilation has come, which decides the rules that the IR follows.
@@ -54,9 +54,39 @@ pub struct FragmentInfo {
     pub per_sample: bool,
 }
 
+/// The modes of both tessellation stages. Linking gives each what either declared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TessellationInfo {
+    pub domain: Shape,
+    pub spacing: Spacing,
+    pub clockwise: bool,
+    pub point_mode: bool,
+    /// Of a patch as the control shader writes it.
+    pub vertices: u32,
+    /// Linking packs the slots, and counts those that the evaluation shader reads of each vertex and of the patch.
+    pub vertex_words: u16,
+    pub patch_words: u16,
+    pub levels_are_read: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct GeometryInfo {
+    /// Of a primitive, with the adjacent ones.
+    pub input_vertices: u32,
+    pub output: Shape,
+    pub max_vertices: u32,
+    pub invocations: u32,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Info {
     pub stage: Stage,
+    /// The stage whose code comes before `next_stage`.
+    pub merged_with: Option<Stage>,
+    pub tessellation: TessellationInfo,
+    pub geometry: GeometryInfo,
+    /// Of a control or geometry shader: the slots that linking left of each input vertex.
+    pub input_words: u16,
     pub workgroup_size: [u32; 3],
     /// Zero until a target is chosen.
     pub subgroup_size: u32,

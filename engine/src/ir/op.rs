@@ -258,8 +258,18 @@ ops! {
     /// Gives the two weights that `interpolate` takes.
     Barycentric "barycentric" _ 0 REMOVABLE | NUMBERED | SPECULATABLE | VARYING | ABSTRACT: Interpolation;
     Interpolate "interpolate" 2 2 PURE | VARYING | ABSTRACT: Varying;
-    /// Only in the last block, once for each slot.
+    /// Once for each slot: in the last block or, in a geometry shader, directly before each `emit_vertex`.
     StoreOutput "store_output" 1 1 EFFECT | ABSTRACT: Varying;
+    /// A word that the stage before wrote for a vertex, which is the operand, of this patch or primitive.
+    LoadLinked "load_linked" 1 2 STABLE | VARYING | ABSTRACT: Varying;
+    /// A word that a tessellation control shader wrote for a vertex. Slots of the whole patch take vertex zero.
+    LoadPatch "load_patch" 1 2 REMOVABLE | VARYING | ABSTRACT: Varying;
+    /// Takes the vertex, then the word.
+    StorePatch "store_patch" 2 2 EFFECT | ABSTRACT: Varying;
+    EmitVertex "emit_vertex" 0 8 EFFECT | ABSTRACT;
+    EndPrimitive "end_primitive" 0 1 EFFECT | ABSTRACT;
+    /// In a merged shader, outside every branch and loop: the first stage ends and the second starts.
+    NextStage "next_stage" 0 1 EFFECT | ABSTRACT;
     /// Where its operand holds, the lane becomes a helper: it has no more effects and may stop.
     Demote "demote" 1 2 EFFECT;
     IsHelper "is_helper" 0 1 REMOVABLE | VARYING;

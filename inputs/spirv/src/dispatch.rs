@@ -162,6 +162,7 @@ impl Importer<'_> {
             AtomicFMaxEXT => self.atomic(inst, AtomicOp::FMax),
             ControlBarrier | MemoryBarrier => self.barrier(inst),
 
+            EmitVertex | EmitStreamVertex | EndPrimitive | EndStreamPrimitive => self.emit_geometry(inst),
             DemoteToHelperInvocation => self.demote(),
             IsHelperInvocationEXT => {
                 self.expect_stage(Stage::Fragment, "a test for helper lanes")?;

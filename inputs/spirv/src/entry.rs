@@ -4,7 +4,7 @@ use crate::importer::Importer;
 use crate::limits;
 use crate::module::{Instruction, Module};
 use kiln_engine::Result;
-use kiln_engine::ir::{Info, Modifiers};
+use kiln_engine::ir::{GeometryInfo, Info, Modifiers, Shape, Spacing, TessellationInfo};
 use kiln_engine::pipeline::{Stage, StageSource};
 use spirv::{ExecutionMode, ExecutionModel, FPFastMathMode};
 
@@ -50,6 +50,39 @@ fn modes<'a>(
         .filter_map(|inst| Some((ExecutionMode::from_u32(inst.word(1))?, inst)))
 }
 
+fn apply_geometry_mode(mode: ExecutionMode, operand: u32, geometry: &mut GeometryInfo) {
+    use ExecutionMode::*;
+    match mode {
+        InputPoints => geometry.input_vertices = 1,
+        InputLines => geometry.input_vertices = 2,
+        Triangles => geometry.input_vertices = 3,
+        InputLinesAdjacency => geometry.input_vertices = 4,
+        InputTrianglesAdjacency => geometry.input_vertices = 6,
+        OutputPoints => geometry.output = Shape::Points,
+        OutputLineStrip => geometry.output = Shape::Lines,
+        OutputTriangleStrip => geometry.output = Shape::Triangles,
+        OutputVertices => geometry.max_vertices = operand,
+        Invocations => geometry.invocations = operand,
+        _ => {}
+    }
+}
+
+fn apply_tessellation_mode(mode: ExecutionMode, operand: u32, tessellation: &mut TessellationInfo) {
+    use ExecutionMode::*;
+    match mode {
+        Isolines => tessellation.domain = Shape::Lines,
+        Triangles => tessellation.domain = Shape::Triangles,
+        Quads => tessellation.domain = Shape::Quads,
+        SpacingEqual => tessellation.spacing = Spacing::Equal,
+        SpacingFractionalEven => tessellation.spacing = Spacing::FractionalEven,
+        SpacingFractionalOdd => tessellation.spacing = Spacing::FractionalOdd,
+        VertexOrderCw => tessellation.clockwise = true,
+        PointMode => tessellation.point_mode = true,
+        OutputVertices => tessellation.vertices = operand,
+        _ => {}
+    }
+}
+
 impl<'a> EntryPoint<'a> {
     /// Finds the entry point, and records the modes that need no constants.
     pub fn find(module: &Module, source: &'a StageSource, info: &mut Info) -> Result<EntryPoint<'a>> {
@@ -60,23 +93,29 @@ impl<'a> EntryPoint<'a> {
             return Err(invalid!("the module has no {} entry point{name}", source.stage.name()));
         };
         match source.stage {
-            Stage::Vertex | Stage::Fragment | Stage::Compute => info.stage = source.stage,
-            Stage::TessControl | Stage::TessEval => return Err(unsupported!("tessellation shaders")),
-            Stage::Geometry => return Err(unsupported!("geometry shaders")),
             Stage::Task | Stage::Mesh => return Err(unsupported!("task and mesh shaders")),
+            stage => info.stage = stage,
         }
         let interface = inst.words_from(3 + inst.string(2).count() / 4);
         let mut entry = EntryPoint { function: inst.word(1), interface, rounds_halves_to_even: false };
         for (mode, inst) in modes(module, &source.spirv, entry.function) {
             entry.apply_mode(mode, inst.word(2), info)?;
         }
+        if source.stage == Stage::Geometry {
+            let GeometryInfo { input_vertices, output, max_vertices, invocations } = &mut info.geometry;
+            ensure!(*input_vertices != 0 && *output != Shape::Unspecified, "the input or output primitive is missing");
+            (*max_vertices, *invocations) = ((*max_vertices).max(1), (*invocations).max(1));
+            limits::EMITTED_VERTICES.check(*max_vertices as usize)?;
+            limits::GEOMETRY_INVOCATIONS.check(*invocations as usize)?;
+        }
+        limits::PATCH_VERTICES.check(info.tessellation.vertices as usize)?;
         Ok(entry)
     }
 
-    fn apply_mode(&mut self, mode: ExecutionMode, width: u32, info: &mut Info) -> Result<()> {
+    fn apply_mode(&mut self, mode: ExecutionMode, operand: u32, info: &mut Info) -> Result<()> {
         use ExecutionMode::*;
         let fp_mode = &mut info.fp_mode;
-        let (keep_denormals, toward_zero) = match width {
+        let (keep_denormals, toward_zero) = match operand {
             32 => (&mut fp_mode.keep_denormals_32, &mut fp_mode.toward_zero_32),
             _ => (&mut fp_mode.keep_denormals_16_64, &mut fp_mode.toward_zero_16_64),
         };
@@ -85,13 +124,17 @@ impl<'a> EntryPoint<'a> {
             DenormPreserve => *keep_denormals = true,
             DenormFlushToZero => {
                 *keep_denormals = false;
-                info.must_flush |= width_bit(width);
+                info.must_flush |= width_bit(operand);
             }
-            SignedZeroInfNanPreserve => info.preserve_specials |= width_bit(width),
+            SignedZeroInfNanPreserve => info.preserve_specials |= width_bit(operand),
             RoundingModeRTZ => *toward_zero = true,
-            RoundingModeRTE => self.rounds_halves_to_even |= width == 16,
+            RoundingModeRTE => self.rounds_halves_to_even |= operand == 16,
             Xfb => return Err(unsupported!("transform feedback")),
-            PixelCenterInteger | OriginLowerLeft => return Err(unsupported!("OpenGL's execution mode {mode:?}")),
+            _ if info.stage == Stage::Geometry => apply_geometry_mode(mode, operand, &mut info.geometry),
+            _ if matches!(info.stage, Stage::TessControl | Stage::TessEval) => {
+                apply_tessellation_mode(mode, operand, &mut info.tessellation);
+            }
+            // Vulkan's origin is always at the upper left, and drivers ignore a mode that says otherwise.
             _ => {}
         }
         Ok(())

@@ -62,6 +62,7 @@ pub fn import(source: &StageSource, shader: &mut Shader, workspace: &mut Workspa
     let mut importer = Importer::new(source, entry, module, tables, ir);
     importer.translate()?;
     importer.ir.finish()?;
+    tables.storage.settle_emitted_outputs(shader);
     tables.invariance.mark_exact(shader);
     Ok(())
 }

@@ -66,7 +66,7 @@ fn has_uniform_address(shader: &Shader, inst: Inst) -> bool {
 }
 
 fn can_merge_store(access: MemoryAccess) -> bool {
-    access.element == Element::Word && !access.coherent && !access.non_temporal && access.offset.is_multiple_of(4)
+    access.element == Element::Word && !access.non_temporal && access.offset.is_multiple_of(4)
 }
 
 /// Counts the points that loads, and stores, may not move across.
@@ -74,7 +74,8 @@ fn can_merge_store(access: MemoryAccess) -> bool {
 struct Epochs {
     loads: [u32; STORAGE_COUNT],
     stores: [u32; STORAGE_COUNT],
-    last_stored: [[Value; 2]; STORAGE_COUNT],
+    /// The address, and whether the store was coherent.
+    last_stored: [([Value; 2], bool); STORAGE_COUNT],
 }
 
 impl Epochs {
@@ -89,8 +90,9 @@ impl Epochs {
             return self.loads[storage];
         }
         // A store that cannot join its neighbours parts them.
-        let key = if can_merge_store(access) { address } else { [Value::NONE; 2] };
-        self.stores[storage] += u32::from(std::mem::replace(&mut self.last_stored[storage], key) != address);
+        let own = (address, access.coherent);
+        let key = if can_merge_store(access) { own } else { Default::default() };
+        self.stores[storage] += u32::from(std::mem::replace(&mut self.last_stored[storage], key) != own);
         self.loads[storage] += 1;
         self.stores[storage]
     }

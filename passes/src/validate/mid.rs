@@ -15,7 +15,13 @@ pub(super) fn check(shader: &Shader) -> Result<(), Fault> {
         for &inst in shader.insts(block) {
             let is_last = shader.op(marker) == Op::End;
             let opcode = shader.get::<Opcode>(inst);
-            require(opcode != Op::StoreOutput.into() || is_last, inst, "outputs are stored in the last block")?;
+            let stores_anywhere =
+                shader.info.stage == kiln_engine::pipeline::Stage::Geometry || shader.info.merged_with.is_some();
+            require(
+                opcode != Op::StoreOutput.into() || is_last || stores_anywhere,
+                inst,
+                "outputs are stored in the last block",
+            )?;
             require(opcode.op < Op::Start, inst, "this operation belongs to machine code")?;
             if !opcode.is_machine() {
                 check_counts(shader, inst)?;
@@ -49,6 +55,7 @@ fn check_counts(shader: &Shader, inst: Inst) -> Result<(), Fault> {
     let results_fit = match op {
         _ if op.is(Traits::TERMINATOR) => results == 0,
         Op::Store | Op::ImageStore | Op::StoreOutput | Op::Barrier | Op::Demote => results == 0,
+        Op::StorePatch | Op::EmitVertex | Op::EndPrimitive | Op::NextStage => results == 0,
         Op::Barycentric => results == 2,
         Op::Atomic | Op::ImageAtomic => results <= 1,
         Op::SystemValue | Op::Descriptor => true,
@@ -76,7 +83,9 @@ fn has_right_widths(shader: &Shader, inst: Inst) -> bool {
         }
         Op::Ballot => all(operands, Type::BOOL),
         Op::InverseBallot => all(results, Type::BOOL),
-        Op::ReadLane | Op::Shuffle => all(operands, Type::B32) && all(results, Type::B32),
+        Op::ReadLane | Op::Shuffle | Op::LoadLinked | Op::LoadPatch | Op::StorePatch => {
+            all(operands, Type::B32) && all(results, Type::B32)
+        }
         Op::LoadInput | Op::Interpolate => all(operands, Type::B32) && is_slot(results[0]),
         Op::StoreOutput => is_slot(operands[0]),
         Op::Load | Op::LoadInvariant | Op::Store | Op::Atomic => {
@@ -99,6 +108,7 @@ fn check_references(shader: &Shader, inst: Inst) -> Result<(), Fault> {
     let exists = match shader.op(inst) {
         Op::Descriptor => (shader.immediate::<DescriptorUse>(inst).resource as usize) < info.resources.len(),
         Op::LoadInput | Op::Interpolate | Op::StoreOutput => shader.immediate::<Varying>(inst).slot < slot::COUNT,
+        Op::LoadLinked | Op::LoadPatch | Op::StorePatch => shader.immediate::<Varying>(inst).slot < slot::LINKED_COUNT,
         Op::Load | Op::LoadInvariant | Op::Store if shader.immediate::<MemoryAccess>(inst).space == Space::Local => {
             let index = shader.constant(shader.operand(inst, 0));
             let array = index.and_then(|index| info.local_arrays.get(index as usize));

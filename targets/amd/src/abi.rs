@@ -1,6 +1,6 @@
 //! What a shader finds in its registers when it starts, and where its descriptors lie. `docs/abi.md` describes it.
 
-use crate::isa::program::{self, Compute, Pixel, Stage, UserData};
+use crate::isa::program::{self, Compute, Pixel, Stage, UserData, Vertex};
 use crate::isa::{Device, Generation, Hazard, Location, Program};
 use kiln_engine::pipeline::{Binding, DescriptorKind};
 
@@ -48,6 +48,15 @@ pub enum Argument {
     /// NGG without passthrough, before GFX12. `Primitive` then holds the other two.
     ThirdVertex,
     PrimitiveId,
+    /// Where the group's patches start in their ring, and where their levels start in theirs.
+    PatchOffset,
+    LevelOffset,
+    /// Of a control shader: the patch's index in the draw, then its index in the group with the invocation's.
+    HullInput(u8),
+    /// Of an evaluation shader: u, v, and the patch's index in the group and in the draw.
+    DomainInput(u8),
+    /// Of a geometry shader: one of the VGPRs that come before those of its vertices.
+    GeometryInput(u8),
     /// One of [`Pixel`]'s input bits, and which of its VGPRs.
     PixelInput(u32, u8),
 }
@@ -56,13 +65,14 @@ impl Argument {
     pub fn is_per_lane(self) -> bool {
         use Argument::*;
         matches!(self, LocalId(_) | VertexId | InstanceId | Primitive | ThirdVertex | PrimitiveId | PixelInput(..))
+            || matches!(self, HullInput(_) | DomainInput(_) | GeometryInput(_))
     }
 }
 
 /// The user SGPRs that every shader has.
 const SCRATCH_BASE: [UserData; 2] = [UserData::ScratchBaseLo, UserData::ScratchBaseHi];
-/// An NGG shader's system SGPRs lie between the scratch base and its other user SGPRs.
-const NGG_SYSTEM_SGPRS: u16 = 6;
+/// An NGG or hull shader's system SGPRs lie between the scratch base and its other user SGPRs.
+const MERGED_SYSTEM_SGPRS: u16 = 6;
 
 /// System values, then pointers, then push constants.
 fn user_data_order(data: UserData) -> (u8, u16) {
@@ -78,6 +88,7 @@ fn user_data_order(data: UserData) -> (u8, u16) {
         SamplePositions => (3, 0),
         AttributeRing => (3, 1),
         VertexBuffers => (3, 2),
+        TessellationRings => (3, 3),
         DescriptorSetTable => (4, 0),
         DescriptorSet(set) => (4, set.into()),
         PushConstantPointer => (5, 0),
@@ -101,15 +112,20 @@ impl Abi {
         matches!(&self.program.stage, Stage::Vertex(vertex) if vertex.ngg)
     }
 
+    /// Whether the program has two stages' lanes, each with a count from which it must set EXEC itself.
+    pub fn is_merged(&self) -> bool {
+        matches!(&self.program.stage, Stage::Vertex(vertex) if vertex.ngg || vertex.hull.is_some())
+    }
+
     /// How many user SGPRs are left for system values, pointers and push constants.
     pub fn user_sgprs(&self) -> usize {
         let few = matches!(self.program.stage, Stage::Compute(_)) || self.program.device.generation < Generation::Gfx9;
-        (if few { 16 } else { 32 }) - if self.is_ngg() { 0 } else { SCRATCH_BASE.len() }
+        (if few { 16 } else { 32 }) - if self.is_merged() { 0 } else { SCRATCH_BASE.len() }
     }
 
     /// Enables the inputs in `used`, and records them in the program. [`Abi::locate`] then finds each.
     pub fn lay_out(&mut self, used: &[Argument]) {
-        let (device, ngg) = (self.program.device, self.is_ngg());
+        let (device, merged) = (self.program.device, self.is_merged());
         let user_data = &mut self.program.user_data;
         user_data.clear();
         user_data.extend(SCRATCH_BASE);
@@ -134,13 +150,21 @@ impl Abi {
                 1 + u16::from(last_id)
             }
             Stage::Vertex(vertex) => {
-                let instance = instance_id_component(device);
-                vertex.vgpr_component_count = if used.contains(&Argument::InstanceId) { instance } else { 0 };
-                if vertex.primitive_id && !ngg {
+                let is_domain = vertex.tessellation.is_some() && vertex.hull.is_none();
+                vertex.vgpr_component_count = match () {
+                    _ if is_domain => 2 + u8::from(used.contains(&Argument::DomainInput(3))),
+                    _ if used.contains(&Argument::InstanceId) => instance_id_component(device, vertex),
+                    _ => 0,
+                };
+                if vertex.primitive_id && !merged {
                     vertex.vgpr_component_count = vertex.vgpr_component_count.max(2);
                 }
-                sgprs += if ngg { NGG_SYSTEM_SGPRS } else { 0 };
-                first_vertex_vgpr(device, ngg) + 1 + u16::from(vertex.vgpr_component_count)
+                if let Some(geometry) = &mut vertex.geometry {
+                    let last = (0..5).rfind(|&index| used.contains(&Argument::GeometryInput(index)));
+                    geometry.vgpr_component_count = last.unwrap_or(0).min(3);
+                }
+                sgprs += if merged { MERGED_SYSTEM_SGPRS } else { 2 * u16::from(is_domain) };
+                first_vertex_vgpr(device, vertex) + 1 + u16::from(vertex.vgpr_component_count)
             }
             Stage::Pixel(pixel) => {
                 let bit = |used: &Argument| if let Argument::PixelInput(bit, _) = used { *bit } else { 0 };
@@ -157,19 +181,19 @@ impl Abi {
         };
         self.scratch_offset = match () {
             _ if device.architected_scratch => Location::NONE,
-            _ if ngg => Location::sgpr(5),
+            _ if merged => Location::sgpr(5),
             _ => Location::sgpr(sgprs),
         };
         self.argument_registers = [sgprs, vgprs];
     }
 
     pub fn locate(&self, argument: Argument) -> Location {
-        let (program, ngg) = (&self.program, self.is_ngg());
+        let (program, merged) = (&self.program, self.is_merged());
         let user_count = program.user_data.len() as u16;
         match (argument, &program.stage) {
             (Argument::User(data), _) => {
                 let index = program.user_data.iter().position(|&known| known == data).expect("it was laid out") as u16;
-                Location::sgpr(index + if ngg { NGG_SYSTEM_SGPRS } else { 0 })
+                Location::sgpr(index + if merged { MERGED_SYSTEM_SGPRS } else { 0 })
             }
             (Argument::WorkgroupId(axis), _) if program.device.architected_sgprs => {
                 Location::ttmp([9, 7, 7][axis as usize])
@@ -186,10 +210,21 @@ impl Abi {
             (Argument::Primitive, _) => Location::vgpr(0),
             (Argument::ThirdVertex, _) => Location::vgpr(1),
             (Argument::PrimitiveId, _) => Location::vgpr(2 - u16::from(program.device.generation >= Generation::Gfx12)),
-            (Argument::VertexId, _) => Location::vgpr(first_vertex_vgpr(program.device, ngg)),
-            (Argument::InstanceId, _) => {
-                self.locate(Argument::VertexId).offset(instance_id_component(program.device).into())
+            (Argument::HullInput(index) | Argument::GeometryInput(index), _) => Location::vgpr(index.into()),
+            (Argument::VertexId | Argument::InstanceId | Argument::DomainInput(_), Stage::Vertex(vertex)) => {
+                let component = match argument {
+                    Argument::InstanceId => instance_id_component(program.device, vertex),
+                    Argument::DomainInput(index) => index,
+                    _ => 0,
+                };
+                Location::vgpr(first_vertex_vgpr(program.device, vertex) + u16::from(component))
             }
+            (Argument::PatchOffset, Stage::Vertex(vertex)) => Location::sgpr(match () {
+                _ if vertex.hull.is_some() => 2,
+                _ if merged => 4,
+                _ => user_count + 1,
+            }),
+            (Argument::LevelOffset, _) => Location::sgpr(4),
             (Argument::PixelInput(bit, index), Stage::Pixel(pixel)) => {
                 Location::vgpr(pixel_vgprs(pixel.input_address & (bit - 1)) + u16::from(index))
             }
@@ -198,16 +233,21 @@ impl Abi {
     }
 }
 
-fn first_vertex_vgpr(device: &Device, ngg: bool) -> u16 {
+fn first_vertex_vgpr(device: &Device, vertex: &Vertex) -> u16 {
     match device.generation {
-        _ if !ngg => 0,
+        _ if vertex.hull.is_some() => 2,
+        _ if !vertex.ngg => 0,
         Generation::Gfx12 => 3,
         _ => 5,
     }
 }
 
-fn instance_id_component(device: &Device) -> u8 {
-    if (Generation::Gfx10..Generation::Gfx12).contains(&device.generation) { 3 } else { 1 }
+fn instance_id_component(device: &Device, vertex: &Vertex) -> u8 {
+    match device.generation {
+        Generation::Gfx12 => 1,
+        generation if generation >= Generation::Gfx10 => 3,
+        _ => 1 + u8::from(vertex.hull.is_some()),
+    }
 }
 
 fn pixel_vgprs(inputs: u32) -> u16 {

@@ -1,7 +1,7 @@
-//! Vertex waves, as a legacy VS or as an NGG shader that passes its primitives through.
+//! Vertex waves, as a legacy VS or as an NGG shader that passes its primitives through or ends in a geometry shader.
 
 use kiln_amd_isa::control::Export;
-use kiln_amd_isa::program::Vertex;
+use kiln_amd_isa::program::{Shape, Vertex};
 use kiln_amd_isa::{Generation, Location, Program};
 
 use super::broke_protocol;
@@ -11,14 +11,28 @@ use crate::amd::machine::Machine;
 use crate::amd::wave::{Wave, first_lanes, lanes};
 use crate::junk::Junk;
 use crate::raster::Corner;
-use crate::{Draw, Error, Memory, Texel};
+use crate::{Error, Memory, Texel};
 
-const VERTICES_IN_GROUP: usize = 128;
-pub const PRIMITIVES_IN_GROUP: usize = VERTICES_IN_GROUP / 3;
+const VERTICES_IN_GROUP: usize = 256;
+/// Without a geometry shader.
+const PRIMITIVES_IN_GROUP: usize = 42;
 const GS_ALLOC_REQ: u16 = 9;
 const NULL_PRIMITIVE: u32 = 1 << 31;
 /// The part of the attribute ring that every group gets, in units of 512 bytes.
 const RING_OFFSET: u32 = 3;
+
+/// What a vertex is made from.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    Index(u32),
+    /// The bits of u and v, and the patch's number in its hull group and in the draw.
+    Domain([u32; 4]),
+}
+
+pub struct Primitive {
+    pub corners: Vec<Source>,
+    pub id: u32,
+}
 
 pub struct Shaded {
     pub corner: Corner,
@@ -60,61 +74,122 @@ pub struct VertexStage<'a> {
     loaded: Loaded<'a>,
     state: &'a Vertex,
     ring: Option<AttributeRing>,
-    draw: &'a Draw,
     junk: Junk,
 }
 
-/// The vertices that a group shades, each once, and its primitives as positions among them.
+/// The vertices that a group shades, each once, and its primitives.
 struct Group {
-    vertices: Vec<u32>,
-    primitives: Vec<[usize; 3]>,
+    vertices: Vec<Source>,
+    lanes: Vec<PrimitiveLane>,
     instance: u32,
-    first_primitive: u32,
+    /// How many vertices and primitives it must export, and how many corners those have.
+    exports: [usize; 2],
+    corners: usize,
+}
+
+struct PrimitiveLane {
+    /// Positions among the group's vertices.
+    corners: Vec<usize>,
+    id: u32,
+    invocation: u32,
+}
+
+fn packed(corners: &[usize], bits: usize) -> u32 {
+    corners.iter().rev().fold(0, |word, corner| word << bits | corner) as u32
 }
 
 impl<'a> VertexStage<'a> {
-    pub fn new(loaded: Loaded<'a>, state: &'a Vertex, ring: Option<AttributeRing>, draw: &'a Draw) -> Self {
-        VertexStage { loaded, state, ring, draw, junk: Junk::new(1) }
+    pub fn new(loaded: Loaded<'a>, state: &'a Vertex, ring: Option<AttributeRing>) -> Self {
+        VertexStage { loaded, state, ring, junk: Junk::new(1) }
     }
 
     fn program(&self) -> &Program {
         self.loaded.code.program
     }
 
-    /// Returns the shaded vertices, and the primitives that survive.
+    /// Shows `output` each primitive that comes out.
     pub fn shade(
         &mut self,
-        primitives: &[[u32; 3]],
-        [instance, first_primitive]: [u32; 2],
+        primitives: &[Primitive],
+        instance: u32,
         machine: &mut Machine,
-    ) -> Result<(Vec<Shaded>, Vec<[usize; 3]>), Error> {
-        let mut vertices = primitives.as_flattened().to_vec();
-        let primitives = if self.state.primitive_id {
-            (0..primitives.len()).map(|number| [0, 1, 2].map(|corner| 3 * number + corner)).collect()
-        } else {
+        mut output: impl FnMut(&[&Shaded], &mut Machine) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let geometry = self.state.geometry;
+        let (size, invocations, together) = geometry.map_or((PRIMITIVES_IN_GROUP, 1, 1), |geometry| {
+            let together = if geometry.splits_invocations { 1 } else { geometry.invocations };
+            (geometry.primitives.max(1) as usize, geometry.invocations.min(32), together.clamp(1, 32))
+        });
+        for primitives in primitives.chunks(size) {
+            for first in (0..invocations).step_by(together as usize) {
+                let group = self.group(primitives, first..first + together, instance)?;
+                let (shaded, survivors) = self.shade_group(group, machine)?;
+                for corners in survivors {
+                    output(&corners.iter().map(|&index| &shaded[index]).collect::<Vec<_>>(), machine)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn group(
+        &self,
+        primitives: &[Primitive],
+        invocations: std::ops::Range<u32>,
+        instance: u32,
+    ) -> Result<Group, Error> {
+        let mut vertices: Vec<_> = primitives.iter().flat_map(|primitive| primitive.corners.clone()).collect();
+        // A vertex that carries its primitive's id serves no other primitive.
+        if !self.state.primitive_id {
             vertices.sort_unstable();
             vertices.dedup();
-            primitives
-                .iter()
-                .map(|corners| corners.map(|index| vertices.partition_point(|&other| other < index)))
-                .collect()
-        };
-        let group = Group { primitives, vertices, instance, first_primitive };
+        }
+        let mut lanes = Vec::new();
+        for (number, Primitive { corners, id }) in primitives.iter().enumerate() {
+            let corners: Vec<_> = match self.state.primitive_id {
+                true => (number * corners.len()..).take(corners.len()).collect(),
+                false => corners.iter().map(|corner| vertices.partition_point(|other| other < corner)).collect(),
+            };
+            lanes.extend(invocations.clone().map(|invocation| PrimitiveLane {
+                corners: corners.clone(),
+                id: *id,
+                invocation,
+            }));
+        }
+        let (mut exports, mut corners) = ([vertices.len(), lanes.len()], primitives[0].corners.len());
+        if let Some(geometry) = self.state.geometry {
+            exports = [lanes.len() * geometry.max_vertices as usize; 2];
+            if !self.state.ngg
+                || geometry.input_vertices as usize != corners
+                || exports[0].max(vertices.len()) > VERTICES_IN_GROUP
+            {
+                return Err(Error::Setup(
+                    "the geometry program does not fit the draw's primitives or an NGG group".into(),
+                ));
+            }
+            corners =
+                1 + usize::from(geometry.output != Shape::Points) + usize::from(geometry.output == Shape::Triangles);
+        }
+        Ok(Group { vertices, lanes, instance, exports, corners })
+    }
 
+    /// Returns the shaded vertices, and the primitives that survive.
+    fn shade_group(&mut self, group: Group, machine: &mut Machine) -> Result<(Vec<Shaded>, Vec<Vec<usize>>), Error> {
         if let Some(bytes) = self.ring.and_then(|ring| machine.memory.write(ring.address, ring.bytes).ok()) {
             bytes.copy_from_slice(&self.junk.bytes(bytes.len()));
         }
         let wave_size = self.program().wave_size as usize;
-        let threads = group.vertices.len().max(if self.state.ngg { group.primitives.len() } else { 0 });
-        let count = threads.div_ceil(wave_size);
+        let count = group.vertices.len().max(if self.state.ngg { group.exports[1] } else { 0 }).div_ceil(wave_size);
         let mut waves: Vec<_> = (0..count).map(|index| self.start(&group, index, count, machine.memory)).collect();
         let mut lds = self.junk.bytes(self.loaded.code.program.lds_bytes as usize);
         machine.run(&self.loaded.code, &mut waves, &mut lds)?;
 
-        let shaded =
-            (0..group.vertices.len()).map(|index| self.collect(&waves[index / wave_size], index, machine.memory));
+        let shaded = (0..group.exports[0]).map(|index| self.collect(&waves[index / wave_size], index, machine.memory));
         let shaded = shaded.collect::<Result<_, _>>()?;
-        Ok((shaded, if self.state.ngg { self.exported_primitives(&group, &waves)? } else { group.primitives }))
+        match self.state.ngg {
+            true => Ok((shaded, self.exported_primitives(&group, &waves)?)),
+            false => Ok((shaded, group.lanes.into_iter().map(|lane| lane.corners).collect())),
+        }
     }
 
     /// The distance between the vertex indices of an NGG primitive.
@@ -122,53 +197,63 @@ impl<'a> VertexStage<'a> {
         if self.program().device.generation >= Generation::Gfx12 { 9 } else { 10 }
     }
 
+    /// The VGPRs that describe a lane's primitive.
+    fn primitive_vgprs(&self, lane: &PrimitiveLane) -> Vec<u32> {
+        let part =
+            |first: usize, count: usize, bits| packed(lane.corners.chunks(count).nth(first).unwrap_or(&[]), bits);
+        let count = match self.state.geometry {
+            Some(geometry) => geometry.vgpr_component_count,
+            None if self.state.primitive_id => 2 - u8::from(self.program().device.generation >= Generation::Gfx12),
+            None => return vec![packed(&lane.corners, self.index_bits())],
+        };
+        let mut vgprs = match self.program().device.generation {
+            Generation::Gfx12 => vec![part(0, 3, 9) | lane.invocation << 27, lane.id, part(1, 3, 9)],
+            _ => vec![part(0, 2, 16), part(1, 2, 16), lane.id, lane.invocation, part(2, 2, 16)],
+        };
+        // The last count also brings the fifth.
+        vgprs.truncate(usize::from(count) + 1 + usize::from(count == 3));
+        vgprs
+    }
+
     fn start(&mut self, group: &Group, index: usize, wave_count: usize, memory: &mut Memory) -> Wave {
         let label = format!("vertex wave {index}");
         let (mut wave, scratch_offset) = self.loaded.new_wave(index, label, memory, &mut self.junk);
         let (generation, first) = (wave.device.generation, index * wave.size);
         let [vertices, primitives] =
-            [group.vertices.len(), group.primitives.len()].map(|total| total.saturating_sub(first).min(wave.size));
+            [group.vertices.len(), group.lanes.len()].map(|total| total.saturating_sub(first).min(wave.size));
+        let patch_offset = self.state.tessellation.map(|_| super::hull::RING_OFFSET);
 
-        let mut sgprs = self.loaded.user_data.clone();
         let mut first_vgpr = 0;
         if self.state.ngg {
-            let group_info = group.primitives.len() << 22 | group.vertices.len() << 12;
+            // With a geometry shader, the count of vertices is of those that the group could emit.
+            let group_info = group.lanes.len() << 22 | group.exports[0] << 12;
             let wave_info = wave_count << 28 | index << 24 | primitives << 8 | vertices;
             let offset = if self.ring.is_some() { RING_OFFSET } else { scratch_offset.unwrap_or(0) };
-            sgprs.resize(sgprs.len().max(2), 0);
-            sgprs.splice(
-                2..2,
-                [group_info as u32, wave_info as u32, wave.sgprs[4], offset, wave.sgprs[6], wave.sgprs[7]],
-            );
-            let pack = |corners: [usize; 3]| {
-                (0..self.draw.corners()).map(|at| corners[at] << (at * self.index_bits())).sum::<usize>()
-            };
-            let corners = |lane: usize| group.primitives[first + lane];
-            if self.state.primitive_id && generation < Generation::Gfx12 {
-                wave.provide(0, primitives, |lane| (corners(lane)[1] << 16 | corners(lane)[0]) as u32);
-                wave.provide(1, primitives, |lane| corners(lane)[2] as u32);
-            } else {
-                wave.provide(0, primitives, |lane| pack(corners(lane)) as u32);
-            }
-            if self.state.primitive_id {
-                let vgpr = if generation >= Generation::Gfx12 { 1 } else { 2 };
-                wave.provide(vgpr, primitives, |lane| group.first_primitive + (first + lane) as u32);
+            let system = [group_info as u32, wave_info as u32, patch_offset.unwrap_or(wave.sgprs[4]), offset];
+            self.loaded.set_merged_sgprs(&mut wave, system);
+            for vgpr in 0..self.primitive_vgprs(&group.lanes[0]).len() {
+                wave.provide(vgpr, primitives, |lane| self.primitive_vgprs(&group.lanes[first + lane])[vgpr]);
             }
             first_vgpr = if generation >= Generation::Gfx12 { 3 } else { 5 };
         } else {
-            sgprs.extend(scratch_offset);
+            let mut sgprs = self.loaded.user_data.clone();
+            sgprs.extend(patch_offset.into_iter().flat_map(|offset| [self.junk.word(), offset]).chain(scratch_offset));
+            wave.sgprs[..sgprs.len()].copy_from_slice(&sgprs);
             if self.state.primitive_id && self.state.vgpr_component_count >= 2 {
-                wave.provide(2, vertices, |lane| group.first_primitive + (first + lane) as u32 / 3);
+                wave.provide(2, vertices, |lane| group.lanes[(first + lane) / group.corners].id);
             }
         }
-        wave.sgprs[..sgprs.len()].copy_from_slice(&sgprs);
         // An NGG shader must set EXEC from its counts. The hardware promises only that it is not zero.
         wave.set_mask(Location::EXEC, if self.state.ngg { 1 } else { first_lanes(vertices) });
 
-        wave.provide(first_vgpr, vertices, |lane| group.vertices[first + lane]);
         let instance_vgpr = if (Generation::Gfx10..Generation::Gfx12).contains(&generation) { 3 } else { 1 };
-        if usize::from(self.state.vgpr_component_count) >= instance_vgpr {
-            wave.provide(first_vgpr + instance_vgpr, vertices, |_| group.instance);
+        let components = 0..=usize::from(self.state.vgpr_component_count.min(3));
+        for component in components.filter(|&at| patch_offset.is_some() || at == 0 || at == instance_vgpr) {
+            wave.provide(first_vgpr + component, vertices, |lane| match group.vertices[first + lane] {
+                Source::Domain(inputs) => inputs[component],
+                Source::Index(index) if component == 0 => index,
+                Source::Index(_) => group.instance,
+            });
         }
         wave
     }
@@ -216,13 +301,14 @@ impl<'a> VertexStage<'a> {
         Ok(Shaded { corner, parameters: parameters.collect::<Result<_, _>>()? })
     }
 
-    fn exported_primitives(&self, group: &Group, waves: &[Wave]) -> Result<Vec<[usize; 3]>, Error> {
-        let counts = (group.primitives.len() << 12 | group.vertices.len()) as u32;
+    fn exported_primitives(&self, group: &Group, waves: &[Wave]) -> Result<Vec<Vec<usize>>, Error> {
+        let counts = (group.exports[1] << 12 | group.exports[0]) as u32;
         for (index, wave) in waves.iter().enumerate() {
             let requests: Vec<_> =
                 wave.messages.iter().filter(|message| message.0 == GS_ALLOC_REQ).map(|message| message.1).collect();
             // From GFX11 the hardware can allocate for a passthrough shader by itself.
-            let may_skip = index > 0 || wave.device.generation >= Generation::Gfx11 && !self.state.primitive_id;
+            let passes_through = self.state.geometry.is_none() && !self.state.primitive_id;
+            let may_skip = index > 0 || wave.device.generation >= Generation::Gfx11 && passes_through;
             if !(requests.is_empty() && may_skip || index == 0 && requests == [counts]) {
                 return Err(broke_protocol(
                     wave,
@@ -233,13 +319,11 @@ impl<'a> VertexStage<'a> {
         let exports =
             waves.iter().flat_map(|wave| &wave.exports).filter(|export| export.control.target == Export::PRIMITIVE);
         let words: Vec<_> = exports.flat_map(|export| lanes(export.lanes).map(|lane| export.data[0][lane])).collect();
-        let (bits, last) = (self.index_bits(), self.draw.corners() - 1);
+        let bits = self.index_bits();
         let unpack =
-            |word: &u32| [0, 1, 2].map(|at: usize| *word as usize >> (at.min(last) * bits) & ((1 << (bits - 1)) - 1));
-        let primitives: Vec<_> = words.iter().filter(|&word| word & NULL_PRIMITIVE == 0).map(unpack).collect();
-        if words.len() != group.primitives.len()
-            || primitives.as_flattened().iter().any(|&index| index >= group.vertices.len())
-        {
+            |word: &u32| (0..group.corners).map(|at| *word as usize >> (at * bits) & ((1 << (bits - 1)) - 1)).collect();
+        let primitives: Vec<Vec<_>> = words.iter().filter(|&word| word & NULL_PRIMITIVE == 0).map(unpack).collect();
+        if words.len() != group.exports[1] || primitives.iter().flatten().any(|&index| index >= group.exports[0]) {
             return Err(broke_protocol(&waves[0], "the group has not exported the primitives that it was given"));
         }
         Ok(primitives)

@@ -1,7 +1,10 @@
 //! The lines before the first block, which hold the `Phase` and whatever in `Info` is not the default.
 
 use super::{number, unknown};
-use crate::ir::{FpMode, Info, LocalArray, Phase, Resource, ScalarKind, Type, VertexInput};
+use crate::ir::{
+    FpMode, GeometryInfo, Info, LocalArray, Phase, Resource, ScalarKind, Shape, Spacing, TessellationInfo, Type,
+    VertexInput,
+};
 use crate::pipeline::{DescriptorKind, Stage};
 use crate::{Error, Result, Shader};
 use std::fmt::{self, Debug, Write};
@@ -25,6 +28,10 @@ const DESCRIPTOR_KINDS: [DescriptorKind; 11] = {
     ]
 };
 
+const SHAPES: [Shape; 5] = [Shape::Unspecified, Shape::Points, Shape::Lines, Shape::Triangles, Shape::Quads];
+const SPACINGS: [Spacing; 4] = [Spacing::Unspecified, Spacing::Equal, Spacing::FractionalEven, Spacing::FractionalOdd];
+const TRUTHS: [bool; 2] = [false, true];
+
 /// Declares the fields of `Info` that are one number each.
 macro_rules! number_fields {
     ($($field:ident)*) => {
@@ -47,7 +54,7 @@ macro_rules! number_fields {
 
 number_fields! {
     subgroup_size preserve_specials must_flush shared_bytes scratch_bytes push_constant_bytes clip_distances
-    cull_distances
+    cull_distances input_words
 }
 
 fn fp_flags(mode: &mut FpMode) -> [(&'static str, &mut bool); 4] {
@@ -101,6 +108,19 @@ pub(super) fn print(out: &mut String, shader: &Shader) -> fmt::Result {
             writeln!(out, "{name}")?;
         }
     }
+    if let Some(stage) = info.merged_with {
+        writeln!(out, "merged_with {}", stage.name())?;
+    }
+    if info.tessellation != TessellationInfo::default() {
+        let TessellationInfo { domain, spacing, clockwise, point_mode, vertices, .. } = info.tessellation;
+        writeln!(out, "tessellation {domain:?} {spacing:?} {clockwise} {point_mode} {vertices}")?;
+        let TessellationInfo { vertex_words, patch_words, levels_are_read, .. } = info.tessellation;
+        writeln!(out, "patch_layout {vertex_words} {patch_words} {levels_are_read}")?;
+    }
+    if info.geometry != GeometryInfo::default() {
+        let GeometryInfo { input_vertices, output, max_vertices, invocations } = info.geometry;
+        writeln!(out, "geometry {input_vertices} {output:?} {max_vertices} {invocations}")?;
+    }
     for Resource { set, binding, kind, count } in &info.resources {
         writeln!(out, "resource {set} {binding} {kind:?} {count}")?;
     }
@@ -125,6 +145,26 @@ pub(super) fn parse_line(shader: &mut Shader, line: &str) -> Result<()> {
     let info = &mut shader.info;
     match line.split_whitespace().collect::<Vec<_>>()[..] {
         ["stage", name] => info.stage = Stage::from_name(name).ok_or_else(|| unknown("stage", name))?,
+        ["merged_with", name] => info.merged_with = Some(Stage::from_name(name).ok_or_else(|| unknown("stage", name))?),
+        ["tessellation", domain, spacing, clockwise, point_mode, vertices] => {
+            let modes = &mut info.tessellation;
+            (modes.domain, modes.spacing) = (variant(&SHAPES, domain)?, variant(&SPACINGS, spacing)?);
+            (modes.clockwise, modes.point_mode) = (variant(&TRUTHS, clockwise)?, variant(&TRUTHS, point_mode)?);
+            modes.vertices = number(vertices)?;
+        }
+        ["patch_layout", vertex_words, patch_words, levels_are_read] => {
+            let modes = &mut info.tessellation;
+            (modes.vertex_words, modes.patch_words) = (number(vertex_words)?, number(patch_words)?);
+            modes.levels_are_read = variant(&TRUTHS, levels_are_read)?;
+        }
+        ["geometry", input_vertices, output, max_vertices, invocations] => {
+            info.geometry = GeometryInfo {
+                input_vertices: number(input_vertices)?,
+                output: variant(&SHAPES, output)?,
+                max_vertices: number(max_vertices)?,
+                invocations: number(invocations)?,
+            };
+        }
         ["phase", name] => shader.phase = variant(&PHASES, name)?,
         ["workgroup_size", x, y, z] => info.workgroup_size = [number(x)?, number(y)?, number(z)?],
         ["fp_mode", ref flags @ ..] => info.fp_mode = parse_fp_mode(flags)?,

@@ -6,6 +6,7 @@ use crate::module::Instruction;
 use crate::types::Scalar;
 use kiln_engine::Result;
 use kiln_engine::ir::{AtomicOp, Barrier, MemoryAccess, Op, Scope, Space};
+use kiln_engine::pipeline::Stage;
 use kiln_engine::store::NewInst;
 use kiln_passes::lowering::Values;
 use spirv::{MemorySemantics as Semantics, Op as Spv};
@@ -32,7 +33,7 @@ impl Importer<'_> {
             memory,
             acquire: semantics.intersects(both | Semantics::ACQUIRE),
             release: semantics.intersects(both | Semantics::RELEASE),
-            shared: semantics.contains(Semantics::WORKGROUP_MEMORY),
+            shared: semantics.intersects(Semantics::WORKGROUP_MEMORY | Semantics::OUTPUT_MEMORY),
             device: semantics.intersects(device),
         })
     }
@@ -48,10 +49,20 @@ impl Importer<'_> {
     }
 
     pub fn barrier(&mut self, inst: Instruction<'_>) -> Result<()> {
-        let barrier = match inst.op() {
+        let mut barrier = match inst.op() {
             Spv::ControlBarrier => Barrier { execution: self.scope(inst.word(0))?, ..self.ordering(inst, 1)? },
             _ => self.ordering(inst, 0)?,
         };
+        // In a control shader it orders the outputs without being asked.
+        if inst.is(Spv::ControlBarrier) && self.source.stage == Stage::TessControl {
+            barrier = Barrier {
+                memory: barrier.memory.max(Scope::Workgroup),
+                acquire: true,
+                release: true,
+                shared: true,
+                ..barrier
+            };
+        }
         self.emit_barrier(barrier);
         Ok(())
     }

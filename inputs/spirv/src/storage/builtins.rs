@@ -17,11 +17,11 @@ enum Source {
     Derived,
 }
 
-/// An input's only stage, the kind and number of its scalars, and its source.
-fn describe_input(builtin: BuiltIn) -> Option<(Option<Stage>, Scalar, u16, Source)> {
+/// An input's stages, the kind and number of its scalars, and its source.
+fn describe_input(builtin: BuiltIn, stage: Stage) -> Option<(&'static [Stage], Scalar, u16, Source)> {
     use Scalar::{Bool, F32, I32};
     use Source::*;
-    let [vertex, fragment, compute] = [Stage::Vertex, Stage::Fragment, Stage::Compute].map(Some);
+    let [vertex, fragment, compute]: [&[_]; 3] = [&[Stage::Vertex], &[Stage::Fragment], &[Stage::Compute]];
     Some(match builtin {
         BuiltIn::VertexIndex => (vertex, I32, 1, System(Builtin::VertexIndex)),
         BuiltIn::InstanceIndex => (vertex, I32, 1, System(Builtin::InstanceIndex)),
@@ -35,6 +35,12 @@ fn describe_input(builtin: BuiltIn) -> Option<(Option<Stage>, Scalar, u16, Sourc
         BuiltIn::SampleMask => (fragment, I32, 1, System(Builtin::SampleMask)),
         BuiltIn::ShadingRateKHR => (fragment, I32, 1, System(Builtin::ShadingRate)),
         BuiltIn::PointCoord => (fragment, F32, 2, Varying(slot::POINT_COORD)),
+        BuiltIn::InvocationId => (&[Stage::TessControl, Stage::Geometry], I32, 1, System(Builtin::InvocationId)),
+        BuiltIn::PatchVertices => (&[Stage::TessControl, Stage::TessEval], I32, 1, System(Builtin::PatchVertices)),
+        BuiltIn::TessCoord => (&[Stage::TessEval], F32, 3, System(Builtin::TessCoord)),
+        BuiltIn::PrimitiveId if stage != Stage::Fragment => {
+            (&[Stage::TessControl, Stage::TessEval, Stage::Geometry], I32, 1, System(Builtin::PrimitiveId))
+        }
         BuiltIn::PrimitiveId => (fragment, I32, 1, Varying(slot::PRIMITIVE_ID)),
         BuiltIn::Layer => (fragment, I32, 1, Varying(slot::LAYER)),
         BuiltIn::ViewportIndex => (fragment, I32, 1, Varying(slot::VIEWPORT)),
@@ -48,46 +54,41 @@ fn describe_input(builtin: BuiltIn) -> Option<(Option<Stage>, Scalar, u16, Sourc
         BuiltIn::SubgroupId => (compute, I32, 1, System(Builtin::SubgroupId)),
         BuiltIn::GlobalInvocationId | BuiltIn::WorkgroupSize => (compute, I32, 3, Derived),
         BuiltIn::NumSubgroups => (compute, I32, 1, Derived),
-        BuiltIn::ViewIndex => (None, I32, 1, System(Builtin::ViewIndex)),
-        BuiltIn::SubgroupSize => (None, I32, 1, System(Builtin::SubgroupSize)),
-        BuiltIn::SubgroupLocalInvocationId => (None, I32, 1, System(Builtin::LaneId)),
-        BuiltIn::DeviceIndex => (None, I32, 1, Derived),
+        BuiltIn::ViewIndex => (&Stage::ALL, I32, 1, System(Builtin::ViewIndex)),
+        BuiltIn::SubgroupSize => (&Stage::ALL, I32, 1, System(Builtin::SubgroupSize)),
+        BuiltIn::SubgroupLocalInvocationId => (&Stage::ALL, I32, 1, System(Builtin::LaneId)),
+        BuiltIn::DeviceIndex => (&Stage::ALL, I32, 1, Derived),
         BuiltIn::SubgroupEqMask
         | BuiltIn::SubgroupGeMask
         | BuiltIn::SubgroupGtMask
         | BuiltIn::SubgroupLeMask
-        | BuiltIn::SubgroupLtMask => (None, I32, 4, Derived),
+        | BuiltIn::SubgroupLtMask => (&Stage::ALL, I32, 4, Derived),
         _ => return None,
     })
 }
 
-/// An output's stage, the kind and number of its scalars, and its first slot.
-fn describe_output(builtin: BuiltIn) -> Option<(Stage, Scalar, u16, u16)> {
+/// An output's stages, the kind and number of its scalars, and its first slot.
+fn describe_output(builtin: BuiltIn) -> Option<(&'static [Stage], Scalar, u16, u16)> {
     use Scalar::{F32, I32};
+    let (vertices, fragment): (&[_], &[_]) = (&[Stage::Vertex, Stage::TessEval, Stage::Geometry], &[Stage::Fragment]);
     Some(match builtin {
-        BuiltIn::Position => (Stage::Vertex, F32, 4, slot::POSITION),
-        BuiltIn::PointSize => (Stage::Vertex, F32, 1, slot::POINT_SIZE),
-        BuiltIn::ClipDistance | BuiltIn::CullDistance => (Stage::Vertex, F32, 8, slot::CLIP_CULL),
-        BuiltIn::Layer => (Stage::Vertex, I32, 1, slot::LAYER),
-        BuiltIn::ViewportIndex => (Stage::Vertex, I32, 1, slot::VIEWPORT),
-        BuiltIn::PrimitiveShadingRateKHR => (Stage::Vertex, I32, 1, slot::SHADING_RATE),
-        BuiltIn::FragDepth => (Stage::Fragment, F32, 1, slot::DEPTH),
-        BuiltIn::FragStencilRefEXT => (Stage::Fragment, I32, 1, slot::STENCIL),
-        BuiltIn::SampleMask => (Stage::Fragment, I32, 1, slot::SAMPLE_MASK),
+        BuiltIn::Position => (vertices, F32, 4, slot::POSITION),
+        BuiltIn::PointSize => (vertices, F32, 1, slot::POINT_SIZE),
+        BuiltIn::ClipDistance | BuiltIn::CullDistance => (vertices, F32, 8, slot::CLIP_CULL),
+        BuiltIn::Layer => (vertices, I32, 1, slot::LAYER),
+        BuiltIn::ViewportIndex => (vertices, I32, 1, slot::VIEWPORT),
+        BuiltIn::PrimitiveShadingRateKHR => (vertices, I32, 1, slot::SHADING_RATE),
+        BuiltIn::PrimitiveId => (&[Stage::Geometry], I32, 1, slot::PRIMITIVE_ID),
+        BuiltIn::FragDepth => (fragment, F32, 1, slot::DEPTH),
+        BuiltIn::FragStencilRefEXT => (fragment, I32, 1, slot::STENCIL),
+        BuiltIn::SampleMask => (fragment, I32, 1, slot::SAMPLE_MASK),
         _ => return None,
     })
 }
 
 impl Importer<'_> {
-    fn check_builtin(
-        &self,
-        builtin: BuiltIn,
-        port: Port,
-        stage: Option<Stage>,
-        scalar: Scalar,
-        len: u16,
-    ) -> Result<()> {
-        if stage.is_some_and(|stage| stage != self.source.stage) {
+    fn check_builtin(&self, builtin: BuiltIn, port: Port, stages: &[Stage], scalar: Scalar, len: u16) -> Result<()> {
+        if !stages.contains(&self.source.stage) {
             return Err(unsupported!("the built-in {builtin:?} in a {} shader", self.source.stage.name()));
         }
         ensure!(port.scalar == scalar && port.varying.slot < len, "the built-in {builtin:?} has the wrong type");
@@ -101,9 +102,9 @@ impl Importer<'_> {
     }
 
     pub(super) fn output_slot(&mut self, builtin: BuiltIn, port: Port) -> Result<u16> {
-        let (stage, scalar, len, first) =
+        let (stages, scalar, len, first) =
             describe_output(builtin).ok_or_else(|| unsupported!("the output {builtin:?}"))?;
-        self.check_builtin(builtin, port, Some(stage), scalar, len)?;
+        self.check_builtin(builtin, port, stages, scalar, len)?;
         Ok(self.builtin_slot(builtin, port, first))
     }
 
@@ -126,9 +127,9 @@ impl Importer<'_> {
     }
 
     pub(super) fn load_builtin(&mut self, builtin: BuiltIn, mut port: Port, at: Option<At>) -> Result<Value> {
-        let (stage, scalar, len, source) =
-            describe_input(builtin).ok_or_else(|| unsupported!("the input {builtin:?}"))?;
-        self.check_builtin(builtin, port, stage, scalar, len)?;
+        let (stages, scalar, len, source) =
+            describe_input(builtin, self.source.stage).ok_or_else(|| unsupported!("the input {builtin:?}"))?;
+        self.check_builtin(builtin, port, stages, scalar, len)?;
         let component = port.varying.slot as u8;
         Ok(match (source, builtin) {
             (Source::System(builtin), _) => self.system_value(builtin, component),

@@ -22,10 +22,13 @@ pub struct Port {
     pub interpolation: Interpolation,
     is_flat: bool,
     is_per_vertex: bool,
-    is_invariant: bool,
+    pub is_invariant: bool,
     is_second_source: bool,
-    /// Of an output.
-    variable: Option<Variable>,
+    is_per_patch: bool,
+    /// The operation that reads it, if it passes between the stages before the rasteriser by way of memory.
+    pub linked: Option<Op>,
+    /// Of any other output.
+    pub variable: Option<Variable>,
     /// Of an input: its value when it was last read.
     loaded: Value,
 }
@@ -51,6 +54,7 @@ fn decorate(module: &Module, id: u32, member: u32, port: &mut Port, cursor: &mut
                     BuiltIn::from_u32(decorated.value).ok_or_else(|| unsupported!("built-in {}", decorated.value))?;
                 (port.builtin, port.varying.slot) = (Some(builtin), 0);
             }
+            Some(Decoration::Patch) => port.is_per_patch = true,
             Some(Decoration::Flat) => port.is_flat = true,
             Some(Decoration::NoPerspective) => port.interpolation.no_perspective = true,
             Some(Decoration::Centroid) => port.interpolation.point = SamplePoint::Centroid,
@@ -75,7 +79,10 @@ impl Importer<'_> {
             };
             match StorageClass::from_u32(inst.word(2)) {
                 Some(StorageClass::Input) if is_vertex || is_distance() => self.resolve(id)?,
-                Some(StorageClass::Output) if inst.word(3) != 0 => self.resolve(id)?,
+                // A vertex may be emitted before the walk comes to the code that writes it.
+                Some(StorageClass::Output) if inst.word(3) != 0 || self.source.stage == Stage::Geometry => {
+                    self.resolve(id)?
+                }
                 _ => {}
             }
         }
@@ -98,14 +105,28 @@ impl Importer<'_> {
         ty: TypeRef,
         class: StorageClass,
     ) -> Result<Pointer> {
-        let len = self.tables.types[ty].len;
-        ensure!(len <= 3 * u32::from(slot::COUNT), "%{} is too large for an input or output", inst.result());
         let (mut port, mut cursor, first) = (Port::default(), Cursor::default(), self.tables.storage.ports.len());
         decorate(self.module, inst.result(), NONE, &mut port, &mut cursor)?;
-        self.add_ports(ty, &mut port, &mut cursor)?;
+        port.linked = super::linked::reading_operation(self.source.stage, class, port.builtin);
+        let block = self.tables.types.without_arrays(ty).0.id;
+        port.is_per_patch |= matches!(port.builtin, Some(BuiltIn::TessLevelOuter | BuiltIn::TessLevelInner))
+            || self.module.decorations(block).any(|found| found.decoration() == Some(Decoration::Patch));
+        let has_vertices = port.linked.is_some() && !port.is_per_patch;
+        let whole = &self.tables.types[ty];
+        ensure!(!has_vertices || whole.class == Class::Array, "%{} is not an array of vertices", inst.result());
+        let one = if has_vertices { whole.element } else { ty };
+        ensure!(
+            self.tables.types[one].len <= 3 * u32::from(slot::COUNT),
+            "%{} is too large for an input or output",
+            inst.result()
+        );
+        self.add_ports(one, &mut port, &mut cursor)?;
+        if port.linked.is_some() {
+            return Ok(Pointer::new(if has_vertices { Place::Vertices } else { Place::Ports }, ty, first as u32));
+        }
         if class == StorageClass::Input {
             self.count_distances(first..self.tables.storage.ports.len(), |_, _| true)?;
-            return Ok(Pointer::new(Place::Input, ty, first as u32));
+            return Ok(Pointer::new(Place::Ports, ty, first as u32));
         }
         ensure!(self.source.stage != Stage::Compute, "compute shaders have no outputs");
         let variables = self.new_variables(ty, 0)?;
@@ -169,6 +190,7 @@ impl Importer<'_> {
     fn place(&self, port: &Port, cursor: &mut Cursor, slots: u32) -> Result<u16> {
         let location = cursor.location.ok_or_else(|| invalid!("an input or output has no location"))?;
         let (first, end) = match port.is_second_source {
+            _ if port.is_per_patch && port.linked.is_some() => (slot::PATCH_GENERIC, slot::LINKED_COUNT),
             true => (slot::SECOND_COLOR, slot::SECOND_COLOR + 4),
             false => (0, slot::GENERIC_COUNT),
         };
@@ -204,15 +226,18 @@ impl Importer<'_> {
     }
 
     #[inline]
-    pub(super) fn load_port(&mut self, index: u32, at: Option<At>) -> Result<Value> {
+    pub(super) fn load_port(&mut self, index: u32, vertex: Value, at: Option<At>) -> Result<Value> {
         let port = self.tables.storage.ports[index as usize];
+        if let Some(op) = port.linked {
+            return self.load_linked(op, port, vertex);
+        }
         if at.is_none() && port.loaded.is_some() && self.ir.is_in_scope(port.loaded) {
             return Ok(port.loaded);
         }
         let value = match port.builtin {
             Some(builtin) => self.load_builtin(builtin, port, at)?,
-            None if self.source.stage == Stage::Compute => {
-                return Err(invalid!("compute shaders have only built-in inputs"));
+            None if !matches!(self.source.stage, Stage::Vertex | Stage::Fragment) => {
+                return Err(invalid!("this stage has no such input"));
             }
             None => self.load_varying(port, at),
         };
@@ -257,7 +282,7 @@ impl Importer<'_> {
     pub fn interpolate_at(&mut self, inst: Instruction<'_>, function: Glsl) -> Result<()> {
         self.expect_stage(Stage::Fragment, "interpolation")?;
         let pointer = self.pointer(inst.word(4))?;
-        ensure!(pointer.place == Place::Input, "only inputs can be interpolated");
+        ensure!(pointer.place == Place::Ports, "only inputs can be interpolated");
         let at = match function {
             Glsl::InterpolateAtCentroid => (SamplePoint::Centroid, [Value::NONE; 2]),
             Glsl::InterpolateAtSample => (SamplePoint::AtSample, [self.uint(inst.word(5))?, Value::NONE]),
@@ -272,36 +297,48 @@ impl Importer<'_> {
     }
 
     /// The final value of an output, if anything wrote it.
-    fn written(&mut self, port: Port) -> Option<Value> {
+    pub(super) fn written(&mut self, port: Port) -> Option<Value> {
         let value = self.ir.read(port.variable?);
         (self.ir.shader.producer(value) != Op::Undef).then_some(value)
     }
 
     pub fn store_outputs(&mut self) -> Result<()> {
         let ports = 0..self.tables.storage.ports.len();
-        if self.source.stage == Stage::Vertex {
+        if self.source.stage != Stage::Fragment {
             self.count_distances(ports.clone(), |importer, port| importer.written(port).is_some())?;
         }
         let mut stored = [false; slot::COUNT as usize];
         for index in ports {
             let port = self.tables.storage.ports[index];
-            let Some(mut value) = self.written(port) else { continue };
-            let mut varying = port.varying;
-            if let Some(builtin) = port.builtin {
-                varying.slot = self.output_slot(builtin, port)?;
+            let Some(value) = self.written(port) else { continue };
+            let slot = port.builtin.map_or(Ok(port.varying.slot), |builtin| self.output_slot(builtin, port))?;
+            for taken in &mut stored[usize::from(slot)..][..1 + usize::from(port.varying.wide)] {
+                ensure!(!std::mem::replace(taken, true), "two outputs overlap");
             }
-            if port.is_invariant {
-                self.tables.invariance.outputs.push(value);
-            }
-            if varying.kind == ScalarKind::Sint {
-                value = sign_extend(&mut self.ir, value, port.scalar);
-            }
-            let halves = if varying.wide { self.ir.unpack(value) } else { [value, Value::NONE] };
-            for (slot, value) in (varying.slot..).zip(halves).filter(|half| half.1.is_some()) {
-                ensure!(!std::mem::replace(&mut stored[usize::from(slot)], true), "two outputs overlap");
-                self.ir.effect(NewInst::from(Op::StoreOutput).with(Varying { slot, ..varying }), &[value]);
+            match self.tables.storage.emitted_slots.get_mut(index) {
+                Some(emitted) => *emitted = Some(slot),
+                None if self.source.stage == Stage::Geometry => {}
+                None => self.store_output(port, slot, value),
             }
         }
         Ok(())
+    }
+
+    /// The one or two values that a port's slots hold.
+    pub(super) fn slot_values(&mut self, port: Port, mut value: Value) -> impl Iterator<Item = Value> + use<> {
+        if port.is_invariant {
+            self.tables.invariance.outputs.push(value);
+        }
+        if port.varying.kind == ScalarKind::Sint {
+            value = sign_extend(&mut self.ir, value, port.scalar);
+        }
+        let halves = if port.varying.wide { self.ir.unpack(value) } else { [value, Value::NONE] };
+        halves.into_iter().filter(|half| half.is_some())
+    }
+
+    pub(super) fn store_output(&mut self, port: Port, first_slot: u16, value: Value) {
+        for (slot, value) in (first_slot..).zip(self.slot_values(port, value)) {
+            self.ir.effect(NewInst::from(Op::StoreOutput).with(Varying { slot, ..port.varying }), &[value]);
+        }
     }
 }

@@ -168,12 +168,12 @@ impl Importer<'_> {
     }
 
     /// The values that a pointer's dynamic offset can have. Only zero if it has none.
-    fn choices(&mut self, pointer: &Pointer) -> Result<impl Iterator<Item = u32> + use<>> {
+    pub(super) fn choices(&mut self, pointer: &Pointer) -> Result<impl Iterator<Item = u32> + use<>> {
         self.spend((pointer.span / pointer.step.max(1)) as usize)?;
         Ok((0..=pointer.span).step_by(pointer.step.max(1) as usize))
     }
 
-    fn is_chosen(&mut self, pointer: &Pointer, choice: u32) -> Value {
+    pub(super) fn is_chosen(&mut self, pointer: &Pointer, choice: u32) -> Value {
         let dynamic = self.reach_or_zero(pointer.dynamic);
         compare_uint(&mut self.ir, Op::IEq, dynamic, choice)
     }
@@ -181,9 +181,9 @@ impl Importer<'_> {
     /// `at` is where to interpolate inputs, if not where they are declared to be.
     pub(super) fn load_slots(&mut self, pointer: &Pointer, at: Option<At>) -> Result<Run> {
         let run = self.next_run(pointer.ty);
-        if pointer.place == Place::Input && pointer.dynamic.is_none() {
+        if pointer.place == Place::Ports && pointer.dynamic.is_none() {
             for index in 0..self.spend_on(pointer.ty)? {
-                let value = self.load_port(pointer.root + pointer.offset + index, at)?;
+                let value = self.load_port(pointer.root + pointer.offset + index, pointer.base, at)?;
                 self.tables.scalars.push(value);
             }
             return Ok(run);
@@ -206,7 +206,9 @@ impl Importer<'_> {
         for choice in self.choices(pointer)? {
             let value = match home {
                 Some((Home::Variables(first), slot)) => self.ir.read(Variable(first + slot + choice)),
-                _ if pointer.place == Place::Input => self.load_port(pointer.root + offset + choice, at)?,
+                _ if pointer.place == Place::Ports => {
+                    self.load_port(pointer.root + offset + choice, pointer.base, at)?
+                }
                 _ => {
                     let constant = self.run(pointer.root)?;
                     self.scalar_in(constant, offset)

@@ -3,6 +3,7 @@
 mod atomics;
 mod builtins;
 mod interface;
+mod linked;
 mod locals;
 mod memory;
 mod pointer;
@@ -89,6 +90,8 @@ pub struct Storage {
     root_search: (Vec<Value>, Vec<u32>, u32),
     /// Whether the shared variables are blocks with explicit layouts.
     has_shared_blocks: bool,
+    /// The slot in which each port of a geometry shader ends up, if it is ever written.
+    emitted_slots: Vec<Option<u16>>,
 }
 
 impl Storage {
@@ -96,6 +99,7 @@ impl Storage {
         self.pointers.clear();
         self.parts.clear();
         self.ports.clear();
+        self.emitted_slots.clear();
         self.resources.clear();
         self.declared.clear();
         self.recent_descriptors = Default::default();
@@ -239,7 +243,8 @@ impl Importer<'_> {
             Place::Variables if pointer.dynamic.is_none() => {
                 self.read_variables(pointer.root + pointer.offset, pointer.ty)
             }
-            Place::Variables | Place::Parts | Place::Constant | Place::Input => self.load_slots(pointer, None),
+            Place::Variables | Place::Parts | Place::Constant | Place::Ports => self.load_slots(pointer, None),
+            Place::Vertices => self.load_vertices(pointer),
             Place::Memory(space) => self.load_memory(pointer, space),
             Place::Descriptors => self.load_handles(pointer),
             Place::Texel => Err(invalid!("only atomic operations can use a texel pointer")),
@@ -253,6 +258,8 @@ impl Importer<'_> {
                 self.write_variables(pointer.root + pointer.offset, run).map(drop)
             }
             Place::Variables | Place::Parts => self.store_slots(pointer, run),
+            Place::Ports => self.store_ports(pointer, run),
+            Place::Vertices => self.store_vertices(pointer, run),
             // The variable's only store, of the constant that it already stands for.
             Place::Constant => Ok(()),
             Place::Memory(space) if space != Space::PushConstant => self.store_memory(pointer, space, run),

@@ -19,8 +19,10 @@ pub enum Place {
     Parts,
     /// The id of a constant.
     Constant,
-    /// The first `Port`.
-    Input,
+    /// The first `Port` of an input, or of a control shader's output. `base` is the vertex, where there are several.
+    Ports,
+    /// The same, before the vertex is chosen.
+    Vertices,
     /// For a buffer, the resource. Offsets count bytes.
     Memory(Space),
     /// The resource. `base` is the index in its array.
@@ -246,7 +248,7 @@ impl Importer<'_> {
         let stride = if in_memory { pointer.stride(ty, element) } else { element.len };
         pointer.ty = ty.element;
         match (pointer.place, constant) {
-            (Place::Descriptors | Place::Memory(Space::Global), _) | (_, None) => {
+            (Place::Descriptors | Place::Vertices | Place::Memory(Space::Global), _) | (_, None) => {
                 return self.index_at_run_time(pointer, index, stride, count);
             }
             (Place::Memory(_), Some(index)) => pointer.offset = pointer.offset.wrapping_add(index.wrapping_mul(stride)),
@@ -270,6 +272,7 @@ impl Importer<'_> {
                 pointer.base = add_scaled(&mut self.ir, pointer.base, word, stride, Modifiers::NO_WRAP);
                 self.enter_buffer(pointer);
             }
+            (Place::Vertices, _) => (pointer.place, pointer.base) = (Place::Ports, word),
             (Place::Memory(Space::Global), _) if is_far => self.step_pointer(pointer, (value, scalar), stride)?,
             (_, Index::Constant(index)) => pointer.offset += index * stride,
             _ => {

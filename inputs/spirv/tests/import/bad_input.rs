@@ -45,7 +45,7 @@ fn unsupported_features_are_named() {
     ] {
         refuses(import_text(Stage::Vertex, &format!("OpCapability {capability}; {VERTEX}")), Unsupported, feature);
     }
-    refuses(import_text(Stage::Geometry, &VERTEX.replace("Vertex", "Geometry")), Unsupported, "geometry shaders");
+    refuses(import_text(Stage::Mesh, &VERTEX.replace("Vertex", "MeshEXT")), Unsupported, "mesh shaders");
     refuses(import_text(Stage::Fragment, VERTEX), Invalid, "no frag entry point");
 }
 
@@ -56,7 +56,7 @@ fn bad_code_is_named_with_its_place() {
     refuses(code("OpStore %first %later"), Invalid, "defined before this use");
     refuses(code("%again = OpFunctionCall %void %main"), Invalid, "calls itself");
     refuses(code("OpBranch %circle; %circle = OpLabel; OpBranch %circle; %end = OpLabel"), Invalid, "not structured");
-    refuses(code("OpEmitVertex"), Unsupported, "OpEmitVertex");
+    refuses(code("OpBeginInvocationInterlockEXT"), Unsupported, "OpBeginInvocationInterlockEXT");
 }
 
 #[test]

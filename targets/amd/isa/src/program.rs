@@ -56,6 +56,8 @@ pub enum UserData {
     SampleCount,
     /// Points at the attribute ring's buffer descriptor.
     AttributeRing,
+    /// Points at the buffer descriptors of the ring that holds patches, and then of the ring of tessellation levels.
+    TessellationRings,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -120,6 +122,84 @@ pub struct Vertex {
     pub buffers: Vec<u32>,
     pub positions: Positions,
     pub parameters: Vec<Channels>,
+    /// The vertices come from the tessellator, or with a `hull` their patches go to it.
+    pub tessellation: Option<Tessellation>,
+    /// The program ends in a control shader, runs on the HS stage and exports nothing.
+    pub hull: Option<Hull>,
+    pub geometry: Option<Geometry>,
+}
+
+/// What the tessellator cuts up, or what a geometry shader emits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Shape {
+    Points,
+    Lines,
+    Triangles,
+    Quads,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Spacing {
+    Equal,
+    FractionalEven,
+    FractionalOdd,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tessellation {
+    pub domain: Shape,
+    pub spacing: Spacing,
+    pub clockwise: bool,
+    pub point_mode: bool,
+}
+
+impl Tessellation {
+    /// How many outer and inner levels a patch has in the ring.
+    pub fn levels(&self) -> [u32; 2] {
+        match self.domain {
+            Shape::Quads => [4, 2],
+            Shape::Triangles => [3, 1],
+            _ => [2, 0],
+        }
+    }
+
+    pub fn primitive(&self) -> Shape {
+        match self.domain {
+            _ if self.point_mode => Shape::Points,
+            Shape::Quads => Shape::Triangles,
+            shape => shape,
+        }
+    }
+}
+
+/// A group of a control shader is one wave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hull {
+    pub input_vertices: u32,
+    pub output_vertices: u32,
+    /// The most in a group.
+    pub patches: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Geometry {
+    pub input_vertices: u32,
+    pub output: Shape,
+    pub max_vertices: u32,
+    pub invocations: u32,
+    /// The most input primitives in a group.
+    pub primitives: u32,
+    /// Each invocation of a primitive has a group of its own.
+    pub splits_invocations: bool,
+    /// GS_VGPR_COMP_CNT.
+    pub vgpr_component_count: u8,
+}
+
+impl Geometry {
+    /// The most invocations in a group.
+    pub fn lanes(&self) -> u32 {
+        self.primitives * if self.splits_invocations { 1 } else { self.invocations }
+    }
 }
 
 impl Vertex {
@@ -272,7 +352,13 @@ impl Program {
                 Usage { workgroup_size: compute.workgroup_size.iter().product(), wgp_mode: compute.wgp_mode, ..usage }
             }
             Stage::Pixel(pixel) => Usage { pixel_inputs: pixel.attributes.len() as u32, ..usage },
-            Stage::Vertex(_) if lds_bytes > 0 => Usage { workgroup_size: Vertex::MOST_IN_GROUP, ..usage },
+            Stage::Vertex(Vertex { geometry: Some(geometry), .. }) => {
+                let inputs = geometry.primitives * geometry.input_vertices;
+                Usage { workgroup_size: inputs.max(geometry.lanes() * geometry.max_vertices), ..usage }
+            }
+            Stage::Vertex(Vertex { hull: None, .. }) if lds_bytes > 0 => {
+                Usage { workgroup_size: Vertex::MOST_IN_GROUP, ..usage }
+            }
             Stage::Vertex(_) => usage,
         }
     }

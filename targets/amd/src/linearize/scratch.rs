@@ -4,7 +4,7 @@ use super::{Linearizer, branches};
 use crate::code::{self, native};
 use crate::isa::control::{Buffer, Flat, HardwareRegister};
 use crate::isa::{self, Generation, Location};
-use crate::select::{FLOAT_32_FORMAT, scratch_as_buffer};
+use crate::select::{FLOAT_32_FORMAT, masks, scratch_as_buffer};
 use kiln_engine::ir::{File, Immediate, Op, Opcode};
 use kiln_engine::{Inst, Value};
 
@@ -15,6 +15,11 @@ impl Linearizer<'_> {
     /// Adds the wave's offset to the scratch base in s0 and s1, before anything overwrites them.
     pub(super) fn set_up_scratch(&mut self, spilled_bytes: u32) {
         self.abi.program.scratch_bytes_per_lane = self.spill_start + spilled_bytes;
+        // A merged shader starts with any EXEC, and may spill its arguments before its first branch sets it.
+        if spilled_bytes > 0 && self.abi.is_merged() {
+            let (exec, all) = (self.mask(Location::EXEC), self.mask_constant(true));
+            self.emit(self.by_wave(masks::MOV), &[exec], &[all]);
+        }
         if self.abi.program.scratch_bytes_per_lane == 0 || self.device.architected_scratch {
             return;
         }

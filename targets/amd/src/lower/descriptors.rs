@@ -60,7 +60,8 @@ impl Lowerer<'_> {
         program.push_constant_bytes = layout.map_or(info.push_constant_bytes, |layout| layout.push_constant_bytes);
         let bindings = self.setup.bindings(info);
         program.bindings = abi::place_bindings(&bindings, program.push_constant_bytes);
-        let (mut sets, mut dwords, mut system_values) = (0u32, 0u64, if info.stage == Stage::Compute { 0 } else { 6 });
+        let (mut sets, mut dwords, mut system_values) =
+            (0u32, 0u64, if info.stage == Stage::Compute { 0 } else { 6 + u32::from(info.tessellation.vertices != 0) });
         let mut needs_pointer = program.bindings.iter().any(|binding| abi::is_dynamic(binding.kind));
         for &inst in &source.order {
             match source.op(inst) {

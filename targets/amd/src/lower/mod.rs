@@ -5,10 +5,13 @@ mod descriptors;
 mod features;
 mod fragment_inputs;
 mod fragment_outputs;
+mod geometry;
 mod image;
+mod lds;
 mod primitive_id;
 mod subgroup;
 mod system_values;
+mod tessellation;
 mod vertex_inputs;
 mod vertex_outputs;
 
@@ -55,6 +58,9 @@ impl System for Lower {
                 vertex_inputs: [Value::NONE; slot::GENERIC_COUNT as usize],
                 slots: [Value::NONE; slot::COUNT as usize],
                 output_kinds: [ScalarKind::Float; 8],
+                stage: shader.info.merged_with.unwrap_or(shader.info.stage),
+                patches: Default::default(),
+                emitter: Default::default(),
             };
             rebuild::lower(shader, spare, scratch, &mut lowerer)?;
             let abi = lowerer.abi;
@@ -77,6 +83,11 @@ fn start_program(device: &'static Device, info: &Info, setup: &Setup) -> Result<
             return Err(Error::unsupported(format_args!("{} shaders on {device}", stage.name())));
         }
         Stage::Vertex => program::Stage::Vertex(program::Vertex { ngg: device.ngg, ..Default::default() }),
+        Stage::TessControl | Stage::TessEval | Stage::Geometry => program::Stage::Vertex(program::Vertex {
+            ngg: device.ngg && info.stage != Stage::TessControl,
+            tessellation: tessellation::modes(device, info)?,
+            ..Default::default()
+        }),
         Stage::Fragment => program::Stage::Pixel(program::Pixel {
             early_tests: info.fragment.early_tests,
             per_sample: setup.state.samples > 1 && (info.fragment.per_sample || setup.state.sample_shading),
@@ -108,6 +119,10 @@ struct Lowerer<'a> {
     /// The outputs, or `Value::NONE`.
     slots: [Value; slot::COUNT as usize],
     output_kinds: [ScalarKind; 8],
+    /// The stage whose code is being lowered.
+    stage: Stage,
+    patches: tessellation::Patches,
+    emitter: geometry::Emitter,
 }
 
 impl Lowerer<'_> {
@@ -143,6 +158,13 @@ impl Lowerer<'_> {
         if let Some(kind) = self.output_kinds.get_mut(usize::from(varying.slot / 4)) {
             *kind = varying.kind;
         }
+    }
+
+    fn vertex_state(&mut self) -> &mut program::Vertex {
+        let program::Stage::Vertex(vertex) = &mut self.abi.program.stage else {
+            unreachable!("a stage before the rasteriser")
+        };
+        vertex
     }
 
     fn slot(&self, slot: u16) -> Value {
@@ -207,8 +229,13 @@ impl Lowering for Lowerer<'_> {
     fn begin(&mut self, b: &mut Builder<'_>, source: &Shader) -> Result<()> {
         features::check(self.device, source)?;
         self.plan_descriptors(source)?;
-        if source.info.stage == Stage::Vertex {
-            self.begin_vertex(b);
+        match source.info.stage {
+            Stage::TessControl => self.begin_hull(b, source)?,
+            Stage::Geometry => self.begin_geometry(b, source)?,
+            Stage::Vertex | Stage::TessEval => self.begin_vertex(b),
+            _ => {}
+        }
+        if self.stage == Stage::Vertex {
             self.fetch_vertex(b, source)?;
         }
         Ok(())
@@ -230,7 +257,7 @@ impl Lowering for Lowerer<'_> {
             Op::SystemValue => self.system_value(b, Packed::unpack(new.immediate), operands),
             Op::LoadInput | Op::Interpolate => {
                 let varying = Varying::unpack(new.immediate);
-                let value = match inst.source.info.stage {
+                let value = match self.stage {
                     Stage::Vertex => self.vertex_inputs[usize::from(varying.slot % slot::GENERIC_COUNT)],
                     _ => self.fragment_input(b, varying, operands)?,
                 };
@@ -244,6 +271,25 @@ impl Lowering for Lowerer<'_> {
                 self.store_output(b, Packed::unpack(new.immediate), operands[0]);
                 return Ok(());
             }
+            Op::LoadLinked | Op::LoadPatch => {
+                let word = Varying::unpack(new.immediate).slot;
+                match self.stage {
+                    Stage::Geometry => self.geometry_input(b, operands[0], word),
+                    _ if let Some(value) = self.own_input(b, inst.source, inst.results[0]) => value,
+                    _ => self.load_from_patch(b, new.opcode.op, operands[0], word),
+                }
+            }
+            op @ (Op::StorePatch | Op::EmitVertex | Op::EndPrimitive | Op::NextStage) => {
+                match op {
+                    Op::StorePatch => {
+                        self.store_to_patch(b, operands[0], Varying::unpack(new.immediate).slot, operands[1])
+                    }
+                    Op::EmitVertex => self.emit_vertex(b),
+                    Op::EndPrimitive => self.end_primitive(b),
+                    _ => self.next_stage(b),
+                }
+                return Ok(());
+            }
             _ => self.subgroup(b, new, ty, operands),
         };
         results.push(value);
@@ -252,6 +298,11 @@ impl Lowering for Lowerer<'_> {
 
     fn end(&mut self, b: &mut Builder<'_>) -> Result<()> {
         match self.abi.program.stage {
+            _ if self.stage == Stage::TessControl => {
+                self.end_hull(b);
+                Ok(())
+            }
+            _ if self.stage == Stage::Geometry => self.end_geometry(b),
             program::Stage::Vertex(_) => self.export_vertex(b),
             program::Stage::Pixel(_) => self.export_fragment(b),
             program::Stage::Compute(_) => Ok(()),

@@ -65,6 +65,10 @@ impl Lowerer<'_> {
                 let (horizontal, vertical) = (b.with_uint(Op::And, ancillary, 4), b.extract_bits(ancillary, 4, 1));
                 b.binary(Op::Or, horizontal, vertical)
             }
+            Builtin::InvocationId => self.invocation_id(b),
+            Builtin::PrimitiveId => self.primitive_id(b),
+            Builtin::TessCoord => self.tess_coord(b, axis),
+            Builtin::PatchVertices => b.uint(self.patch_vertices(&b.shader.info)),
             Builtin::BaryCoord if axis > 0 => operands[usize::from(axis - 1)],
             Builtin::BaryCoord => operands.iter().fold(b.float(Type::B32, 1.0), |rest, &weight| {
                 let negated = b.unary(Op::FNeg, weight);

@@ -8,9 +8,10 @@ use super::{Lowerer, export};
 use crate::abi::Argument;
 use crate::code::native;
 use crate::isa::control::{Buffer, Cache, Export, Scope};
-use crate::isa::program::{Channels, Positions, Stage, UserData};
+use crate::isa::program::{self, Channels, Positions, Shape, UserData};
 use crate::isa::{self, Generation, Hazard};
 use kiln_engine::ir::{self, Barrier, Modifiers, Op, Type, slot};
+use kiln_engine::pipeline::{Stage, Topology};
 use kiln_engine::store::NewInst;
 use kiln_engine::{Error, Result, Value};
 use kiln_passes::build::Builder;
@@ -19,25 +20,21 @@ use smallvec::SmallVec;
 const ALLOCATE_MESSAGE: u64 = 9;
 const MOST_PARAMETERS: usize = 32;
 
+/// Vertex work goes first, so that pixel waves have something to do.
+pub(super) fn raise_priority(b: &mut Builder<'_>) {
+    b.effect(native(Op::NativeEffect, isa::Op::s_setprio).with(3), &[]);
+}
+
 impl Lowerer<'_> {
     pub(super) fn begin_vertex(&mut self, b: &mut Builder<'_>) {
-        // Vertex work goes first, so that pixel waves have something to do.
-        b.effect(native(Op::NativeEffect, isa::Op::s_setprio).with(3), &[]);
+        raise_priority(b);
         if !self.abi.is_ngg() {
             return;
         }
         let wave = self.argument(b, Argument::WaveInfo);
         let passes_id = self.passes_primitive_id();
         if self.device.generation < Generation::Gfx11 || passes_id {
-            let (index, zero) = (b.with_uint(Op::And, wave, 0x0f00_0000), b.uint(0));
-            let is_first_wave = b.compare(Op::IEq, index, zero);
-            b.begin_if(is_first_wave, Modifiers::KEEP);
-            let group = self.argument(b, Argument::GroupInfo);
-            let (vertices, primitives) = (b.extract_bits(group, 12, 9), b.extract_bits(group, 22, 9));
-            let shifted = b.with_uint(Op::Shl, primitives, 12);
-            let counts = b.binary(Op::IAdd, shifted, vertices);
-            b.effect(native(Op::NativeEffect, isa::Op::s_sendmsg).with(ALLOCATE_MESSAGE), &[counts]);
-            b.end_if();
+            self.allocate_exports(b, 22);
         }
         self.begin_first_lanes(b, wave, 8);
         let primitive = if passes_id { self.leave_primitive_id(b) } else { self.argument(b, Argument::Primitive) };
@@ -45,13 +42,41 @@ impl Lowerer<'_> {
         export(b, control, [primitive, Value::NONE, Value::NONE, Value::NONE]);
         b.end_if();
         if passes_id {
-            self.await_primitive_ids(b);
+            super::lds::lds_barrier(b);
         }
         self.begin_first_lanes(b, wave, 0);
     }
 
+    /// Asks for room for the group's vertices, and for as many primitives as the field at a bit of its counts says.
+    pub(super) fn allocate_exports(&mut self, b: &mut Builder<'_>, primitives_at: u32) {
+        let wave = self.argument(b, Argument::WaveInfo);
+        let (index, zero) = (b.with_uint(Op::And, wave, 0x0f00_0000), b.uint(0));
+        let is_first_wave = b.compare(Op::IEq, index, zero);
+        b.begin_if(is_first_wave, Modifiers::KEEP);
+        let group = self.argument(b, Argument::GroupInfo);
+        let (vertices, primitives) = (b.extract_bits(group, 12, 9), b.extract_bits(group, primitives_at, 9));
+        let shifted = b.with_uint(Op::Shl, primitives, 12);
+        let counts = b.binary(Op::IAdd, shifted, vertices);
+        b.effect(native(Op::NativeEffect, isa::Op::s_sendmsg).with(ALLOCATE_MESSAGE), &[counts]);
+        b.end_if();
+    }
+
+    /// Holds in its low byte how many lanes of an NGG wave export a vertex.
+    pub(super) fn exporting_lanes(&mut self, b: &mut Builder<'_>) -> Value {
+        let wave = self.argument(b, Argument::WaveInfo);
+        if self.stage != Stage::Geometry {
+            return wave;
+        }
+        let group = self.argument(b, Argument::GroupInfo);
+        let (records, wave_index) = (b.extract_bits(group, 12, 9), b.extract_bits(wave, 24, 4));
+        let earlier = b.with_uint(Op::IMul, wave_index, self.wave_size());
+        let left = b.binary(Op::ISub, records, earlier);
+        let some = b.with_uint(Op::IMax, left, 0);
+        b.with_uint(Op::IMin, some, self.wave_size())
+    }
+
     /// Opens an `if` for as many lanes as the byte at bit `offset` of `counts` says.
-    fn begin_first_lanes(&mut self, b: &mut Builder<'_>, counts: Value, offset: u32) {
+    pub(super) fn begin_first_lanes(&mut self, b: &mut Builder<'_>, counts: Value, offset: u32) {
         // A bit field of -1 whose width is the count, which goes in bits 16 to 22.
         let field = b.with_uint(Op::Shl, counts, 16 - offset);
         let lanes = b.value(native(Op::NativeVarying, isa::Op::s_bfe_u64), Type::BOOL, &[field]);
@@ -59,7 +84,9 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn export_vertex(&mut self, b: &mut Builder<'_>) -> Result<()> {
-        if self.passes_primitive_id() {
+        if self.stage == Stage::TessEval && self.fragment_reads_primitive_id() {
+            self.slots[usize::from(slot::PRIMITIVE_ID)] = self.primitive_id(b);
+        } else if self.passes_primitive_id() {
             self.output_primitive_id(b);
         }
         if self.setup.state.view_mask != 0 {
@@ -93,7 +120,7 @@ impl Lowerer<'_> {
         if self.abi.is_ngg() {
             b.end_if();
         }
-        if let Stage::Vertex(vertex) = &mut self.abi.program.stage {
+        if let program::Stage::Vertex(vertex) = &mut self.abi.program.stage {
             (vertex.positions, vertex.parameters) = (positions, parameters);
         }
         Ok(())
@@ -109,7 +136,7 @@ impl Lowerer<'_> {
             let undefined = b.undef(Type::B32);
             *value = b.merge(*value, undefined);
         }
-        let wave = self.argument(b, Argument::WaveInfo);
+        let wave = self.exporting_lanes(b);
         let padded = b.with_uint(Op::IAdd, wave, 7);
         let lines = b.with_uint(Op::And, padded, 0x78);
         self.begin_first_lanes(b, lines, 0);
@@ -162,7 +189,10 @@ impl Lowerer<'_> {
         vectors.push(position);
 
         let [mut size, layer, viewport, rate] = self.location(slot::POINT_SIZE);
-        if self.setup.state.topology != kiln_engine::pipeline::Topology::Points {
+        let vertex = self.vertex_state();
+        let shape =
+            vertex.geometry.map(|geometry| geometry.output).or(vertex.tessellation.map(|modes| modes.primitive()));
+        if !shape.map_or(self.setup.state.topology == Topology::Points, |shape| shape == Shape::Points) {
             size = Value::NONE;
         }
         let mut misc = [size, if rate.is_some() { self.hardware_rate(b, rate) } else { rate }, layer, viewport];

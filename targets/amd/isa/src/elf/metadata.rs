@@ -21,6 +21,14 @@ impl HardwareStage {
     pub fn of(program: &Program) -> HardwareStage {
         let [key, entry, api_stage, pipeline] = match &program.stage {
             Stage::Compute(_) => [".cs", "_amdgpu_cs_main", ".compute", "Cs"],
+            Stage::Vertex(vertex) if vertex.hull.is_some() => {
+                [".hs", "_amdgpu_hs_main", ".hull", if program.device.ngg { "NggTess" } else { "Tess" }]
+            }
+            Stage::Vertex(vertex) if vertex.ngg && (vertex.geometry.is_some() || vertex.tessellation.is_some()) => {
+                let api_stage = if vertex.geometry.is_some() { ".geometry" } else { ".domain" };
+                [".gs", "_amdgpu_gs_main", api_stage, if vertex.tessellation.is_some() { "NggTess" } else { "Ngg" }]
+            }
+            Stage::Vertex(vertex) if vertex.tessellation.is_some() => [".vs", "_amdgpu_vs_main", ".domain", "Tess"],
             Stage::Vertex(vertex) if vertex.ngg => [".gs", "_amdgpu_gs_main", ".vertex", "Ngg"],
             Stage::Vertex(_) => [".vs", "_amdgpu_vs_main", ".vertex", "VsPs"],
             Stage::Pixel(_) => [".ps", "_amdgpu_ps_main", ".pixel", if program.device.ngg { "Ngg" } else { "VsPs" }],

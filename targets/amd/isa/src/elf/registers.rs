@@ -7,6 +7,7 @@ use crate::{Generation, Program};
 const PIXEL_RESOURCES: u32 = 0x2c0a;
 const VERTEX_RESOURCES: u32 = 0x2c4a;
 const GEOMETRY_RESOURCES: u32 = 0x2c8a;
+const HULL_RESOURCES: u32 = 0x2d0a;
 const COMPUTE_RESOURCES: u32 = 0x2e12;
 const COMPUTE_NUM_THREAD_X: u32 = 0x2e07;
 /// SPI_SHADER_POS_FORMAT, which the depth and colour formats follow, before GFX12 and on it.
@@ -45,14 +46,22 @@ pub(super) fn registers(program: &Program) -> Vec<(u32, u32)> {
             run(COMPUTE_NUM_THREAD_X, &compute.workgroup_size);
             run(COMPUTE_RESOURCES, &[first | bit(compute.wgp_mode, 29) | bit(gfx10, 30), second]);
         }
+        Stage::Vertex(vertex) if vertex.hull.is_some() => {
+            let second = graphics_second | lds(device.lds_encoding_granule) << if gfx10 { 18 } else { 16 };
+            run(HULL_RESOURCES, &[first | ordered(24) | u32::from(vertex.vgpr_component_count) << 28, second]);
+        }
         Stage::Vertex(vertex) => {
-            let components = u32::from(vertex.vgpr_component_count);
+            let (components, reads_patches) = (u32::from(vertex.vgpr_component_count), vertex.tessellation.is_some());
             if vertex.ngg {
+                let for_id = if vertex.primitive_id { 2 - u32::from(gfx12) } else { 0 };
+                let own = vertex.geometry.map_or(for_id, |geometry| u32::from(geometry.vgpr_component_count));
                 let second = graphics_second | components << 16 | lds(device.lds_encoding_granule) << 19;
-                let primitive_components = if vertex.primitive_id { 2 - u32::from(gfx12) } else { 0 };
-                run(GEOMETRY_RESOURCES, &[first | ordered(25) | primitive_components << 29, second]);
+                run(GEOMETRY_RESOURCES, &[first | ordered(25) | own << 29, second | bit(reads_patches, 18)]);
             } else {
-                run(VERTEX_RESOURCES, &[first | components << 24 | ordered(27), graphics_second]);
+                run(
+                    VERTEX_RESOURCES,
+                    &[first | components << 24 | ordered(27), graphics_second | bit(reads_patches, 7)],
+                );
             }
             run(formats, &[(0..vertex.positions.exports()).map(|index| FOUR_COMPONENTS << (4 * index)).sum()]);
         }

@@ -1,8 +1,13 @@
-//! Optimises the varyings between a stage and the fragment shader that follows it.
+//! Optimises the varyings between a stage and the next. This file does so before a fragment shader.
 //!
 //! Needs and leaves mid-level IR without dead code and with its `Uses`. Outputs that nothing reads go, inputs that are
 //! constant or never written become constants, equal outputs share a slot, and the slots that remain are packed from
 //! location 0. Only inputs that are read in the same way share a location.
+
+mod merge;
+mod primitives;
+
+pub use merge::merge;
 
 use crate::dead_code::DeadCode;
 use kiln_engine::ir::*;
@@ -24,6 +29,8 @@ enum Class {
 #[derive(Clone, Copy, Default)]
 struct Slot {
     written: Value,
+    /// A geometry shader stores other values too.
+    varies: bool,
     read_as: Option<Class>,
     moved_to: u16,
     /// An earlier slot holds the same value.
@@ -41,16 +48,50 @@ fn move_slot(shader: &mut Shader, inst: Inst, slot: u16) {
     shader.set(inst, Immediate(Varying { slot, ..shader.immediate(inst) }.pack()));
 }
 
+fn first_storing_block(shader: &Shader) -> Block {
+    match shader.info.stage {
+        Stage::Geometry | Stage::TessControl => Block(0),
+        _ => Block(shader.count::<Block>() as u32 - 1),
+    }
+}
+
+/// Removes the instructions from block `first` on that `keep` refuses, and tells whether there were any.
+fn retain_from(shader: &mut Shader, first: Block, mut keep: impl FnMut(&mut Shader, Inst) -> bool) -> bool {
+    let (length, mut end) = (shader.order.len(), shader.span(first).start);
+    for block in shader.blocks().skip(first.index()) {
+        let start = end as u32;
+        for place in shader.span(block) {
+            let inst = shader.order[place];
+            shader.order[end] = inst;
+            end += usize::from(keep(shader, inst));
+        }
+        shader.set(block, Span { start, end: end as u32 });
+    }
+    shader.order.truncate(end);
+    end != length
+}
+
+/// Turns an instruction's result into a constant, and leaves the instruction dead.
+fn make_constant(shader: &mut Shader, inst: Inst, bits: u64) {
+    let result = shader.result(inst);
+    let unused = shader.add_value(shader.ty(result));
+    shader.set_results(inst, &[unused]);
+    shader.set(result, Definition { inst: Inst::NONE, op: Op::Const });
+    shader.set(result, Constant(bits));
+    shader.set(result, Bounds { max: bits as u32, bits: bits as u32 });
+}
+
 pub fn link(producer: &mut Shader, consumer: &mut Shader, workspace: &mut Workspace) -> Result<()> {
     if consumer.info.stage != Stage::Fragment {
-        return Ok(());
+        return primitives::link(producer, consumer, workspace);
     }
     let mut slots = [Slot::default(); SLOTS];
-    let last = Block(producer.count::<Block>() as u32 - 1);
     let output_slot = |shader: &Shader, inst| generic_slot(shader, inst).filter(|_| shader.op(inst) == Op::StoreOutput);
-    for &inst in producer.insts(last) {
-        if let Some(slot) = output_slot(producer, inst) {
-            slots[slot].written = producer.operand(inst, 0);
+    for &inst in &producer.order[producer.span(first_storing_block(producer)).start..] {
+        if let Some(slot) = output_slot(producer, inst).map(|slot| &mut slots[slot]) {
+            let value = producer.operand(inst, 0);
+            slot.varies |= slot.written.is_some() && slot.written != value;
+            slot.written = value;
         }
     }
     let Inputs(inputs) = workspace.scratch();
@@ -59,20 +100,15 @@ pub fn link(producer: &mut Shader, consumer: &mut Shader, workspace: &mut Worksp
     for &inst in inputs.iter() {
         move_slot(consumer, inst, slots[usize::from(consumer.immediate::<Varying>(inst).slot)].moved_to);
     }
-    let (span, mut end) = (producer.span(last), producer.span(last).start);
-    for place in span.clone() {
-        let inst = producer.order[place];
+    let any_removed = retain_from(producer, first_storing_block(producer), |producer, inst| {
         match output_slot(producer, inst).map(|slot| slots[slot]) {
-            Some(slot) if slot.read_as.is_none() || slot.is_copy => continue,
+            Some(slot) if slot.read_as.is_none() || slot.is_copy => return false,
             Some(slot) => move_slot(producer, inst, slot.moved_to),
             None => {}
         }
-        producer.order[end] = inst;
-        end += 1;
-    }
-    producer.order.truncate(end);
-    producer.close_block(last);
-    if end != span.end {
+        true
+    });
+    if any_removed {
         DeadCode.run_in(producer, workspace)?;
     }
     if any_constant { DeadCode.run_in(consumer, workspace) } else { Ok(()) }
@@ -86,17 +122,14 @@ fn find_inputs(producer: &Shader, consumer: &mut Shader, slots: &mut [Slot], inp
         let inst = consumer.order[place];
         let op @ (Op::LoadInput | Op::Interpolate) = consumer.op(inst) else { continue };
         let Some(slot) = generic_slot(consumer, inst).map(|slot| &mut slots[slot]) else { continue };
-        let (result, ty) = (consumer.result(inst), consumer.ty(consumer.result(inst)));
+        let ty = consumer.ty(consumer.result(inst));
         let constant = match slot.written {
+            _ if slot.varies => None,
             written if written.is_none() || producer.producer(written) == Op::Undef => Some(0),
             written => producer.constant(written).filter(|_| producer.ty(written) == ty),
         };
         if let Some(bits) = constant {
-            let unused = consumer.add_value(ty);
-            consumer.set_results(inst, &[unused]);
-            consumer.set(result, Definition { inst: Inst::NONE, op: Op::Const });
-            consumer.set(result, Constant(bits));
-            consumer.set(result, Bounds { max: bits as u32, bits: bits as u32 });
+            make_constant(consumer, inst, bits);
             any_constant = true;
             continue;
         }
@@ -118,8 +151,10 @@ fn pack(slots: &mut [Slot]) {
         next = next.next_multiple_of(4);
         for index in 0..used {
             if slots[index].read_as == class {
-                let original =
-                    slots[..index].iter().find(|slot| slot.read_as == class && slot.written == slots[index].written);
+                let Slot { written, varies, .. } = slots[index];
+                let is_same =
+                    |slot: &&Slot| slot.read_as == class && slot.written == written && !slot.varies && !varies;
+                let original = slots[..index].iter().find(is_same);
                 (slots[index].moved_to, slots[index].is_copy) =
                     original.map_or((next, false), |slot| (slot.moved_to, true));
                 next += u16::from(!slots[index].is_copy);
