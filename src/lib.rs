@@ -11,6 +11,7 @@ pub mod report;
 mod run;
 
 pub use compiler::{CompiledShader, Compiler, Level, Options, Program, Properties, Statistics, Stretch, Target};
+pub use kiln_agx as agx;
 pub use kiln_amd as amd;
 pub use kiln_emulator as emulator;
 pub use kiln_engine as engine;
@@ -18,3 +19,4 @@ pub use kiln_engine::pipeline::{self, Pipeline};
 pub use kiln_engine::{Error, Result};
 pub use kiln_inputs as inputs;
 pub use kiln_passes as passes;
+pub use run::Binding;

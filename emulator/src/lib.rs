@@ -1,8 +1,9 @@
 //! Executes GPU machine code without a GPU.
 //!
-//! Put buffers, images and samplers in [`Resources`], run a program on them with [`amd::dispatch`] or [`amd::draw`],
-//! and read them back. The emulator is strict: what would be a rare failure on hardware is an [`Error`] here.
+//! Put buffers, images and samplers in [`Resources`], run a program on them with the `dispatch` or `draw` of [`amd`] or
+//! [`agx`], and read them back. The emulator is strict: what would be a rare failure on hardware is an [`Error`] here.
 
+pub mod agx;
 pub mod amd;
 mod error;
 pub mod float;

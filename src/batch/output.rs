@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 /// A kind of output file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Emit {
-    /// The code and what a loader needs to know (.elf)
+    /// The code and what a loader needs to know (.elf, or .agx for Apple)
     Elf,
     /// The raw code (.bin)
     Bin,
@@ -50,7 +50,7 @@ impl OutputFolder {
             let mut put = |extension, bytes: &[u8]| put(&shader.target, shader.stage_name(), extension, bytes);
             for kind in &self.kinds {
                 match kind {
-                    Emit::Elf => put("elf", &shader.elf())?,
+                    Emit::Elf => put(if shader.target == crate::Target::Agx { "agx" } else { "elf" }, &shader.elf())?,
                     Emit::Bin => put("bin", shader.code())?,
                     Emit::Asm => put("s", shader.assembly().map_err(Failure::Listing)?.as_bytes())?,
                     Emit::Ir => put("kir", ir(shader).as_bytes())?,

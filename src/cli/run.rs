@@ -3,7 +3,6 @@
 use super::compiler_args::CompilerArgs;
 use super::input_args::{SourceArgs, numbered, specialization};
 use super::{Fatal, Outcome, console};
-use shaderkiln::amd::isa::program::DescriptorKind;
 use shaderkiln::batch::AtomicFile;
 use shaderkiln::emulator::{self, Resources};
 use shaderkiln::inputs::{Buffers, LoadOptions, Loader, Search};
@@ -119,7 +118,6 @@ impl Args {
 
     /// What is left out would read as zero, which would hide the mistake.
     fn check_inputs(&self, shader: &CompiledShader) -> Result<(), Fatal> {
-        use DescriptorKind::*;
         let times_given = |slot| self.buffer.iter().filter(|given| (given.set, given.binding) == slot).count();
         if let Some(BufferFile { set, binding, .. }) =
             self.buffer.iter().find(|one| times_given((one.set, one.binding)) > 1)
@@ -128,9 +126,7 @@ impl Args {
         }
         for used in shader.bindings() {
             let (set, binding) = (used.set, used.binding);
-            if used.count > 1
-                || !matches!(used.kind, UniformBuffer | StorageBuffer | DynamicUniformBuffer | DynamicStorageBuffer)
-            {
+            if used.count > 1 || !used.is_buffer {
                 return Err(self.failed(format_args!(
                     "{set}:{binding} is not a single buffer, and `kiln run` binds nothing else"
                 )));

@@ -6,6 +6,7 @@ mod target;
 pub use output::{CompiledShader, Program, Statistics};
 pub use target::{Properties, Target};
 
+use kiln_agx::Agx;
 use kiln_amd::Amd;
 use kiln_engine::ir::text;
 use kiln_engine::pipeline::{Pipeline, Stage};
@@ -88,6 +89,10 @@ impl Compiler {
             timed: options.time_passes,
         };
         let back_end = |target: &Target| match *target {
+            Target::Agx => Stretch {
+                schedule: Agx.schedule(options.force_spills),
+                run: run(Arc::new(kiln_agx::validate::Validate)),
+            },
             Target::Amd(device) => {
                 let amd = Amd { device };
                 Stretch {

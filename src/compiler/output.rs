@@ -39,6 +39,11 @@ pub struct Statistics {
     pub loops: u32,
     pub vmem_clauses: u32,
     pub smem_clauses: u32,
+    /// This and the next three are AGX's: `docs/agx.md` explains them, and what the other figures mean there.
+    pub preamble_instructions: u32,
+    pub fills: u32,
+    pub fscib: u32,
+    pub ic: u32,
     pub workgroup_size: [u32; 3],
     /// XXH3 of the code.
     pub hash: u64,
@@ -49,6 +54,7 @@ pub struct Statistics {
 #[non_exhaustive]
 pub enum Program {
     Amd(isa::Program),
+    Agx(kiln_agx::isa::Program),
 }
 
 #[derive(Clone, Debug)]
@@ -68,6 +74,7 @@ impl CompiledShader {
     pub fn take(shader: &mut Shader, target: Target) -> CompiledShader {
         let (statistics, program) = match target {
             Target::Amd(_) => CompiledShader::take_amd(shader),
+            Target::Agx => CompiledShader::take_agx(shader),
         };
         CompiledShader {
             stage: shader.info.stage,
@@ -77,6 +84,39 @@ impl CompiledShader {
             ir: None,
             program,
         }
+    }
+
+    fn take_agx(shader: &mut Shader) -> (Statistics, Program) {
+        use kiln_agx::abi::Abi;
+        use kiln_agx::isa::device::{SIMD_WIDTH, threads};
+        let Abi { program, counts, .. } = shader.with_resource(|_, abi: &mut Abi| std::mem::take(abi));
+        let statistics = Statistics {
+            wave_size: SIMD_WIDTH,
+            instructions: counts.instructions,
+            code_size: counts.code_size,
+            vgprs: program.registers,
+            sgprs: program.uniforms,
+            spilled_vgprs: counts.spills,
+            lds: program.shared_bytes,
+            scratch: program.stack_bytes,
+            waves: threads(program.registers) / SIMD_WIDTH,
+            inv_throughput: counts.simple_cycles.max(counts.complex_cycles),
+            valu: counts.arithmetic,
+            vmem: counts.memory,
+            copies: counts.copies,
+            branches: counts.jumps,
+            used_vgprs: program.registers,
+            used_sgprs: program.uniforms,
+            loops: counts.loops,
+            preamble_instructions: counts.preamble_instructions,
+            fills: counts.fills,
+            fscib: counts.simple_cycles,
+            ic: counts.complex_cycles,
+            workgroup_size: shader.info.workgroup_size,
+            hash: xxhash_rust::xxh3::xxh3_64(&program.code),
+            ..Statistics::default()
+        };
+        (statistics, Program::Agx(program))
     }
 
     fn take_amd(shader: &mut Shader) -> (Statistics, Program) {
@@ -110,6 +150,7 @@ impl CompiledShader {
             smem_clauses: counts.smem_clauses,
             workgroup_size: shader.info.workgroup_size,
             hash: xxhash_rust::xxh3::xxh3_64(&program.code),
+            ..Statistics::default()
         };
         (statistics, Program::Amd(program))
     }
@@ -128,20 +169,23 @@ impl CompiledShader {
     pub fn code(&self) -> &[u8] {
         match &self.program {
             Program::Amd(program) => &program.code,
+            Program::Agx(program) => &program.code,
         }
     }
 
-    /// The file that a loader reads.
+    /// The file that a loader reads: an ELF file for AMD, and a container of kiln's own for AGX.
     pub fn elf(&self) -> Vec<u8> {
         match &self.program {
             Program::Amd(program) => program.to_elf(),
+            Program::Agx(program) => program.to_container(),
         }
     }
 
-    /// A listing that llvm-mc assembles to [`CompiledShader::code`].
+    /// A listing. For AMD, llvm-mc assembles it to [`CompiledShader::code`].
     pub fn assembly(&self) -> Result<String> {
         match &self.program {
             Program::Amd(program) => isa::listing(program).map_err(Error::internal),
+            Program::Agx(program) => kiln_agx::isa::listing(program).map_err(Error::internal),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The GPUs that kiln compiles for.
 
+use kiln_agx::isa::device as agx;
 use kiln_amd::isa::Device;
 use kiln_engine::ir::text::Dialect;
 use kiln_engine::{Error, Result};
@@ -9,6 +10,8 @@ use std::fmt;
 #[non_exhaustive]
 pub enum Target {
     Amd(&'static Device),
+    /// Apple's G13, in the M1.
+    Agx,
 }
 
 /// What a target offers, in the units of [`Statistics`](super::Statistics).
@@ -30,11 +33,12 @@ impl Target {
     /// Looks up LLVM's name or a chip's name, in any letter case.
     pub fn find(name: &str) -> Result<Target> {
         let unknown = || Error::invalid(format_args!("unknown target `{name}`; `kiln targets` lists them"));
-        Device::find(name).map(Target::Amd).ok_or_else(unknown)
+        let is_apple = [agx::NAME].iter().chain(agx::CHIPS).any(|known| known.eq_ignore_ascii_case(name));
+        Device::find(name).map(Target::Amd).or(is_apple.then_some(Target::Agx)).ok_or_else(unknown)
     }
 
     pub fn all() -> impl Iterator<Item = Target> {
-        Device::all().iter().map(Target::Amd)
+        Device::all().iter().map(Target::Amd).chain([Target::Agx])
     }
 
     /// The name that [`Target::find`] takes.
@@ -61,6 +65,16 @@ impl Target {
                 max_waves: device.max_waves,
                 graphics: device.graphics,
             },
+            Target::Agx => Properties {
+                family: "G13",
+                chips: agx::CHIPS,
+                wave_sizes: &[agx::SIMD_WIDTH],
+                vgprs: agx::REGISTERS,
+                sgprs: agx::UNIFORMS,
+                lds_bytes: agx::SHARED_BYTES,
+                max_waves: agx::MOST_THREADS / agx::SIMD_WIDTH,
+                graphics: true,
+            },
         }
     }
 }
@@ -75,6 +89,7 @@ impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Target::Amd(device) => device.fmt(f),
+            Target::Agx => f.write_str(agx::NAME),
         }
     }
 }

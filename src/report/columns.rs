@@ -27,12 +27,16 @@ pub(super) const MAIN: [Column; 18] = [
 ];
 
 /// After `compile_us`, and before `hash`.
-pub(super) const EXTRA: [Column; 5] = [
+pub(super) const EXTRA: [Column; 9] = [
     ("used_vgprs", |s| s.statistics.used_vgprs),
     ("used_sgprs", |s| s.statistics.used_sgprs),
     ("loops", |s| s.statistics.loops),
     ("vmem_clauses", |s| s.statistics.vmem_clauses),
     ("smem_clauses", |s| s.statistics.smem_clauses),
+    ("preamble_instructions", |s| s.statistics.preamble_instructions),
+    ("fills", |s| s.statistics.fills),
+    ("fscib", |s| s.statistics.fscib),
+    ("ic", |s| s.statistics.ic),
 ];
 
 pub(super) const TABLE: [Column; 9] = [

@@ -85,7 +85,7 @@ impl Setting {
         let observer = move |name, shader: &Shader| {
             let ir = match target {
                 Target::Amd(device) => text::print(shader, &Amd { device }),
-                _ => text::print(shader, &()),
+                _ => text::print(shader, &shaderkiln::agx::Agx),
             };
             sink.lock().unwrap().extend(["; after ", name, "\n", &ir]);
         };

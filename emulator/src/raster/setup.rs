@@ -204,6 +204,16 @@ impl Setup {
             inverse_w: inverse_w as f32,
         }
     }
+
+    /// A value that each vertex has, as a function of the window's (x, y, 1). With `perspective` it is divided by w.
+    pub fn plane(&self, values: [f64; 3], perspective: bool) -> [f64; 3] {
+        let weights = [0, 1, 2].map(|vertex| values[vertex] * if perspective { 1.0 } else { self.w[vertex] });
+        [0, 1, 2].map(|term| dot(self.planes.map(|plane| plane[term]), weights))
+    }
+
+    pub fn depth_plane(&self) -> [f64; 3] {
+        self.plane(self.depth, true)
+    }
 }
 
 fn point_square([x, y]: [f64; 2], size: f64, w: f64) -> (Vec<[f64; 2]>, [[f64; 3]; 3]) {

@@ -46,7 +46,7 @@ impl<M: Machine> System for Spill<M> {
             for file in File::ALLOCATED {
                 let capacity = self.machine.capacity(shader, plan)[file] - SLACK[file];
                 let limit = self.forced_limit.map_or(capacity, |forced| forced[file].min(capacity));
-                if plan.pressure[file] > limit {
+                if plan.pressure[file] > limit.max(0) {
                     scratch.uses.collect(shader);
                     scratch.choose(shader, plan, file, limit);
                     scratch.rewrite(shader, plan, file, limit);

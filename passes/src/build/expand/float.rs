@@ -42,6 +42,27 @@ impl Builder<'_> {
                 let rounded_up = self.compare(Op::FGe, rest, one);
                 self.select(rounded_up, below_one, rest)
             }
+            // These take denormals to be flushed. Two factors then cover every exponent that leaves a normal number.
+            Op::FLdexp if ty == Type::B32 => {
+                let floor = self.with_uint(Op::IMax, b, -254i32 as u32);
+                let exponent = self.with_uint(Op::IMin, floor, 254);
+                let first = self.with_uint(Op::IShr, exponent, 1);
+                [first, self.binary(Op::ISub, exponent, first)].into_iter().fold(a, |product, part| {
+                    let biased = self.with_uint(Op::IAdd, part, 127);
+                    let factor = self.with_uint(Op::Shl, biased, 23);
+                    self.binary(Op::FMul, product, factor)
+                })
+            }
+            Op::FrexpMantissa | Op::FrexpExponent if self.ty(a) == Type::B32 => {
+                let (biased, is_zero) = (self.extract_bits(a, 23, 8), self.with_float(Op::FEq, a, 0.0));
+                let (of_zero, usual) = if op == Op::FrexpExponent {
+                    (self.uint(0), self.with_uint(Op::ISub, biased, 126))
+                } else {
+                    let fraction = self.with_uint(Op::And, a, 0x807f_ffff);
+                    (a, self.with_uint(Op::Or, fraction, 0.5f32.to_bits()))
+                };
+                self.select(is_zero, of_zero, usual)
+            }
             _ => return None,
         })
     }

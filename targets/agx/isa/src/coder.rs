@@ -1,0 +1,167 @@
+//! Instructions to bytes and back.
+
+use crate::slots::{Choice, Slot};
+use crate::{Control, Instruction, Kind, Op, Operand};
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Encoding {
+    bytes: [u8; 16],
+    length: u8,
+}
+
+impl Encoding {
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes[..self.length.into()]
+    }
+}
+
+/// Why an instruction has no encoding. Operands count from the result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Misfit {
+    Kind(usize),
+    Width(usize),
+    Range(usize),
+    Alignment(usize),
+    Flags(usize),
+    Field,
+}
+
+impl fmt::Display for Misfit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Misfit::Kind(index) => write!(f, "operand {index} is of a kind that the instruction cannot take"),
+            Misfit::Width(index) => write!(f, "operand {index} has the wrong width"),
+            Misfit::Range(index) => write!(f, "operand {index} is out of range"),
+            Misfit::Alignment(index) => write!(f, "operand {index} is misaligned"),
+            Misfit::Flags(index) => write!(f, "operand {index} has a modifier that it cannot have"),
+            Misfit::Field => f.write_str("a field is out of range, or is not one of the instruction's"),
+        }
+    }
+}
+
+const HINTS: u8 = Operand::CACHE | Operand::DISCARD;
+
+fn first_bytes(count: u8) -> u128 {
+    (1 << (8 * count)) - 1
+}
+
+impl Slot {
+    /// Adds the operand to `word`. `settled` has the bits that fields and earlier operands have decided.
+    #[inline]
+    fn encode(
+        &self,
+        operand: Operand,
+        control: Control,
+        word: u128,
+        settled: u128,
+    ) -> Result<u128, fn(usize) -> Misfit> {
+        let hint = operand.flags & HINTS & !self.flags;
+        if operand.flags & !(self.flags | hint) != 0 {
+            return Err(Misfit::Flags);
+        }
+        let mut misfit: fn(usize) -> Misfit = Misfit::Kind;
+        for choice in self.choices.iter().filter(|choice| choice.kind == operand.kind) {
+            let count = choice.count.of(control);
+            if choice.size * count != operand.halves || count > 1 && choice.size != operand.size {
+                misfit = if misfit(0) == Misfit::Kind(0) { Misfit::Width } else { misfit };
+                continue;
+            }
+            let selector = self.selector.scatter(choice.selector.into());
+            let value = operand.value.wrapping_sub(choice.first.into());
+            let limit = match choice.kind {
+                _ if choice.zero => 1,
+                Kind::Register => 257 - u64::from(operand.halves),
+                _ => 1 << (self.value.width() + u32::from(self.shift)),
+            };
+            if settled != 0 && (selector ^ word) & self.selector.mask() & settled != 0 {
+                misfit = if misfit(0) == Misfit::Kind(0) { Misfit::Width } else { misfit };
+            } else if choice.hint != hint {
+                misfit = if misfit(0) == Misfit::Range(0) { misfit } else { Misfit::Flags };
+            } else if u64::from(value) >= limit {
+                misfit = Misfit::Range;
+            } else if value & (u32::from(choice.size.min(self.most_alignment)).max(1 << self.shift) - 1) != 0 {
+                misfit = Misfit::Alignment;
+            } else {
+                let flags = (operand.flags & self.flags).unbounded_shr(self.flags.trailing_zeros());
+                return Ok(selector
+                    | self.value.scatter((value >> self.shift).into())
+                    | self.flag_bits.scatter(flags.into()));
+            }
+        }
+        Err(misfit)
+    }
+
+    fn decode(&self, word: u128, control: Control) -> Option<Operand> {
+        let selector = self.selector.gather(word);
+        let Choice { kind, size, count, hint, first, .. } =
+            *self.choices.iter().find(|choice| u32::from(choice.selector) == selector)?;
+        let flags = hint | (self.flag_bits.gather(word) << self.flags.trailing_zeros()) as u8;
+        let value = (self.value.gather(word) << self.shift) + u32::from(first);
+        Some(Operand { kind, size, halves: size * count.of(control), flags, value })
+    }
+}
+
+impl Instruction {
+    #[inline]
+    pub fn encode(&self) -> Result<Encoding, Misfit> {
+        let info = self.op.info();
+        let (mut word, mut rest) = (info.fixed, self.control);
+        for &(field, bits) in info.fields.iter().filter(|_| self.control != Control::NONE) {
+            let value = u64::from(self.control.get(field));
+            if value >> bits.width() != 0 {
+                return Err(Misfit::Field);
+            }
+            word |= bits.scatter(value);
+            rest = rest.with(field, 0);
+        }
+        if rest != Control::NONE {
+            return Err(Misfit::Field);
+        }
+        let is_select = matches!(self.op, Op::IntegerSelect | Op::FloatSelect);
+        for (index, (slot, &operand)) in info.slots.iter().zip(&self.operands).enumerate() {
+            // A select's choices share the bit that gives the size of its result.
+            let settled = if slot.follows_field { u128::MAX } else { u128::from(is_select && index > 2) << 8 };
+            word |= slot.encode(operand, self.control, word, settled).map_err(|misfit| misfit(index))?;
+        }
+        let long = self.long || word > first_bytes(info.lengths[0]);
+        word |= if long { info.long_bit } else { 0 };
+        Ok(Encoding { bytes: word.to_le_bytes(), length: info.lengths[usize::from(long)] })
+    }
+
+    /// Reads the instruction at the start of `code`, and gives its length. Every bit must have a known meaning.
+    pub fn decode(code: &[u8]) -> Option<(Instruction, usize)> {
+        let mut bytes = [0; 16];
+        bytes.iter_mut().zip(code).for_each(|(byte, read)| *byte = *read);
+        let all = u128::from_le_bytes(bytes);
+        Op::ALL.iter().find_map(|&op| {
+            let info = op.info();
+            let long = all & info.long_bit != 0;
+            let length = info.lengths[usize::from(long)];
+            let word = all & first_bytes(length);
+            if word & !info.variable != info.fixed {
+                return None;
+            }
+            let control =
+                info.fields.iter().fold(Control::NONE, |all, &(field, bits)| all.with(field, bits.gather(word)));
+            let mut instruction = Instruction { long, ..Instruction::new(op, &[], control) };
+            for (slot, operand) in info.slots.iter().zip(&mut instruction.operands) {
+                *operand = slot.decode(word, control)?;
+            }
+            let is_exact = instruction.encode().ok()?.bytes() == code.get(..length.into())?;
+            is_exact.then_some((instruction, length.into()))
+        })
+    }
+}
+
+/// Each instruction with its offset. Fails with the offset of bytes that are none.
+pub fn decode_all(code: &[u8]) -> Result<Vec<(usize, Instruction)>, usize> {
+    let (mut instructions, mut offset) = (Vec::new(), 0);
+    while offset < code.len() {
+        let (instruction, length) = Instruction::decode(&code[offset..]).ok_or(offset)?;
+        instructions.push((offset, instruction));
+        offset += length;
+    }
+    Ok(instructions)
+}

@@ -1,0 +1,67 @@
+//! The G13 as the shared systems see it. It has one register file, so nothing is scalar.
+
+use crate::code::{located, machine_op};
+use crate::isa::{self, Unit, device};
+use kiln_engine::Shader;
+use kiln_engine::ir::text::Dialect;
+use kiln_engine::ir::{File, MemoryAccess, Op, Opcode, Register, Space};
+use kiln_engine::machine::{Machine, Pressure, RegisterPlan, Storage, Timing};
+use kiln_engine::pipeline::Stage;
+use kiln_passes::lowering::MemoryModel;
+
+#[derive(Clone, Copy)]
+pub struct Agx;
+
+impl Machine for Agx {
+    #[inline]
+    fn timing(&self, opcode: Opcode) -> Timing {
+        use isa::Op::*;
+        let (issue, latency, storage) = match machine_op(opcode) {
+            None if matches!(opcode.op, Op::Spill | Op::Reload) => (1, 24, Storage::Private),
+            None => (0, 0, Storage::Output),
+            Some(StackLoad | StackStore) => (1, 100, Storage::Private),
+            Some(LocalLoad | LocalStore | LocalAtomic) => (1, 1, Storage::Shared),
+            Some(ImageWrite) => (1, 1, Storage::Device),
+            Some(op) if op.info().unit == Unit::Async => (1, 200, Storage::Device),
+            // Other SIMD groups hide the latency of arithmetic.
+            Some(_) => (1, 1, Storage::Output),
+        };
+        Timing { issue, latency, storage }
+    }
+
+    fn capacity(&self, shader: &mut Shader, _: &RegisterPlan) -> Pressure {
+        // A workgroup runs on one core.
+        let threads = if shader.info.stage == Stage::Compute { shader.info.workgroup_invocations() } else { 1 };
+        Pressure([0, device::registers_for(threads) as i32])
+    }
+
+    fn headroom(&self, shader: &mut Shader, plan: &RegisterPlan, pressure: Pressure) -> Pressure {
+        let needed = pressure[File::Vector] as u32 + u32::from(plan.files[File::Vector as usize].reserved.1);
+        let most = device::registers_for(device::threads(needed)) as i32;
+        Pressure([0, most.min(self.capacity(shader, plan)[File::Vector])])
+    }
+}
+
+impl MemoryModel for Agx {
+    fn legal_words(&self, _: Op, access: MemoryAccess, _: bool, words: u32) -> Option<u32> {
+        (words <= 4 && access.alignment() >= 4).then_some(words)
+    }
+
+    fn offsets_wrap(&self, _: Op, _: Space, _: bool) -> bool {
+        false
+    }
+}
+
+impl Dialect for Agx {
+    fn opcode_name(&self, machine: u16) -> Option<&str> {
+        isa::Op::ALL.get(usize::from(machine)).map(|op| op.name())
+    }
+
+    fn opcode_by_name(&self, name: &str) -> Option<u16> {
+        isa::Op::ALL.iter().find(|op| op.name() == name).map(|&op| op as u16)
+    }
+
+    fn register_name(&self, register: Register) -> Option<String> {
+        Some(located(register, 1).to_string())
+    }
+}
