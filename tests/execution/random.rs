@@ -1,7 +1,7 @@
 //! Random programs, and the shrunk ones in `faults/` that once went wrong.
 
 use crate::setting::{Setting, run, targets, variable};
-use kiln_generator::{Program, evaluate, generate, listing, shrink, to_spirv};
+use kiln_generator::{Program, evaluate, generate_with, listing, shrink, to_spirv};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use shaderkiln::Statistics;
@@ -90,7 +90,7 @@ fn random_programs_give_the_models_results() {
     let (seeds, shrinks) = (seeds(300), variable("KILN_SHRINK").unwrap_or(SHRUNK_OF_A_KIND));
     let (failures, totals) = (Mutex::new(BTreeMap::<String, usize>::new()), Mutex::new([0u64; 6]));
     seeds.clone().into_par_iter().for_each(|seed| {
-        let (program, expected) = generate(seed);
+        let (program, expected) = generate_with(seed, !targets().contains(&shaderkiln::Target::Agx));
         let spirv = to_spirv(&program);
         for setting in settings(seed) {
             let message = match check(&program, &spirv, &expected[usize::from(setting.wave_size == 64)], &setting) {

@@ -1,7 +1,7 @@
 //! The Apple AGX back end of the kiln shader compiler.
 
 pub mod abi;
-mod code;
+pub mod code;
 pub mod emit;
 pub mod lower;
 mod machine;

@@ -14,7 +14,7 @@ mod spirv;
 mod types;
 
 pub use c::{c_input, listing, to_c};
-pub use generate::generate;
+pub use generate::{generate, generate_with};
 pub use layout::Buffers;
 pub use model::{Undefined, evaluate};
 pub use program::Program;

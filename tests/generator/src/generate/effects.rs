@@ -59,9 +59,9 @@ impl Generator {
     }
 
     pub(super) fn atomic(&mut self, block: &mut Vec<Stmt>) {
-        let found = self.find(|variable, role| {
-            matches!(role, Role::Slots(_) | Role::Total(_)) && [U32, U64].contains(&variable.ty)
-        });
+        let types = [U32, if self.extras { U64 } else { U32 }];
+        let found =
+            self.find(|variable, role| matches!(role, Role::Slots(_) | Role::Total(_)) && types.contains(&variable.ty));
         let Some((name, role)) = found else { return };
         let (same_place, same_value) = (self.chance(50), self.chance(40));
         let place = self.element(name, role, 1, same_place);

@@ -14,10 +14,15 @@ use statements::Context;
 
 /// A program, and what its output buffer must hold with subgroups of 32 and of 64.
 pub fn generate(seed: u64) -> (Program, [Vec<u8>; 2]) {
+    generate_with(seed, true)
+}
+
+/// Without `extras` the program has no 64-bit floats, 64-bit atomics or float controls, which not every GPU has.
+pub fn generate_with(seed: u64, extras: bool) -> (Program, [Vec<u8>; 2]) {
     let mut rng = Rng::with_seed(seed);
     loop {
         // Nearly all programs are well defined by construction. The rest run too long.
-        let program = Generator::new(rng.fork()).finish();
+        let program = Generator::new(rng.fork(), extras).finish();
         let Ok(narrow) = evaluate(&program, 32) else { continue };
         if let Ok(wide) = if program.uses_subgroups() { evaluate(&program, 64) } else { Ok(narrow.clone()) } {
             return (program, [narrow, wide]);
@@ -53,6 +58,7 @@ struct Generator {
     has_subgroups: bool,
     has_barriers: bool,
     has_atomics: bool,
+    extras: bool,
     /// The variables that are in scope and initialised.
     scope: Vec<(usize, Role)>,
     /// Statements still to make in this function.
@@ -64,13 +70,13 @@ struct Generator {
 }
 
 impl Generator {
-    fn new(mut rng: Rng) -> Generator {
+    fn new(mut rng: Rng, extras: bool) -> Generator {
         let sizes =
             [[64, 1, 1], [64, 1, 1], [32, 1, 1], [8, 4, 2], [40, 1, 1], [16, 5, 1], [128, 1, 1], [7, 1, 1], [1; 3]];
         let program = Program {
             workgroup_size: sizes[rng.usize(..sizes.len())],
             groups: 1 + usize::from(rng.u8(..5) == 0),
-            strict_floats: rng.bool(),
+            strict_floats: rng.bool() && extras,
             phi_form: rng.bool(),
             scalar_layout: rng.u8(..4) == 0,
             by_address: rng.u8(..6) == 0,
@@ -80,7 +86,9 @@ impl Generator {
         for scalar in [Scalar::Bool, Scalar::U8, Scalar::U16, Scalar::U64, Scalar::F16, Scalar::F32, Scalar::F64] {
             scalars.extend(std::iter::repeat_n(scalar, [0, 0, 0, 1, 1, 3][rng.usize(..6)]));
         }
+        scalars.retain(|&scalar| extras || scalar != Scalar::F64);
         Generator {
+            extras,
             program,
             scalars,
             vectors: [0, 10, 40][rng.usize(..3)],
