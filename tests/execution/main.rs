@@ -6,5 +6,6 @@ mod command;
 #[cfg(feature = "oracles")]
 mod oracles;
 mod random;
+mod scene;
 mod setting;
 mod stages;

@@ -80,7 +80,7 @@ impl Slot {
             } else if choice.hint != hint {
                 misfit = if misfit(0) == Misfit::Range(0) { misfit } else { Misfit::Flags };
             } else if u64::from(value) >= limit {
-                misfit = Misfit::Range;
+                misfit = if misfit(0) == Misfit::Alignment(0) { misfit } else { Misfit::Range };
             } else if value & (u32::from(choice.size.min(self.most_alignment)).max(1 << self.shift) - 1) != 0 {
                 misfit = Misfit::Alignment;
             } else {
