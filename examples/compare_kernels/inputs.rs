@@ -1,7 +1,7 @@
 //! Makes up buffers and push constants for a kernel, going by the types that its SPIR-V declares.
 
 use fastrand::Rng;
-use shaderkiln::amd::isa::program::Binding;
+use shaderkiln::Binding;
 use spirv::{Capability, Decoration, Op, StorageClass};
 use std::collections::{BTreeMap, HashMap};
 

@@ -6,7 +6,6 @@ mod inputs;
 use clap::Parser;
 use inputs::{Contents, Interface};
 use rayon::prelude::*;
-use shaderkiln::amd::isa::program::DescriptorKind;
 use shaderkiln::emulator::{self, Resources};
 use shaderkiln::inputs::{Buffers, Job, LoadOptions, Loader, Search};
 use shaderkiln::pipeline::{PipelineState, Stage};
@@ -112,7 +111,7 @@ impl Kernel {
     fn make_inputs(&self, seed: u64) -> Result<(Inputs, usize), String> {
         let (shader, mut rng) = (&self.plain[0], fastrand::Rng::with_seed(seed));
         let push = self.interface.push_constants(shader.push_constant_bytes(), &mut rng);
-        let inputs = Inputs { buffers: self.interface.buffers(shader.bindings(), &mut rng), push };
+        let inputs = Inputs { buffers: self.interface.buffers(&shader.bindings(), &mut rng), push };
         let result = run(shader, &inputs, false)?;
         match pairs(&inputs.buffers, &result).count() {
             0 => Err("it writes nothing".into()),
@@ -122,8 +121,7 @@ impl Kernel {
     }
 
     fn compare(&self, job: &Job, args: &Args) -> io::Result<(Verdict, String)> {
-        let is_buffer = |kind| matches!(kind, DescriptorKind::UniformBuffer | DescriptorKind::StorageBuffer);
-        if !self.plain[0].bindings().iter().all(|binding| is_buffer(binding.kind)) {
+        if !self.plain[0].bindings().iter().all(|binding| binding.is_buffer) {
             return Ok((Verdict::NeedsImages, String::new()));
         }
         let (mut usable, mut outcome) = (Vec::new(), (Verdict::NoUsableInputs, String::new()));

@@ -50,6 +50,7 @@ impl Target {
     pub fn dialect(self) -> Box<dyn Dialect> {
         match self {
             Target::Amd(device) => Box::new(kiln_amd::Amd { device }),
+            Target::Agx => Box::new(kiln_agx::Agx),
         }
     }
 

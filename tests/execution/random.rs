@@ -90,9 +90,12 @@ fn random_programs_give_the_models_results() {
     let (seeds, shrinks) = (seeds(300), variable("KILN_SHRINK").unwrap_or(SHRUNK_OF_A_KIND));
     let (failures, totals) = (Mutex::new(BTreeMap::<String, usize>::new()), Mutex::new([0u64; 6]));
     seeds.clone().into_par_iter().for_each(|seed| {
-        let (program, expected) = generate_with(seed, !targets().contains(&shaderkiln::Target::Agx));
+        // AGX lacks the extras, so beside other targets it takes every fourth seed.
+        let is_agx = |target: &shaderkiln::Target| *target == shaderkiln::Target::Agx;
+        let extras = if seed % 4 == 0 { !targets().iter().any(is_agx) } else { !targets().iter().all(is_agx) };
+        let (program, expected) = generate_with(seed, extras);
         let spirv = to_spirv(&program);
-        for setting in settings(seed) {
+        for setting in settings(seed).into_iter().filter(|setting| !(extras && is_agx(&setting.target))) {
             let message = match check(&program, &spirv, &expected[usize::from(setting.wave_size == 64)], &setting) {
                 Ok(Statistics { instructions, spilled_vgprs, spilled_sgprs, .. }) => {
                     let (mut totals, spills) = (totals.lock().unwrap(), if setting.force_spills { 2 } else { 4 });

@@ -18,7 +18,7 @@ pub fn variable<T: FromStr>(name: &str) -> Option<T> {
 }
 
 pub fn targets() -> Vec<Target> {
-    let names = variable("KILN_TARGET").unwrap_or_else(|| "gfx1030".to_string());
+    let names = variable("KILN_TARGET").unwrap_or_else(|| "gfx1030,agx-g13".to_string());
     names.split(',').map(|name| Target::find(name).unwrap()).collect()
 }
 
