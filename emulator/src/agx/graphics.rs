@@ -192,6 +192,9 @@ pub fn draw(
         return Err(Error::Setup("a draw must start with a vertex program".into()));
     };
     draw.check()?;
+    if draw.topology == Topology::Patches {
+        return Err(Error::Setup("this GPU draws no patches".into()));
+    }
     Loader::scope(resources, |loader| {
         let command = Command { draw: Some(draw), ..Command::default() };
         let mut vertex = loader.load(vertex, command)?;
@@ -203,9 +206,9 @@ pub fn draw(
         let mut machine = Machine::new(loader.memory(), options);
         vertex.run_preamble(&mut machine)?;
         fragments.shader.iter_mut().try_for_each(|(loaded, _)| loaded.run_preamble(&mut machine))?;
-        let primitives: Vec<_> =
-            draw.primitives().map(|corners| corners.map(|index| index.wrapping_add(draw.vertices.start))).collect();
-        let mut ids = primitives.as_flattened().to_vec();
+        let mut primitives = draw.primitives(false);
+        primitives.iter_mut().flatten().for_each(|index| *index = index.wrapping_add(draw.vertices.start));
+        let mut ids = primitives.concat();
         ids.sort_unstable();
         ids.dedup();
         for instance in 0..draw.instances.len() as u32 {
@@ -214,8 +217,10 @@ pub fn draw(
                 shaded.extend(shade_vertices(&mut vertex, outputs, group, instance, &mut machine)?);
             }
             for (index, primitive) in (0..).zip(&primitives) {
-                let vertices = primitive.map(|id| &shaded[ids.partition_point(|&other| other < id)]);
-                if let Some(setup) = Setup::new(&vertices.map(corner)[..draw.corners()], draw) {
+                // Points and lines repeat their last vertex.
+                let corners = [0, 1, 2].map(|corner: usize| primitive[corner.min(primitive.len() - 1)]);
+                let vertices = corners.map(|id| &shaded[ids.partition_point(|&other| other < id)]);
+                if let Some(setup) = Setup::new(&vertices.map(corner)[..primitive.len()], draw) {
                     fragments.add(&setup, vertices, index, &mut machine)?;
                 }
             }
