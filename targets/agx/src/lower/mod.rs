@@ -181,6 +181,7 @@ impl Lowerer<'_> {
                 return Ok(b.compare(Op::IEq, back, zero));
             }
             Builtin::BaryCoord => return Err(lacks("barycentric coordinates")),
+            _ => return Err(lacks(format_args!("{builtin:?} in this stage"))),
         };
         Ok(if count == 1 { b.uint(0) } else { read_special(b, register, count.wrapping_sub(1)) })
     }
