@@ -164,6 +164,8 @@ fn a_barrier_orders_waves() {
         |between| run(64, &[write, wait_all(), Instruction::new(between), read, wait_all()]).unwrap()[..32].to_vec();
     assert_eq!(first_wave(s_barrier), (32..64).collect::<Vec<_>>());
     assert_ne!(first_wave(s_nop), first_wave(s_barrier));
+    let unwaited = run(64, &[write, Instruction::new(s_barrier), read, wait_all()]).unwrap();
+    assert_ne!(unwaited[..32], first_wave(s_barrier));
 }
 
 #[test]

@@ -132,6 +132,7 @@ impl<'a, 'trace> Machine<'a, 'trace> {
         let mut context =
             Context { memory, lds, code_address: code.address, forgive_array_overruns, reversed, operands };
         let awaited = wave.barriers_awaited;
+        wave.scoreboard.late_stores.land(context.lds);
         for _ in 0..TIME_SLICE {
             let (pc, exec) = (wave.pc, wave.exec());
             let error = |(instruction, fault): Failure, wave: &Wave| Error::Execution {
@@ -154,10 +155,15 @@ impl<'a, 'trace> Machine<'a, 'trace> {
                 writeln!(out, "{} {pc:#06x}  {}{}", wave.label, code.print(&step.instruction), before.changes(wave))
                     .map_err(|error| Error::Setup(format!("cannot write the trace: {error}")))?;
             }
-            if wave.ended || wave.barriers_awaited != awaited {
+            if wave.barriers_awaited != awaited {
+                wave.scoreboard.late_stores.hide(context.lds);
+                return Ok(());
+            }
+            if wave.ended {
                 break;
             }
         }
+        wave.scoreboard.late_stores.finish();
         Ok(())
     }
 }

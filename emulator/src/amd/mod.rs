@@ -8,6 +8,7 @@ mod compute;
 mod descriptor;
 mod execute;
 mod graphics;
+mod late_stores;
 mod loader;
 mod machine;
 mod mode;

@@ -6,6 +6,7 @@
 use kiln_amd_isa::control::Export;
 use kiln_amd_isa::{Class, Counter, Format, Generation, Hazard, Instruction, Location, Op, Program, WaitCounts};
 
+use super::late_stores::LateStores;
 use crate::Fault;
 
 /// A set of scalar and vector registers.
@@ -175,6 +176,7 @@ pub struct Scoreboard {
     owned: Registers,
     /// Set by a flat access for the `issue` that follows.
     pub reached_lds: bool,
+    pub late_stores: LateStores,
 }
 
 /// Above this many operations in flight, those that a full counter would have stalled for are retired.
@@ -182,7 +184,13 @@ const CROWDED: usize = 512;
 
 impl Scoreboard {
     pub fn new(generation: Generation) -> Scoreboard {
-        Scoreboard { generation, in_flight: Vec::new(), owned: Registers::default(), reached_lds: false }
+        Scoreboard {
+            generation,
+            in_flight: Vec::new(),
+            owned: Registers::default(),
+            reached_lds: false,
+            late_stores: LateStores::default(),
+        }
     }
 
     #[inline]
@@ -242,6 +250,9 @@ impl Scoreboard {
     }
 
     pub fn wait(&mut self, counts: WaitCounts) {
+        if counts[Counter::Lgkm] < Counter::Lgkm.limit(self.generation) {
+            self.late_stores.finish();
+        }
         let mut later = [[0; KINDS]; Counter::ALL.len()];
         let mut unordered = Vec::new();
         self.in_flight.reverse();

@@ -34,6 +34,9 @@ pub fn prepare(instruction: &Instruction, program: &Program) -> Result<Action, F
                 }
                 // GFX6 checks the base as well as the sum.
                 let checked = if device.generation == Generation::Gfx6 { start.max(base) } else { start };
+                if let Transfer::Store { bytes, .. } = transfer {
+                    wave.scoreboard.late_stores.note(context.lds, start as usize..start as usize + bytes);
+                }
                 transfer.run(wave, context, lane, |piece, _| match checked < limit.min(1 << 16) {
                     true => Target::Lds(start + piece),
                     false => Target::Overrun { space: "LDS", address: checked },
