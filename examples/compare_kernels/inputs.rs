@@ -5,7 +5,8 @@ use shaderkiln::Binding;
 use spirv::{Capability, Decoration, Op, StorageClass};
 use std::collections::{BTreeMap, HashMap};
 
-const BUFFER_BYTES: usize = 1 << 17;
+/// The most that drivers allow in a uniform buffer.
+const BUFFER_BYTES: usize = 1 << 16;
 
 pub type Slot = (u32, u32);
 pub type Contents = BTreeMap<Slot, Vec<u8>>;

@@ -5,7 +5,7 @@ use super::{
     Generator, Role, apply, assign, barrier, builtin, convert, number, resize, select, test, when, with_constant,
 };
 use crate::ops::Op::{self, *};
-use crate::program::{Action, Builtin, Collective, Expr, Source, Space, Span, Stmt};
+use crate::program::{Action, Builtin, Collective, Expr, Source, Space, Span, Stmt, Variable};
 use crate::types::{BOOL, Scalar, Ty, U32, U64};
 
 pub const ATOMICS: [Op; 10] = [Add, Add, Sub, And, Or, Xor, UMin, UMax, SMin, SMax];
@@ -58,6 +58,23 @@ impl Generator {
         self.bind(block, read, Role::Free);
     }
 
+    /// Loads and stores in one array that may hit the same element, so their order matters.
+    pub(super) fn churn(&mut self, block: &mut Vec<Stmt>) {
+        let is_array = |variable: &Variable, role| {
+            matches!(role, Role::Slots(_)) || role == Role::Free && variable.length.is_some()
+        };
+        let Some((name, role)) = self.find(is_array) else { return };
+        for step in 0..self.rng.usize(2..6) {
+            let place = self.element(name, role, 2, false);
+            if step % 2 == 0 {
+                self.report(block, place);
+            } else {
+                let value = if self.chance(50) { self.constant(place.ty) } else { self.leaf(place.ty, false) };
+                block.push(assign(place, value));
+            }
+        }
+    }
+
     pub(super) fn atomic(&mut self, block: &mut Vec<Stmt>) {
         let types = [U32, if self.extras { U64 } else { U32 }];
         let found =
@@ -103,7 +120,7 @@ impl Generator {
             4 => self.gather(block, Collective::Ballot, U64, &[condition]),
             5 => self.gather(block, Collective::Count(span), U32, &[condition]),
             6 | 7 => self.gather(block, Collective::First, ty, &[value]),
-            8..15 if !(ty.0.is_float() && self.program.strict_floats) => self.reduce(block, value, span),
+            8..16 if !(ty.0.is_float() && self.program.strict_floats) => self.reduce(block, value, span),
             _ => self.read_lane(block, value),
         };
         self.scope.push((result.variable(), Role::Free));
@@ -117,9 +134,13 @@ impl Generator {
             _ if span == Span::Exclusive => FAdd,
             _ => self.pick(&[FAdd, FMin, FMax]),
         };
-        if op == FAdd {
-            value = self.whole(ty, exact_bits(ty.0) - 6, 1, false);
-        }
+        // Over many lanes, most of these would otherwise come out as zero or an extreme, which hides a wrong identity.
+        value = match op {
+            FAdd => self.whole(ty, exact_bits(ty.0) - 6, 1, false),
+            Mul | And | UMin | SMin => with_constant(Or, with_constant(Shr, value, 1), self.rng.u64(..64) * 2 + 1),
+            SMax => with_constant(And, with_constant(Or, value, ty.0.sign_bit()), !2),
+            _ => value,
+        };
         let result = self.gather(block, Collective::Reduce(op, span), ty, &[value]);
         block.extend((op == FAdd).then(|| assign(result.clone(), tame(result.clone()))));
         result

@@ -72,7 +72,7 @@ impl Generator {
                 block.push(when(condition, then));
             }
             42..48 if may_meet && !self.program.functions.is_empty() => self.call(block),
-            48..60 if may_meet && self.has_subgroups => self.collective(block),
+            48..60 | 96.. if may_meet && self.has_subgroups => self.collective(block),
             60..67 if may_wait => self.exchange(block),
             67..73 if self.has_atomics => self.atomic(block),
             73..81 => self.declare(block, context),
@@ -84,6 +84,7 @@ impl Generator {
             }
             87..90 => self.rotate(block),
             90..92 if may_nest => self.partly_defined(block, context),
+            92..96 => self.churn(block),
             _ => self.assignment(block, context),
         }
     }
@@ -145,15 +146,18 @@ impl Generator {
         let Some((first, _)) = self.find(|variable, role| role == Role::Free && variable.length.is_none()) else {
             return;
         };
-        let (variables, mut previous) = (&self.program.variables, self.at(first, []));
+        let (variables, ty) = (&self.program.variables, self.program.variables[first].ty);
         let fits = |&&(name, role): &&(usize, Role)| {
-            name != first && role == Role::Free && variables[name].length.is_none() && variables[name].ty == previous.ty
+            name != first && role == Role::Free && variables[name].length.is_none() && variables[name].ty == ty
         };
         let ring: Vec<_> = self.scope.iter().filter(fits).take(self.rng.usize(1..4)).map(|entry| entry.0).collect();
-        let saved = self.bind(block, previous.clone(), Role::Frozen);
-        for next in ring.into_iter().map(|name| self.at(name, [])).chain([saved]) {
-            block.push(assign(std::mem::replace(&mut previous, next.clone()), next));
-        }
+        self.pass_round(block, &[vec![first], ring].concat());
+    }
+
+    fn pass_round(&mut self, block: &mut Vec<Stmt>, ring: &[usize]) {
+        let saved = self.local(self.program.variables[ring[0]].ty, None);
+        let order = [&[saved], ring, &[saved]].concat();
+        block.extend(order.windows(2).map(|pair| assign(self.at(pair[0], []), self.at(pair[1], []))));
     }
 
     /// A variable that is set under a condition and later read under the same, so that a phi has an undefined operand.
@@ -218,6 +222,11 @@ impl Generator {
         };
         let advance = if is_upward { Add } else { Sub };
         let role = if uniform { Role::Fixed } else { Role::Frozen };
+        let (ring_type, mut ring) = (self.any_type(), Vec::new());
+        for _ in 0..self.pick(&[0, 0, 0, 0, 0, 2, 3]) {
+            let value = self.leaf(ring_type, uniform);
+            ring.push(self.bind(block, value, Role::Frozen).variable());
+        }
         let outer = self.scope.len();
         let counter = self.bind(block, origin, role);
         let end = self.bind(block, apply(advance, [counter.clone(), with_constant(Mul, trips, stride)]), role);
@@ -238,6 +247,9 @@ impl Generator {
             5 => self.jump(&mut body, inner),
             6 | 7 => self.assignment(&mut continuing, inner),
             _ => {}
+        }
+        if !ring.is_empty() {
+            self.pass_round(&mut continuing, &ring);
         }
         continuing.push(assign(counter.clone(), with_constant(advance, counter, stride)));
         let action = Action::Loop { tests_first, hint: self.pick(&[0, 0, 0, 1, 2, 2]) };
