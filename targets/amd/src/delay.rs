@@ -4,10 +4,10 @@
 //! Needs the final order of instructions, because one hint serves two of them by their distance.
 
 use crate::Amd;
-use crate::cycles::costs;
-use crate::flow::{Edits, Range, Site};
+use crate::cycles::{Cost, costs};
+use crate::flow::{Edits, Range, Simple, Site};
 use crate::hazards::dependency::{VALU_VGPR_WRITES, drained_by};
-use crate::isa::{Class, Device, Instruction, Op};
+use crate::isa::{Class, Device, Instruction, Location, Op};
 use kiln_engine::ir::Register;
 use kiln_engine::store::Code;
 use kiln_engine::{Result, Shader, System};
@@ -28,8 +28,18 @@ enum Producer {
     Transcendental,
 }
 
+/// By location. Operands count by their first register.
+type Writes = [Write; 512];
+
+/// An absent operand shares its place with v255, which at worst gives a needless hint.
+#[inline(always)]
+fn slot(location: Location) -> usize {
+    usize::from(location.0 % 512)
+}
+
 /// The last ALU write of a register.
 #[derive(Clone, Copy, Default)]
+#[repr(align(16))]
 struct Write {
     producer: Producer,
     /// How many instructions of the producer's kind came before it.
@@ -64,13 +74,14 @@ impl System for DelayAlu {
         }
         edits.clear();
         writes.clear();
-        writes.resize(usize::from(Range::NOWHERE) + 16, Write::default());
-        let mut clock = Clock::default();
+        writes.resize(512, Write::default());
+        let writes: &mut Writes = writes.first_chunk_mut().expect("it has that size");
+        let (mut clock, costs) = (Clock::default(), costs(device, false));
         for block in shader.blocks() {
             // A hint with room for a second dependency, and the position of its first.
             let mut open = None;
             for site in shader.span(block).filter_map(|position| Site::at(shader, position)) {
-                let hint = clock.step(&site, writes, device);
+                let hint = clock.step(&site, costs[site.info.class as usize], writes, device);
                 match open {
                     _ if hint == 0 => {}
                     Some((handle, first)) if hint < 16 && site.position - first <= LONGEST_SKIP => {
@@ -92,9 +103,10 @@ impl System for DelayAlu {
 impl Clock {
     /// Issues the instruction, and returns the hint that it needs, or 0.
     #[inline]
-    fn step(&mut self, site: &Site, writes: &mut [Write], device: &Device) -> u16 {
-        let (info, cost) = (site.info, costs(device, false)[site.info.class as usize]);
+    fn step(&mut self, site: &Site, cost: Cost, writes: &mut Writes, device: &Device) -> u16 {
+        let info = site.info;
         let producer = match info.class {
+            Class::Valu | Class::Fma => Producer::Valu,
             Class::Salu | Class::ScalarFloat => Producer::Salu,
             _ if site.is_transcendental() => Producer::Transcendental,
             _ if info.format.is_valu() => Producer::Valu,
@@ -111,10 +123,21 @@ impl Clock {
                 return 0;
             }
         };
-        let hint = self.hint(site, writes, producer);
+        let simple = site.simple();
+        let is_ready = |source: &Location| writes[slot(*source)].ready_at <= self.now;
+        let hint = match simple {
+            Some(Simple { sources: [a, b, c], .. }) if is_ready(&a) & is_ready(&b) & is_ready(&c) => 0,
+            Some(Simple { sources, .. }) => self.hint(site, sources.into_iter(), writes, producer),
+            None => self.hint(site, site.sources().map(Range::location), writes, producer),
+        };
         let write =
             Write { producer, number: self.issued[producer as usize], ready_at: self.now + u32::from(cost.latency) };
-        site.results().filter(|range| range.holds_data()).for_each(|range| writes[range.indices()].fill(write));
+        match simple.filter(|_| info.narrow) {
+            Some(Simple { result, .. }) => writes[slot(result)] = write,
+            None => {
+                site.results().filter(|range| range.holds_data()).for_each(|range| writes[range.indices()].fill(write))
+            }
+        }
         self.issued[producer as usize] += 1;
         // A transcendental counts as a VALU instruction too.
         self.issued[Producer::Valu as usize] += u32::from(producer == Producer::Transcendental);
@@ -123,26 +146,31 @@ impl Clock {
     }
 
     #[inline]
-    fn hint(&mut self, site: &Site, writes: &[Write], consumer: Producer) -> u16 {
+    fn hint(
+        &mut self,
+        site: &Site,
+        sources: impl Iterator<Item = Location>,
+        writes: &Writes,
+        consumer: Producer,
+    ) -> u16 {
         let (mut newest, mut ready_at) = ([0; 3], self.now);
-        for (slot, range) in site.sources().enumerate() {
+        for (index, source) in sources.enumerate() {
+            let write = writes[slot(source)];
+            let kind = write.producer as usize;
+            if write.ready_at <= self.now || write.number < self.finished[kind] {
+                continue;
+            }
             // A comparison's mask is forwarded to a select at once.
-            let forwarded = matches!(site.op, Op::v_cndmask_b32 | Op::v_cndmask_b16) && slot >= 2 && range.first < 128;
-            for write in &writes[range.indices()] {
-                let kind = write.producer as usize;
-                if write.ready_at <= self.now || write.number < self.finished[kind] {
-                    continue;
-                }
-                // The SALU forwards its own integer results, and waits by itself for the VALU's.
-                let free = match write.producer {
-                    Producer::Salu => consumer == Producer::Salu && write.ready_at - self.now < 2,
-                    _ => forwarded || consumer == Producer::Salu,
-                };
-                let reach = [u32::MAX, VALU.1, TRANSCENDENTAL.1][kind];
-                if !free && self.issued[kind] - write.number <= reach {
-                    newest[kind] = newest[kind].max(write.number + 1);
-                    ready_at = ready_at.max(write.ready_at);
-                }
+            let forwarded = matches!(site.op, Op::v_cndmask_b32 | Op::v_cndmask_b16) && index >= 2 && !source.is_vgpr();
+            // The SALU forwards its own integer results, and waits by itself for the VALU's.
+            let free = match write.producer {
+                Producer::Salu => consumer == Producer::Salu && write.ready_at - self.now < 2,
+                _ => forwarded || consumer == Producer::Salu,
+            };
+            let reach = [u32::MAX, VALU.1, TRANSCENDENTAL.1][kind];
+            if !free && self.issued[kind] - write.number <= reach {
+                newest[kind] = newest[kind].max(write.number + 1);
+                ready_at = ready_at.max(write.ready_at);
             }
         }
         if ready_at == self.now {

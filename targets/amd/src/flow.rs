@@ -2,7 +2,7 @@
 
 use crate::code::{add_fixed, form, form_bits, location, machine_op, native};
 use crate::isa::{self, Device, Form, Instruction, Location, OpInfo};
-use kiln_engine::ir::{Edges, Immediate, Op, Opcode, Span};
+use kiln_engine::ir::{Edges, Immediate, Op, Opcode, Operands, Register, Results, Span};
 use kiln_engine::store::NewInst;
 use kiln_engine::{Block, Inst, Shader, Value};
 use smallvec::SmallVec;
@@ -26,6 +26,11 @@ impl Range {
     pub fn of(shader: &Shader, value: Value) -> Range {
         let (register, halves) = (shader.register(value).0, u16::from(shader.ty(value).halves));
         Range { first: (register >> 1).min(Range::NOWHERE), count: (halves + (register & 1)).div_ceil(2).min(16) }
+    }
+
+    #[inline]
+    pub fn location(self) -> Location {
+        if self.first == Range::NOWHERE { Location::NONE } else { Location(self.first) }
     }
 
     #[inline]
@@ -56,7 +61,25 @@ pub(crate) struct Site<'a> {
     pub info: &'static OpInfo,
 }
 
+/// The first registers of an instruction with one result and at most three operands, which are quick to get at.
+#[derive(Clone, Copy)]
+pub(crate) struct Simple {
+    pub sources: [Location; 3],
+    pub result: Location,
+}
+
 impl<'a> Site<'a> {
+    #[inline(always)]
+    pub fn simple(&self) -> Option<Simple> {
+        let (operands, results) = (self.shader.get::<Operands>(self.inst).0, self.shader.get::<Results>(self.inst).0);
+        if operands.len() > 3 || results.len() != 1 {
+            return None;
+        }
+        let ([a, b, c], [result], registers) = (operands.padded(), results.padded(), self.shader.column::<Register>());
+        let place = |value: Value| location(*registers.get(value.index()).unwrap_or(&Register::NONE));
+        Some(Simple { sources: [place(a), place(b), place(c)], result: place(result) })
+    }
+
     #[inline]
     pub fn at(shader: &'a Shader, position: usize) -> Option<Site<'a>> {
         let inst = shader.order[position];

@@ -7,8 +7,10 @@
 use crate::clauses::Key;
 use crate::code::machine_op;
 use crate::cycles::{CLASSES, Cost, UNITS, Unit, costs};
-use crate::flow::Site;
-use crate::isa::{Class, Counter, Device, Format, Generation, Instruction, Location, Op, Program, Type, WaitCounts};
+use crate::flow::{Simple, Site};
+use crate::isa::{
+    Class, Counter, Device, Form, Format, Generation, Instruction, Location, Op, OpInfo, Program, Type, WaitCounts,
+};
 use kiln_engine::ir::Edges;
 use kiln_engine::{Block, Shader};
 
@@ -109,14 +111,32 @@ impl<'a> Tally<'a> {
         }
     }
 
-    /// Operands count by their first register.
-    #[inline]
-    pub fn add(&mut self, site: &Site, instruction: &Instruction) {
-        let (info, ready) = (site.info, &mut self.scratch.ready_at.0);
+    #[inline(always)]
+    fn cost(&self, info: &OpInfo, form: Form) -> &'static Cost {
         // From GFX11 the simplest operations do both halves of a wave at once.
         let at_once =
             self.device.dual_issue && (info.dual.is_some_and(|number| number < 16) || info.class == Class::Fma);
-        let cost = self.costs[usize::from(at_once && !instruction.form.is_dpp())][info.class as usize];
+        &self.costs[usize::from(at_once && !form.is_dpp())][info.class as usize]
+    }
+
+    /// The same as [`Tally::add`] for arithmetic that takes only one unit.
+    #[inline(always)]
+    pub fn add_full_rate(&mut self, info: &OpInfo, Simple { sources: [a, b, c], result }: Simple) {
+        let (cost, ready) = (self.cost(info, Form::Native), &mut self.scratch.ready_at.0);
+        let (unit, slot) = (cost.unit as usize, |location: Location| usize::from(location.0) % 1024);
+        let start = self.now.max(self.free_at[unit]).max(ready[slot(a)].max(ready[slot(b)]).max(ready[slot(c)]));
+        self.by_class[info.class as usize] += 1;
+        self.block_usage[unit] += u32::from(cost.cycles);
+        self.free_at[unit] = start + u32::from(cost.cycles);
+        self.now = start + u32::from(cost.issue);
+        ready[slot(result)] = start + u32::from(cost.latency);
+        self.last_result = self.last_result.max(ready[slot(result)]);
+    }
+
+    /// Operands count by their first register.
+    #[inline]
+    pub fn add(&mut self, site: &Site, instruction: &Instruction) {
+        let (info, cost, ready) = (site.info, self.cost(site.info, instruction.form), &self.scratch.ready_at.0);
         let slot = |location: Location| usize::from(location.0) % ready.len();
         let ([a, b, c, _], [first, second]) = (instruction.src.map(slot), instruction.dst.map(slot));
         let (unit, complex) = (cost.unit as usize, if cost.complex == 0 { Unit::None } else { Unit::Complex } as usize);

@@ -326,8 +326,10 @@ impl Program {
         let filler = if self.device.generation >= Generation::Gfx10 { CODE_END } else { NOP };
         self.code.clear();
         self.code.reserve(self.constant_data_offset() as usize + constant_data.len());
-        self.code.extend(instructions.iter().flat_map(|word| word.to_le_bytes()));
-        self.code.extend((0..self.padding_bytes / 4).flat_map(|_| filler.to_le_bytes()));
+        self.code.resize(self.constant_data_offset() as usize, 0);
+        let (words, padding) = self.code.as_chunks_mut().0.split_at_mut(instructions.len());
+        words.iter_mut().zip(instructions).for_each(|(bytes, word)| *bytes = word.to_le_bytes());
+        padding.fill(filler.to_le_bytes());
         self.code.extend_from_slice(constant_data);
     }
 

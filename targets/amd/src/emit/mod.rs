@@ -8,10 +8,10 @@ mod layout;
 use crate::Amd;
 use crate::abi::Abi;
 use crate::code::{TO_CONSTANT_DATA, instruction, machine_op};
-use crate::flow::Site;
+use crate::flow::{Simple, Site};
 use crate::isa::{self, Class, Device, Format, Instruction, Location, Op, Program, Type};
 use crate::statistics::{self, Counts, Tally};
-use kiln_engine::ir::Register;
+use kiln_engine::ir::{Constant, Modifiers, Opsel, Register};
 use kiln_engine::store::Code;
 use kiln_engine::{Error, Inst, Result, Shader, System};
 use layout::Layout;
@@ -48,7 +48,11 @@ fn encode(shader: &Shader, program: &mut Program, scratch: &mut Scratch) -> Resu
     for block in shader.blocks() {
         layout.add_label();
         for position in shader.span(block) {
-            let Some(site) = Site::at(shader, position).filter(|site| device.has(site.op)) else {
+            let site = Site::at(shader, position);
+            if site.is_some_and(|site| add_short(&site, device, &mut layout.words, &mut tally).is_some()) {
+                continue;
+            }
+            let Some(site) = site.filter(|site| device.has(site.op)) else {
                 return Err(Error::internal(format_args!(
                     "{device} cannot encode {:?}",
                     shader.describe(shader.order[position]).opcode
@@ -76,6 +80,23 @@ fn encode(shader: &Shader, program: &mut Program, scratch: &mut Scratch) -> Resu
     scratch.constant_data.extend(shader.info.constant_data.iter().flat_map(|word| word.to_le_bytes()));
     program.set_code(&layout.words, &scratch.constant_data);
     Ok(tally.finish(program, shader.order.len() as u32 + added))
+}
+
+/// Most instructions are full-rate arithmetic in one dword, without modifiers.
+#[inline(always)]
+fn add_short(site: &Site, device: &Device, words: &mut Vec<u32>, tally: &mut Tally) -> Option<()> {
+    let Site { shader, inst, op, info, .. } = *site;
+    let is_plain = matches!(info.class, Class::Valu | Class::Fma | Class::Convert | Class::Salu)
+        && shader.get::<Modifiers>(inst).target_bits() | u16::from(shader.get::<Opsel>(inst).0) == 0
+        && info.src_count != 0;
+    let simple @ Simple { sources: [a, b, c], result } = is_plain.then(|| site.simple())??;
+    let (dst, src) = ([result, Location::NONE], [a, b, c, Location::NONE]);
+    words.push(isa::encode_short(&Instruction { dst, src, ..Instruction::new(op) }, device)?);
+    if let Some(slot) = simple.sources.iter().position(|&source| source == Location::LITERAL) {
+        words.push(shader.get::<Constant>(shader.operand(inst, slot)).0 as u32);
+    }
+    tally.add_full_rate(info, simple);
+    Some(())
 }
 
 /// Makes the constant operand a literal, to which the layout adds.

@@ -1,9 +1,9 @@
 //! The hazards of GFX6 to GFX9, which wait states cure.
 
 use super::replay::Replay;
-use super::sets::{EXEC, History, M0, Operands, Scalars, VCC, Vectors, scalars, vectors};
+use super::sets::{EXEC, History, M0, Operands, Scalars, VCC, Vectors, scalars, vector, vectors};
 use super::{Cures, Rules};
-use crate::flow::{Site, State};
+use crate::flow::{Simple, Site, State};
 use crate::isa::Hazard::*;
 use crate::isa::{Class, Format, Instruction, Location, Op, Type};
 
@@ -71,6 +71,16 @@ impl Gcn {
 
 impl Rules for Gcn {
     #[inline]
+    fn step_ordinary(&mut self, site: &Site, simple: Simple, cures: &mut Cures) {
+        if !self.wide_store_data.is_empty() || cures.has(ClauseOverwritesSource) {
+            return self.step(site, cures);
+        }
+        self.valu_scalar_writes.skip(1);
+        self.salu_writes.skip(1);
+        self.valu_vector_writes.push(vector(simple.result));
+        self.interpolated.clear();
+    }
+
     fn step(&mut self, site: &Site, cures: &mut Cures) {
         let (op, format) = (site.op, site.info.format);
         let replays = cures.has(ClauseOverwritesSource) && self.replay.breaks_before(site);

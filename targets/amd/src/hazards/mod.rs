@@ -12,7 +12,7 @@ mod sets;
 
 use crate::Amd;
 use crate::abi::Abi;
-use crate::flow::{Edits, Flow, Site, State};
+use crate::flow::{Edits, Flow, Simple, Site, State};
 use crate::isa::program::Stage;
 use crate::isa::{Device, Generation, Hazard, Instruction, Op};
 use kiln_engine::ir::Register;
@@ -65,6 +65,12 @@ struct Target {
 trait Rules: State {
     /// Cures what the instruction would suffer from, then records what it may cause.
     fn step(&mut self, site: &Site, cures: &mut Cures);
+
+    /// The same for [ordinary](Site::ordinary) arithmetic, which is most of a program.
+    #[inline]
+    fn step_ordinary(&mut self, site: &Site, _: Simple, cures: &mut Cures) {
+        self.step(site, cures);
+    }
 }
 
 /// Puts instructions before the current one.
@@ -114,7 +120,11 @@ pub(crate) mod dependency {
 fn fix<R: Rules>(shader: &mut Shader, flow: &mut Flow<R>, target: Target) {
     flow.run(shader, |rules, block, edits| {
         for site in shader.span(block).filter_map(|position| Site::at(shader, position)) {
-            rules.step(&site, &mut Cures { target, position: site.position, edits });
+            let cures = &mut Cures { target, position: site.position, edits };
+            match site.ordinary() {
+                Some(simple) => rules.step_ordinary(&site, simple, cures),
+                None => rules.step(&site, cures),
+            }
         }
     });
     flow.edits.apply(shader, target.device, target.wave_size);

@@ -5,7 +5,7 @@ use super::replay::Replay;
 use super::sets::{EXEC, Scalars, grow};
 use super::{Cures, Rules};
 
-use crate::flow::{Site, State};
+use crate::flow::{Simple, Site, State};
 use crate::isa::Hazard::*;
 use crate::isa::control::Buffer;
 use crate::isa::{Class, Counter, Format, Instruction, Location, Op};
@@ -184,6 +184,14 @@ impl Rdna {
 
 impl Rules for Rdna {
     #[inline]
+    fn step_ordinary(&mut self, _: &Site, _: Simple, cures: &mut Cures) {
+        (self.shared, self.memory_reads) = Default::default();
+        self.events &= EXEC_READ;
+        if cures.has(ClauseOverwritesSource) {
+            self.replay = Replay::default();
+        }
+    }
+
     fn step(&mut self, site: &Site, cures: &mut Cures) {
         let drained = if site.op == Op::s_waitcnt_depctr { dependency::drained_by(site.control() as u16) } else { 0 };
         if cures.has(VmemToScalarWrite) {

@@ -1,9 +1,9 @@
 //! The hazards of GFX11 and GFX12, most of which `s_waitcnt_depctr` cures.
 
 use super::dependency::{self, MEMORY_READS, SALU_WRITES, VALU_SGPR_WRITES, VALU_VCC_WRITES, VALU_VGPR_WRITES};
-use super::sets::{EXEC, History, ORDINARY, Operands, Scalars, VCC, Vectors, grow, scalars, vectors};
+use super::sets::{EXEC, History, ORDINARY, Operands, Scalars, VCC, Vectors, grow, scalars, vector, vectors};
 use super::{Cures, Rules};
-use crate::flow::{Site, State};
+use crate::flow::{Simple, Site, State};
 use crate::isa::Hazard::*;
 use crate::isa::control::Interp;
 use crate::isa::{Class, Format, Generation, Instruction, Location, Op, Type};
@@ -43,7 +43,7 @@ pub(super) struct Rdna3 {
 }
 
 impl Rdna3 {
-    #[inline]
+    #[inline(always)]
     fn valu_trans_use(&self, reads: Vectors) -> bool {
         let (recent, results) = (self.transcendentals & 0b11_1111, self.last_transcendentals);
         recent != 0
@@ -51,15 +51,18 @@ impl Rdna3 {
             && (0..6).any(|age| recent >> age & 1 != 0 && self.written.at(age) & reads != 0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn valu_partial_forwarding(&self, reads: Vectors) -> bool {
+        self.exec_writes != 0 && self.written_around_exec(reads)
+    }
+
+    fn written_around_exec(&self, reads: Vectors) -> bool {
         let across_exec_write =
             |second: usize, first: usize| self.exec_writes >> (second + 1) & ((1 << (first - second)) - 1) != 0;
-        self.exec_writes != 0
-            && (0..5).filter(|&second| self.written.at(second) & reads != 0).any(|second| {
-                (second + 1..=second + 3)
-                    .any(|first| self.written.at(first) & reads != 0 && across_exec_write(second, first))
-            })
+        (0..5).filter(|&second| self.written.at(second) & reads != 0).any(|second| {
+            (second + 1..=second + 3)
+                .any(|first| self.written.at(first) & reads != 0 && across_exec_write(second, first))
+        })
     }
 
     /// ValuMaskWrite and ValuReadSgpr: what reading these scalar registers must wait for.
@@ -150,8 +153,9 @@ impl Rdna3 {
         self.memory_operands &= if fields & MEMORY_READS != 0 { 0 } else { !0 };
     }
 
+    /// The rules about two VALU instructions in a row.
     #[inline]
-    fn record_valu(&mut self, site: &Site, operands: &Operands, cures: &mut Cures) {
+    fn valu_neighbours(&mut self, site: &Site, operands: &Operands, cures: &mut Cures) {
         let wmma = site.info.class == Class::Wmma;
         let factors = || vectors(site.source(0)) | vectors(site.source(1));
         if (cures.has(VcmpxPermlane) && self.after_cmpx && site.is_permlane())
@@ -161,12 +165,15 @@ impl Rdna3 {
         }
         self.after_cmpx = site.info.writes_exec;
         self.wmma_result = if wmma { operands.vector_writes } else { 0 };
-        self.memory_operands = 0;
+    }
 
+    #[inline(always)]
+    fn record_valu(&mut self, site: &Site, reads: Vectors, writes: Vectors, cures: &Cures) {
+        self.memory_operands = 0;
         let transcendental = site.is_transcendental();
-        self.written.push(operands.vector_writes);
+        self.written.push(writes);
         if cures.target.interpolates {
-            let used = operands.vector_reads | operands.vector_writes;
+            let used = reads | writes;
             self.used.push(used);
             self.all_used |= used;
             self.overtaken = if transcendental { self.all_used } else { self.overtaken & !used };
@@ -174,13 +181,37 @@ impl Rdna3 {
         self.transcendentals = self.transcendentals << 1 | u8::from(transcendental);
         self.exec_writes <<= 1;
         if transcendental {
-            self.last_transcendentals = [operands.vector_writes, self.last_transcendentals[0]];
+            self.last_transcendentals = [writes, self.last_transcendentals[0]];
         }
     }
 }
 
 impl Rules for Rdna3 {
     #[inline]
+    fn step_ordinary(&mut self, site: &Site, Simple { sources: [a, b, c], result }: Simple, cures: &mut Cures) {
+        let reads = vector(a) | vector(b) | vector(c);
+        if self.valu_trans_use(reads) || self.valu_partial_forwarding(reads) || self.after_export || site.position == 0
+        {
+            return self.step(site, cures);
+        }
+        if a.min(b).min(c) <= Location::VCC_HI {
+            let is_quiet = self.salu_written | self.valu_written == 0;
+            if is_quiet && !cures.has(ValuReadSgpr) {
+                self.watched = 0;
+            } else {
+                let scalars = [a, b, c].into_iter().filter(|&source| source <= Location::VCC_HI);
+                let pairs = scalars.fold(0, |pairs: Scalars, source| pairs | 3 << (source.0 & !1));
+                if pairs & (self.salu_written | self.valu_written) != 0 {
+                    return self.step(site, cures);
+                }
+                self.watched = if cures.has(ValuReadSgpr) { self.watched | pairs } else { 0 };
+            }
+        }
+        (self.after_cmpx, self.wmma_result) = (false, 0);
+        self.record_valu(site, reads, 1 << (result.0 % 64), cures);
+    }
+
+    #[inline(never)]
     fn step(&mut self, site: &Site, cures: &mut Cures) {
         let (format, operands) = (site.info.format, Operands::of(site));
         let (valu, wave64) = (format.is_valu(), cures.target.wave_size == 64);
@@ -217,7 +248,8 @@ impl Rules for Rdna3 {
             self.watch_valu(site, &operands, cures);
         }
         if valu {
-            return self.record_valu(site, &operands, cures);
+            self.valu_neighbours(site, &operands, cures);
+            return self.record_valu(site, operands.vector_reads, operands.vector_writes, cures);
         }
         // Instructions for other units wait by themselves for what they could read.
         let scalar_writes = if cures.has(ValuReadSgpr) { SALU_WRITES | VALU_SGPR_WRITES | VALU_VCC_WRITES } else { 0 };

@@ -1,7 +1,7 @@
 //! Sets of registers, and short histories of them.
 
-use crate::flow::{Range, Site};
-use crate::isa::{Class, Location, Op};
+use crate::flow::{Range, Simple, Site};
+use crate::isa::{Class, File, Format, Location, Op, Type};
 use kiln_engine::Value;
 use kiln_engine::ir::Register;
 use std::ops::{BitAnd, BitOr};
@@ -36,6 +36,12 @@ pub(super) struct Operands {
     pub scalar_writes: Scalars,
 }
 
+/// The bit of a location that is a VGPR.
+#[inline(always)]
+pub(super) fn vector(location: Location) -> Vectors {
+    Vectors::from(location.is_vgpr()) << (location.0 % 64)
+}
+
 impl Operands {
     #[inline(always)]
     pub fn of(site: &Site) -> Operands {
@@ -63,6 +69,26 @@ impl Operands {
 
 /// For rules that need one of the [`Operands`]; the work for the others drops out.
 impl Site<'_> {
+    /// The registers of vector arithmetic within a lane and within 32 bits, which has no mask and gives a VGPR.
+    #[inline(always)]
+    pub(super) fn ordinary(&self) -> Option<Simple> {
+        static ORDINARY_OPS: [bool; Op::COUNT] = {
+            let (mut ops, mut index) = ([false; Op::COUNT], 0);
+            while index < Op::COUNT {
+                let info = Op::ALL[index].info();
+                ops[index] = matches!(info.format, Format::Vop1 | Format::Vop2 | Format::Vop3 | Format::Vop3p)
+                    && info.narrow
+                    && !info.reads_m0
+                    && !matches!(info.dst[0].file, File::Sgpr)
+                    && matches!(info.src[0].file, File::Any)
+                    && !matches!(info.src[2].ty, Type::Mask);
+                index += 1;
+            }
+            ops
+        };
+        if ORDINARY_OPS[self.op as usize] && !self.form().is_dpp() { self.simple() } else { None }
+    }
+
     #[inline]
     pub(super) fn scalar_reads(&self) -> Scalars {
         Operands::of(self).scalar_reads
@@ -128,6 +154,11 @@ impl<T: Set, const N: usize> History<T, N> {
             self.ring[self.newest % N] = set;
             self.filled |= 1;
         }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.filled == 0
     }
 
     /// Adds empty steps, at most 16.

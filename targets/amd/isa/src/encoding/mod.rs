@@ -58,6 +58,12 @@ pub fn encode(instruction: &Instruction, device: &Device, code: &mut Vec<u32>) {
     }
 }
 
+/// The first dword of an ALU instruction that needs no other but for its literal. `None` may also mean a rare case.
+#[inline(always)]
+pub fn encode_short(instruction: &Instruction, device: &Device) -> Option<u32> {
+    one_dword::encode(instruction, instruction.op.encoding(device)?, device)
+}
+
 /// The same code as for any instruction, compiled for this frequent form alone.
 #[inline(never)]
 fn append_vop3(instruction: &Instruction, encoding: Encoding, device: &Device, code: &mut Vec<u32>) {
