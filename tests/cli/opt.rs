@@ -24,19 +24,14 @@ after:
 fn runs_the_named_passes_and_those_that_they_need() {
     let project = Project::with_shaders(0);
     project.write("loop.kir", LOOP);
-    let output = |arguments| {
-        let run = project.run(arguments);
-        assert_eq!(run.status, Some(0), "{}", run.stderr);
-        run.stdout
-    };
-    assert!(output("opt loop.kir").contains("%0:32 = phi 0, %2"));
-    assert!(output("opt loop.kir -p combine-memory").contains("end_loop"));
-    assert!(output("opt loop.kir -p unroll,combine-memory").contains("store 0, 0, 0, 4 [space=Shared"));
-    assert!(output("opt in/sky.frag.spv").contains("store_output"));
-    let selected = output("opt loop.kir -p select");
+    assert!(project.succeed("opt loop.kir").contains("%0:32 = phi 0, %2"));
+    assert!(project.succeed("opt loop.kir -p combine-memory").contains("end_loop"));
+    assert!(project.succeed("opt loop.kir -p unroll,combine-memory").contains("store 0, 0, 0, 4 [space=Shared"));
+    assert!(project.succeed("opt in/sky.frag.spv").contains("store_output"));
+    let selected = project.succeed("opt loop.kir -p select");
     assert!(selected.contains("/ds_write_b32"));
     project.write("selected.kir", &selected);
-    assert_eq!(output("opt selected.kir"), selected);
+    assert_eq!(project.succeed("opt selected.kir"), selected);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use super::{Builder, bounds};
 use crate::lowering::Values;
-use kiln_engine::ir::{MemoryAccess, Modifiers, Op, Opcode, Operands, Space, Span, Traits};
+use kiln_engine::ir::{MemoryAccess, Modifiers, Op, Opcode, Operands, Space, Span, Traits, Type};
 use kiln_engine::store::NewInst;
 use kiln_engine::{Block, Inst, Shader, Value};
 
@@ -146,6 +146,7 @@ impl Builder<'_> {
     pub fn merge(&mut self, from_then: Value, from_else: Value) -> Value {
         let Merge { condition, opener, flattened } = self.scratch.control.merge;
         let (from_then, from_else) = (self.reach_within(from_then, opener), self.reach_within(from_else, opener));
+        let (from_then, from_else) = (self.given(condition, true, from_then), self.given(condition, false, from_else));
         let cheap = |value| self.is_in_scope(value) && matches!(self.shader.producer(value), Op::Undef);
         match (cheap(from_then), cheap(from_else)) {
             _ if from_then == from_else => from_then,
@@ -155,6 +156,20 @@ impl Builder<'_> {
                 self.select(condition, from_then, from_else)
             }
             _ => self.joining_phi(self.block, &[from_then, from_else]),
+        }
+    }
+
+    /// A constant for a Boolean that is the condition or its opposite, where the condition has this truth.
+    fn given(&mut self, condition: Value, truth: bool, value: Value) -> Value {
+        if value == condition {
+            return self.boolean(truth);
+        }
+        let may_be_opposite = |value| self.shader.producer(value) == Op::Not || self.is_invertible_comparison(value);
+        let is_candidate = self.ty(value) == Type::BOOL && (may_be_opposite(value) || may_be_opposite(condition));
+        if is_candidate && self.is_in_scope(value) && self.unary(Op::Not, value) == condition {
+            self.boolean(!truth)
+        } else {
+            value
         }
     }
 

@@ -72,6 +72,24 @@ impl Builder<'_> {
         }
     }
 
+    /// Whether a store writes undefined words, or those that memory is known to hold.
+    pub(super) fn changes_nothing(&self, store: NewInst, operands: &[Value]) -> bool {
+        let (shader, (address, data)) = (&*self.shader, operands.split_at(2));
+        let Some((access, storage)) = plain_access(store).filter(|(access, _)| access.element == Element::Word) else {
+            return false;
+        };
+        match shader.producer(data[0]) {
+            Op::Undef => data.iter().all(|&datum| datum == data[0]),
+            Op::Load => {
+                let load = shader.definition(data[0]);
+                load >= self.scratch.memory.fresh_from[storage]
+                    && plain_access(shader.describe(load)) == Some((access, storage))
+                    && (shader.operands(load), shader.results(load)) == (address, data)
+            }
+            _ => false,
+        }
+    }
+
     /// A datum without the work that only clears bits which the store drops.
     pub(super) fn stored_part(&mut self, store: NewInst, datum: Value) -> Value {
         let element = MemoryAccess::unpack(store.immediate).element;

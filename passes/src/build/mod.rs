@@ -213,8 +213,14 @@ impl<'a> Builder<'a> {
     #[inline]
     pub fn value(&mut self, inst: impl Into<NewInst>, ty: Type, operands: &[Value]) -> Value {
         let inst = inst.into();
-        if inst.opcode.op == Op::Load {
-            return self.values(inst, ty, 1, operands)[0];
+        match inst.opcode.op {
+            Op::Load => return self.values(inst, ty, 1, operands)[0],
+            Op::ReadFirstLane | Op::ReadLane | Op::Shuffle | Op::QuadSwizzle
+                if self.as_constant(operands[0]).is_some() =>
+            {
+                return operands[0];
+            }
+            _ => {}
         }
         let inst = self.emit(inst, operands, ty, 1);
         self.shader.result(inst)
@@ -237,11 +243,14 @@ impl<'a> Builder<'a> {
     #[inline]
     pub fn effect(&mut self, inst: impl Into<NewInst>, operands: &[Value]) {
         let inst = inst.into();
-        if let (Op::Store, &[base, offset, datum]) = (inst.opcode.op, operands) {
-            let datum = self.stored_part(inst, datum);
-            self.emit(inst, &[base, offset, datum], Type::B32, 0);
-        } else if inst.opcode.op != Op::Demote || self.as_constant(operands[0]) != Some(0) {
-            self.emit(inst, operands, Type::B32, 0);
+        match (inst.opcode.op, operands) {
+            (Op::Demote, &[condition]) if self.as_constant(condition) == Some(0) => {}
+            (Op::Store, _) if self.changes_nothing(inst, operands) => {}
+            (Op::Store, &[base, offset, datum]) => {
+                let datum = self.stored_part(inst, datum);
+                self.emit(inst, &[base, offset, datum], Type::B32, 0);
+            }
+            _ => _ = self.emit(inst, operands, Type::B32, 0),
         }
     }
 

@@ -216,6 +216,21 @@ impl Builder<'_> {
         self.is_product(value)
     }
 
+    pub(super) fn is_invertible_comparison(&self, value: Value) -> bool {
+        (Op::IEq..=Op::FNeu).contains(&self.shader.producer(value))
+    }
+
+    /// Whether the opposite of a Boolean takes no more instructions than the Boolean, which it replaces.
+    fn inverts_freely(&self, value: Value, depth: u32) -> bool {
+        self.is_used_once(value)
+            && match self.shader.producer(value) {
+                Op::And | Op::Or if depth > 0 => {
+                    self.operands_of(value)[..2].iter().all(|&part| self.inverts_freely(part, depth - 1))
+                }
+                _ => self.is_invertible_comparison(value),
+            }
+    }
+
     /// Whether a factor has more users than `other`.
     fn is_shared(&self, factor: Value, other: Value) -> bool {
         !self.is_constant(other) && self.shader.use_count(factor) > self.shader.use_count(other).max(1)

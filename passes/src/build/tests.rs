@@ -111,6 +111,10 @@ impl<'a> Trial<'a> {
             self.inputs.push((value, 0));
         }
         let leaf = Node { value, ty, op: Op::Argument, operands: Vec::new() };
+        if ty == Type::BOOL && !constant && self.random.below(4) == 0 {
+            let operands = vec![self.leaf(Type::B32, false, false), self.leaf(Type::B32, false, false)];
+            return self.apply(Op::ILt, ty, operands);
+        }
         if float && !constant && self.random.below(8) == 0 {
             let factor = self.leaf(ty, false, false);
             return self.apply(Op::FMul, ty, vec![leaf, factor]);

@@ -66,7 +66,7 @@ fn has_uniform_address(shader: &Shader, inst: Inst) -> bool {
 }
 
 fn can_merge_store(access: MemoryAccess) -> bool {
-    access.element == Element::Word && !access.non_temporal && access.offset.is_multiple_of(4)
+    access.element != Element::Byte && !access.non_temporal && access.offset.is_multiple_of(access.element.bytes())
 }
 
 /// Counts the points that loads, and stores, may not move across.

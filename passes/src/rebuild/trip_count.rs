@@ -78,10 +78,12 @@ impl<'a> Slice<'a> {
         let first: SmallVec<[Block; MAX_BREAKS]> = breaks.by_ref().take(MAX_BREAKS).collect();
         for last_break in first.into_iter().chain(breaks.last()) {
             let root = self.cut(source.operand(source.terminator(last_break), 0));
-            is_exact &= self.nodes[root].bits.is_some();
-            if let Some(count) =
-                (0..=if self.nodes[root].varies { limit } else { 0 }).find(|_| self.step(root) == Some(1))
-            {
+            let last = if self.nodes[root].varies { limit } else { 0 };
+            if let Some(count) = (0..=last).find(|_| {
+                let leaves = self.step(root);
+                is_exact &= leaves.is_some();
+                leaves == Some(1)
+            }) {
                 (best, guessed) = (Some((count, last_break)), std::mem::take(&mut self.guessed));
                 let Some(fewer) = count.checked_sub(1) else { break };
                 limit = fewer;

@@ -35,8 +35,12 @@ impl Lowering for Toy {
     }
 
     fn lower(&mut self, builder: &mut Builder<'_>, inst: &Abstract<'_>, results: &mut Values) -> Result<()> {
-        let ty = inst.results.first().map_or(Type::B32, |&first| inst.source.ty(first));
-        *results = builder.values(inst.inst, ty, inst.results.len(), inst.operands);
+        match inst.results.first() {
+            Some(&first) => {
+                *results = builder.values(inst.inst, inst.source.ty(first), inst.results.len(), inst.operands)
+            }
+            None => builder.effect(inst.inst, inst.operands),
+        }
         Ok(())
     }
 
