@@ -172,10 +172,12 @@ impl Place {
     /// The slots of type `ty` that it can name, each with the index that does.
     fn slots(self, Bounds { max, bits }: Bounds, types: &[Type], ty: Type) -> impl Iterator<Item = (u32, u32)> + Clone {
         let Place { stride, start, .. } = self;
-        let (first, step) = if stride == 0 { (start, 1 << 32) } else { (start.rem_euclid(stride), stride) };
+        let (first, step) = if stride == 0 { (start, i32::MAX.into()) } else { (start.rem_euclid(stride), stride) };
         let slots = (first as usize..types.len()).step_by(step as usize).filter(move |&slot| types[slot] == ty);
         let indexed = slots.map(move |slot| (slot as u32, ((slot as i64 - start) / step) as u32));
-        indexed.filter(move |&(_, index)| index <= max && index & !bits == 0)
+        // Indices rise from the negative ones, so a small bound ends the search of a large array early.
+        let near = indexed.take_while(move |&(_, index)| index <= max || (index as i32) < 0);
+        near.filter(move |&(_, index)| index <= max && index & !bits == 0)
     }
 }
 

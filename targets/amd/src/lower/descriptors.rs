@@ -221,12 +221,10 @@ impl Lowerer<'_> {
             _ => self.with_uniform_descriptors(b, inst.operands, results, |_, b, operands, results| {
                 if inst.inst.opcode.op == Op::BufferSize {
                     results.push(beside_descriptor(b, operands[0], Type::B32, 8)?);
+                } else if count == 0 {
+                    b.effect(inst.inst, operands);
                 } else {
-                    let emitted = b.emit(inst.inst, operands, ty, count);
-                    results.extend_from_slice(b.shader.results(emitted));
-                    for &result in results.iter().filter(|_| access.element != Element::Word) {
-                        b.assume_at_most(result, (1 << (8 * access.element.bytes())) - 1);
-                    }
+                    *results = b.values(inst.inst, ty, count, operands);
                 }
                 Ok(())
             })?,
