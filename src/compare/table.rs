@@ -86,7 +86,7 @@ impl Layout {
         let (name, stage) = match self.archive {
             None => (path(self.name)?.into(), stage),
             Some(archive) => (
-                format!("{}:{}", path(archive)?.trim_end_matches(".foz"), cell(self.name)?.trim()),
+                format!("{}:{}", path(archive)?, cell(self.name)?.trim()),
                 STAGES.iter().find(|names| names.2.eq_ignore_ascii_case(stage)).map_or(stage, |names| names.0),
             ),
         };
@@ -134,6 +134,8 @@ impl Table {
         while reader.read_record(&mut row).map_err(Error::invalid)? {
             match layout.as_ref().map(|layout| layout.record(&row)) {
                 _ if row.iter().all(|cell| cell.trim().is_empty()) => {}
+                // A spreadsheet's row of totals.
+                Some(Ok(record)) if record.key.stage.is_empty() => {}
                 Some(Ok(record)) => table.records.push(record),
                 None => layout = Layout::of(&row),
                 // Files that were joined repeat their header.

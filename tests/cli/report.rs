@@ -45,7 +45,7 @@ fn it_gives_totals_applications_extremes_and_unpaired_shaders() {
 fn a_file_from_a_spreadsheet_reads_like_a_clean_one() {
     let expected = project(BEFORE, AFTER).succeed("report a.csv b.csv");
     let saved = "\u{feff}Nightly, run 3;;;;\r\n\r\nWaves;Stage;Name;Instructions;Target\r\n16;vert;game/sky;1.000,0;GFX1030\r\n\
-        ;;;;\r\n16,00;frag;\"game/sky\";200;gfx1030\r\n8;comp;tool/blur;50;gfx1030\r\n16;comp;tool/old;7;gfx1030";
+        ;;;;\r\n16,00;frag;\"game/sky\";200;gfx1030\r\n8;comp;tool/blur;50;gfx1030\r\n16;comp;tool/old;7;gfx1030\r\n56;;Total;1257;";
     let wide: Vec<u8> = saved.replace(';', "\t").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let joined = BEFORE.replace("tool/blur", "name,stage,target,instructions,waves\ntool/blur");
     for bytes in [saved.as_bytes(), &wide, joined.as_bytes()] {
