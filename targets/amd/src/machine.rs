@@ -118,6 +118,8 @@ impl MemoryModel for Amd {
             return (rounded <= 16 && safe).then_some(rounded);
         }
         let legal = match (access.space, words) {
+            // The old chips need their words aligned.
+            _ if alignment < 4 && self.device.generation < Generation::Gfx9 => false,
             (_, 1) => true,
             (Space::Shared, 2) => alignment >= 8 || alignment >= 4 && self.device.generation > Generation::Gfx6,
             (Space::Shared, 3) => alignment >= 16 && self.device.has(isa::Op::ds_read_b96),

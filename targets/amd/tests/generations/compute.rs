@@ -246,6 +246,15 @@ fn each_generation_waits_on_its_own_counters() {
 }
 
 #[test]
+fn old_chips_move_unaligned_words_in_halves() {
+    let body = "%own:32 = imul %lane, 6\nstore 0, %own, %a [space=Shared align_log2=1]
+        barrier [execution=Workgroup memory=Workgroup acquire release shared]
+        %other:32 = isub 378, %own\n%r:32 = load 0, %other [space=Shared align_log2=1]";
+    let expected = [("gfx600", "ds_read_u16"), ("gfx803", "ds_write_b16"), ("gfx900", "ds_read_b32")];
+    check(&kernel("shared_bytes 384", body), &expected, integers, |lane, _| integers(63 - lane)[0]);
+}
+
+#[test]
 fn small_waves_get_sixteen_initial_sgprs_where_they_need_them() {
     let text = kernel("", "%r:32 = not %a");
     let count = |target| compile(target, &text, Setup::default()).unwrap().user_data.len();
