@@ -7,6 +7,8 @@ pub mod batch;
 pub mod budget;
 pub mod compare;
 mod compiler;
+#[cfg(feature = "glslang")]
+pub mod piglit;
 pub mod report;
 mod run;
 

@@ -1,9 +1,10 @@
-//! Runs a compiled compute shader's machine code on the emulator.
+//! Runs a compiled shader's machine code on the emulator.
 
 use crate::{CompiledShader, Error, Program, Result};
-use kiln_agx::isa::program::Layout;
+use kiln_agx::isa::program::{Input, Layout};
 use kiln_amd::isa::program::DescriptorKind::*;
-use kiln_emulator::{Counts, Options, Resources, agx, amd};
+use kiln_amd::isa::program::Stage;
+use kiln_emulator::{Counts, Draw, Options, Resources, agx, amd};
 
 /// Descriptors that a run must bind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,23 +42,45 @@ impl CompiledShader {
         }
     }
 
-    /// Makes one dispatch. The emulator sees only the output file, so a run also shows that a loader needs nothing else.
+    pub fn reads_vertex_buffers(&self) -> bool {
+        match &self.program {
+            Program::Amd(program) => matches!(&program.stage, Stage::Vertex(state) if !state.buffers.is_empty()),
+            Program::Agx(program) => program.inputs.iter().any(|input| matches!(input.1, Input::VertexBuffers)),
+        }
+    }
+
+    /// Makes one dispatch.
     pub fn run(&self, groups: [u32; 3], resources: &mut Resources, options: &mut Options) -> Result<Counts> {
-        let file = self.elf();
-        match self.program {
-            Program::Amd(_) => amd::dispatch(
-                &kiln_amd::isa::Program::from_elf(&file).map_err(Error::internal)?,
-                groups,
-                resources,
-                options,
-            ),
-            Program::Agx(_) => agx::dispatch(
-                &kiln_agx::isa::Program::from_container(&file).map_err(Error::internal)?,
-                groups,
-                resources,
-                options,
-            ),
+        match self.load()? {
+            Program::Amd(program) => amd::dispatch(&program, groups, resources, options),
+            Program::Agx(program) => agx::dispatch(&program, groups, resources, options),
         }
         .map_err(Error::invalid)
+    }
+
+    /// Makes one draw with this vertex shader.
+    pub fn draw(
+        &self,
+        fragment: &CompiledShader,
+        draw: &Draw,
+        resources: &mut Resources,
+        options: &mut Options,
+    ) -> Result<Counts> {
+        match (self.load()?, fragment.load()?) {
+            (Program::Amd(vertex), Program::Amd(pixel)) => amd::draw(&vertex, Some(&pixel), draw, resources, options),
+            (Program::Agx(vertex), Program::Agx(pixel)) => agx::draw(&vertex, Some(&pixel), draw, resources, options),
+            _ => return Err(Error::invalid("the two shaders are for different GPUs")),
+        }
+        .map_err(Error::invalid)
+    }
+
+    /// The emulator sees only the output file, so a run also shows that a loader needs nothing else.
+    fn load(&self) -> Result<Program> {
+        match self.program {
+            Program::Amd(_) => kiln_amd::isa::Program::from_elf(&self.elf()).map(Program::Amd).map_err(Error::internal),
+            Program::Agx(_) => {
+                kiln_agx::isa::Program::from_container(&self.elf()).map(Program::Agx).map_err(Error::internal)
+            }
+        }
     }
 }

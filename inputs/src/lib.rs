@@ -40,7 +40,7 @@ pub use search::Search;
 #[cfg(feature = "glslang")]
 pub use source::{
     glslang::serve_front_end,
-    opengl::{Program, reflection},
+    opengl::{Program, offers_extension, reflection},
     shader_test::{Section, ShaderTest},
 };
 pub use source_options::SourceOptions;

@@ -18,7 +18,7 @@
 //! ```
 
 mod atomic_file;
-mod ordered;
+pub(crate) mod ordered;
 mod outcome;
 mod output;
 mod reuse;
@@ -107,7 +107,7 @@ impl<'a> Batch<'a> {
     }
 }
 
-fn guard<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
+pub(crate) fn guard<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
     catch_unwind(AssertUnwindSafe(work)).map_err(|payload| Failure::Panic(panic_message(&*payload).into()))
 }
 

@@ -17,7 +17,7 @@ struct Sink<T, F> {
 }
 
 /// Gives each thread a state `S` of its own. Returns `Break` if `consume` did.
-pub(super) fn map<I: Iterator + Send, S: Default, T: Send>(
+pub(crate) fn map<I: Iterator + Send, S: Default, T: Send>(
     pool: Option<&ThreadPool>,
     mut items: I,
     work: impl Fn(I::Item, &mut S) -> T + Sync,

@@ -12,9 +12,12 @@ mod front_end;
 mod input_args;
 mod opt;
 mod panics;
+mod picture;
 mod report;
 mod run;
 mod targets;
+#[cfg(feature = "glslang")]
+mod test;
 
 use clap::Parser;
 use std::fmt::Display;
@@ -26,12 +29,15 @@ use std::process::ExitCode;
 enum Command {
     /// Compile files and folders in one parallel batch
     Compile(compile::Args),
-    /// Compile one compute shader and execute its machine code on the emulator
+    /// Execute a compute shader, or draw with a vertex and a fragment shader, on the emulator
     Run(run::Args),
     /// Compare two statistics files
     Report(report::Args),
     /// Fail when a shader passes a budget or falls behind a baseline
     Check(check::Args),
+    /// Run piglit's .shader_test files on the emulator
+    #[cfg(feature = "glslang")]
+    Test(test::Args),
     /// Measure throughput, time per pass, memory and scaling over threads
     Bench(bench::Args),
     /// Run passes on IR text or a shader, and print the IR
@@ -70,6 +76,8 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Report(args) => report::run(args),
         Command::Check(args) => check::run(args),
+        #[cfg(feature = "glslang")]
+        Command::Test(args) => test::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Opt(args) => opt::run(args),
         Command::Targets(args) => targets::run(args),

@@ -1,7 +1,8 @@
-//! `kiln run`: compiles one compute shader and executes its machine code on the emulator.
+//! `kiln run`: compiles one pipeline and executes its machine code on the emulator.
 
 use super::compiler_args::CompilerArgs;
 use super::input_args::{SourceArgs, numbered, specialization};
+use super::picture::PictureArgs;
 use super::{Fatal, Outcome, console};
 use shaderkiln::batch::AtomicFile;
 use shaderkiln::emulator::{self, Resources};
@@ -14,8 +15,9 @@ use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A compute shader, as SPIR-V or source
-    shader: PathBuf,
+    /// A compute shader, or a vertex and a fragment shader, as SPIR-V or source
+    #[arg(required = true, num_args = 1..=2, value_name = "SHADER")]
+    shaders: Vec<PathBuf>,
     /// The number of workgroups
     #[arg(long, value_name = "X,Y,Z", default_value = "1,1,1", value_parser = groups)]
     groups: [u32; 3],
@@ -31,7 +33,7 @@ pub struct Args {
     /// The entry point, where there are several
     #[arg(short, long, value_name = "NAME")]
     entry: Option<String>,
-    /// Write each buffer back as DIR/SET-BINDING.bin
+    /// Write each buffer back as DIR/SET-BINDING.bin, and a picture as DIR/color.png
     #[arg(short, long, value_name = "DIR")]
     out: PathBuf,
     /// Print each instruction with the registers that it changed
@@ -41,16 +43,18 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = emulator::Options::default().instruction_limit)]
     instruction_limit: u64,
     #[command(flatten)]
+    picture: PictureArgs,
+    #[command(flatten)]
     compiler: CompilerArgs,
     #[command(flatten)]
     sources: SourceArgs,
 }
 
 #[derive(Clone)]
-struct BufferFile {
-    set: u32,
-    binding: u32,
-    path: PathBuf,
+pub struct BufferFile {
+    pub set: u32,
+    pub binding: u32,
+    pub path: PathBuf,
 }
 
 pub fn run(args: &Args) -> Outcome {
@@ -58,8 +62,8 @@ pub fn run(args: &Args) -> Outcome {
     if compiler.options().targets.len() > 1 {
         return Err(Fatal::usage("`kiln run` takes one target"));
     }
-    let shader = compiler.compile(&args.pipeline()?).remove(0).map_err(|error| args.failed(error))?.remove(0);
-    args.check_inputs(&shader)?;
+    let shaders = compiler.compile(&args.pipeline()?).remove(0).map_err(|error| args.failed(error))?;
+    shaders.iter().try_for_each(|shader| args.check_inputs(shader))?;
     let mut resources = Resources::default();
     let mut buffers = Vec::new();
     for BufferFile { set, binding, path } in &args.buffer {
@@ -73,46 +77,61 @@ pub fn run(args: &Args) -> Outcome {
         instruction_limit: args.instruction_limit,
         ..emulator::Options::default()
     };
-    let counts = shader.run(args.groups, &mut resources, &mut options);
+    let result = match &shaders[..] {
+        [vertex, fragment] => {
+            args.picture.draw([vertex, fragment], &mut resources, &mut options).map(|(counts, png)| (counts, Some(png)))
+        }
+        _ => match shaders[0].run(args.groups, &mut resources, &mut options) {
+            Ok(counts) => Ok((counts, None)),
+            Err(error) => Err(args.failed(error.message())),
+        },
+    };
     trace.flush().map_err(|error| Fatal::cannot_write("to standard output", error))?;
-    let counts = counts.map_err(|error| args.failed(error.message()))?;
+    let (counts, picture) = result?;
+    let put = |name: &str, bytes: &[u8]| {
+        let path = args.out.join(name);
+        AtomicFile::put(path.clone(), bytes).map_err(|error| Fatal::cannot_write(path.display(), error))
+    };
+    picture.map_or(Ok(()), |png| put("color.png", &png))?;
     for (name, buffer) in buffers {
-        let (path, bytes) = (args.out.join(name), resources.bytes(buffer).map_err(|error| args.failed(error))?);
-        AtomicFile::put(path.clone(), bytes).map_err(|error| Fatal::cannot_write(path.display(), error))?;
+        put(&name, resources.bytes(buffer).map_err(|error| args.failed(error))?)?;
     }
     let (waves, instructions) =
         (console::count(counts.waves, "wave"), console::count(counts.instructions, "instruction"));
-    console::complain(format_args!("ran {waves} ({instructions}) on {}", shader.target));
+    console::complain(format_args!("ran {waves} ({instructions}) on {}", shaders[0].target));
     Ok(true)
 }
 
 impl Args {
     fn failed(&self, cause: impl Display) -> Fatal {
-        Fatal::Failed(format!("{}: {cause}", self.shader.display()))
+        let paths: Vec<_> = self.shaders.iter().map(|path| path.display().to_string()).collect();
+        Fatal::Failed(format!("{}: {cause}", paths.join(", ")))
     }
 
     fn pipeline(&self) -> Result<Pipeline, Fatal> {
-        if self.shader.is_dir() {
-            return Err(Fatal::usage(format_args!(
-                "{} is a folder; `kiln run` takes one shader",
-                self.shader.display()
-            )));
+        if let Some(folder) = self.shaders.iter().find(|path| path.is_dir()) {
+            return Err(Fatal::usage(format_args!("{} is a folder; `kiln run` takes shaders", folder.display())));
         }
+        let draws = self.shaders.len() > 1 || self.picture.size.is_some();
+        let state = PipelineState { robust_buffer_access: true, ..PipelineState::default() };
         let loader = Loader::new(LoadOptions {
-            stage: Some(Stage::Compute),
+            stage: (!draws).then_some(Stage::Compute),
             entry: self.entry.clone(),
             specialization: specialization(&self.spec),
-            state: PipelineState { robust_buffer_access: true, ..PipelineState::default() },
+            state: state.clone(),
             sources: self.sources.options(true),
         });
-        let jobs = Search::new(std::slice::from_ref(&self.shader)).with_stageless_sources(true);
-        let mut found = jobs.flat_map(|job| loader.load(&job, &mut Buffers::default()).pipelines);
-        let first =
-            found.next().map(|named| named.pipeline).transpose().map_err(|error| Fatal::Failed(error.to_string()))?;
-        match first.filter(|pipeline| matches!(&pipeline.stages[..], [only] if only.stage == Stage::Compute)) {
-            None => Err(self.failed("this is no compute shader")),
-            Some(_) if found.next().is_some() => Err(self.failed("there are several shaders; choose one with --entry")),
-            Some(pipeline) => Ok(pipeline),
+        let mut stages = Vec::new();
+        for found in Search::new(&self.shaders).flat_map(|job| loader.load(&job, &mut Buffers::default()).pipelines) {
+            let pipeline = found.pipeline.map_err(|error| Fatal::Failed(error.to_string()))?;
+            stages.extend(pipeline.stages.into_iter().filter(|source| (source.stage != Stage::Compute) == draws));
+        }
+        stages.sort_by_key(|source| source.stage);
+        match stages.iter().map(|source| source.stage).collect::<Vec<_>>()[..] {
+            [Stage::Compute] | [Stage::Vertex, Stage::Fragment] => Ok(Pipeline { stages, state }),
+            _ if draws => Err(self.failed("a draw needs one vertex shader and one fragment shader")),
+            [] => Err(self.failed("this is no compute shader; to draw, name a vertex and a fragment shader")),
+            _ => Err(self.failed("there are several shaders; choose one with --entry")),
         }
     }
 
@@ -126,9 +145,15 @@ impl Args {
         }
         for used in shader.bindings() {
             let (set, binding) = (used.set, used.binding);
+            if shader.stage != Stage::Compute && used.count == 1 && !used.is_buffer {
+                if self.picture.texture.iter().any(|given| (given.set, given.binding) == (set, binding)) {
+                    continue;
+                }
+                return Err(Fatal::usage(format_args!("the shader needs --texture {set}:{binding}=FILE")));
+            }
             if used.count > 1 || !used.is_buffer {
                 return Err(self.failed(format_args!(
-                    "{set}:{binding} is not a single buffer, and `kiln run` binds nothing else"
+                    "{set}:{binding} is not a single buffer, and `kiln run` binds nothing else but a draw's textures"
                 )));
             }
             if times_given((set, binding)) == 0 {
@@ -144,7 +169,7 @@ impl Args {
     }
 }
 
-fn read(path: &Path) -> Result<Vec<u8>, Fatal> {
+pub fn read(path: &Path) -> Result<Vec<u8>, Fatal> {
     let failed = |cause: &dyn Display| Fatal::Failed(format!("cannot read {}: {cause}", path.display()));
     match std::fs::metadata(path) {
         Ok(file) if !file.is_file() => Err(failed(&"it is not a regular file")),
@@ -159,7 +184,7 @@ fn groups(text: &str) -> Result<[u32; 3], &'static str> {
     Ok(std::array::from_fn(|axis| given.get(axis).copied().unwrap_or(1)))
 }
 
-fn buffer(text: &str) -> Result<BufferFile, &'static str> {
+pub fn buffer(text: &str) -> Result<BufferFile, &'static str> {
     let parse = || {
         let (slot, path) = text.split_once('=')?;
         let (set, binding) = slot.split_once(':')?;

@@ -3,8 +3,12 @@
 mod bad_input;
 mod batches;
 mod check;
+#[cfg(feature = "glslang")]
+mod graphics;
 mod modules;
 mod opt;
+#[cfg(all(feature = "glslang", feature = "oracles"))]
+mod piglit;
 mod report;
 #[cfg(all(feature = "glslang", feature = "wgsl"))]
 mod sources;

@@ -8,6 +8,7 @@
 use super::resources::RESOURCES;
 use super::{Dialect, Reply, Request};
 use crate::source::include::{Includes, directives};
+use crate::source::opengl::instructions;
 use glslang_sys::*;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::path::PathBuf;
@@ -57,13 +58,22 @@ pub(super) fn compile(request: &Request) -> Reply {
     let folders: Vec<PathBuf> = request.include_folders.iter().map(Into::into).collect();
     let mut includer =
         Includer { includes: Includes::new(request.files[0].as_ref(), &folders), lent: Vec::new(), result: None };
-    let result = link(request, &mut includer);
+    let mut result = link(request, glslang_target_language_version_t::SPIRV1_6, &mut includer);
+    // glslang misuses the instruction on a uniform array of `bool`. SPIR-V 1.3 does not have it.
+    let copies = |words: &Vec<u32>| instructions(words).any(|(op, _)| op == spirv::Op::CopyLogical);
+    if request.dialect == Dialect::Rewritten && result.as_ref().is_ok_and(copies) {
+        result = link(request, glslang_target_language_version_t::SPIRV1_3, &mut includer);
+    }
     let Includes { files, dependencies, .. } = includer.includes;
     Reply { result, included: files.into_iter().skip(1).map(Into::into).collect(), dependencies }
 }
 
-fn link(request: &Request, includer: &mut Includer<'_>) -> Result<Vec<u32>, String> {
-    let (input, options) = settings(request);
+fn link(
+    request: &Request,
+    version: glslang_target_language_version_t,
+    includer: &mut Includer<'_>,
+) -> Result<Vec<u32>, String> {
+    let (input, options) = settings(request, version);
     let (mut preamble, mut texts) = (c_string(&request.defines)?, Vec::new());
     for unit in &request.units {
         if request.dialect == Dialect::Rewritten || !unit.contains("include") {
@@ -127,7 +137,10 @@ fn link(request: &Request, includer: &mut Includer<'_>) -> Result<Vec<u32>, Stri
     }
 }
 
-fn settings(request: &Request) -> (glslang_input_t, glslang_shader_options_t) {
+fn settings(
+    request: &Request,
+    version: glslang_target_language_version_t,
+) -> (glslang_input_t, glslang_shader_options_t) {
     use {glslang_messages_t as Messages, glslang_shader_options_t as Options};
     let automatic = Options::AUTO_MAP_BINDINGS | Options::AUTO_MAP_LOCATIONS;
     let (language, messages, options) = match request.dialect {
@@ -142,7 +155,7 @@ fn settings(request: &Request) -> (glslang_input_t, glslang_shader_options_t) {
         client: glslang_client_t::Vulkan,
         client_version: glslang_target_client_version_t::Vulkan1_3,
         target_language: glslang_target_language_t::SPIRV,
-        target_language_version: glslang_target_language_version_t::SPIRV1_6,
+        target_language_version: version,
         code: ptr::null(),
         default_version: 100,
         default_profile: glslang_profile_t::None,

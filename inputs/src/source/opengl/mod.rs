@@ -9,7 +9,8 @@ pub mod reflection;
 mod rewrite;
 mod token;
 
-pub(crate) use link::link;
+pub(crate) use link::{instructions, link};
+pub use preprocess::offers_extension;
 
 use super::Context;
 use super::glslang::{Dialect, Request};

@@ -136,6 +136,14 @@ impl Resource {
 }
 
 impl Type {
+    /// The product of its arrays' lengths.
+    pub fn elements(&self) -> u32 {
+        match self {
+            Type::Array { element, length, .. } => element.elements().saturating_mul(*length),
+            _ => 1,
+        }
+    }
+
     /// The type without its arrays.
     pub fn innermost(&self) -> &Type {
         match self {

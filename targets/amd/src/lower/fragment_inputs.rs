@@ -67,7 +67,8 @@ impl Lowerer<'_> {
         let input = if how.no_perspective { input * Pixel::LINEAR_SAMPLE } else { input };
         let weights = [0, 1].map(|index| self.argument(b, Argument::PixelInput(input, index)));
         let offset = match how.point {
-            SamplePoint::AtOffset => [0, 1].map(|axis| b.convert(Op::FToF, Type::B32, operands[axis])),
+            SamplePoint::AtOffset => [operands[0], operands[1]]
+                .map(|offset| if b.ty(offset) == Type::B32 { offset } else { b.convert(Op::FToF, Type::B32, offset) }),
             SamplePoint::AtSample if multisampled => self.sample_offset(b, operands[0]),
             _ => return weights,
         };

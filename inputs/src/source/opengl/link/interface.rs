@@ -51,7 +51,7 @@ pub(super) struct Interface<'a> {
     pub(super) initializers: Vec<(String, Vec<u64>)>,
 }
 
-fn instructions(words: &[u32]) -> impl Iterator<Item = (Op, &[u32])> {
+pub(crate) fn instructions(words: &[u32]) -> impl Iterator<Item = (Op, &[u32])> {
     let mut rest = &words[HEADER_WORDS..];
     std::iter::from_fn(move || {
         let instruction = rest.split_off(..(*rest.first()? as usize >> 16).max(1))?;

@@ -2,6 +2,8 @@
 
 mod interface;
 
+pub(crate) use interface::instructions;
+
 use super::Program;
 use super::reflection::{Reflection, Resource, Role, Type, Variable};
 use crate::{Error, Module, limits};
@@ -95,6 +97,10 @@ fn bind(stages: &mut [Interface<'_>]) -> Result<Vec<Resource>, Error> {
     for Interface { stage, globals, .. } in stages.iter_mut() {
         for global in globals.iter_mut().filter(|global| !global.is_varying()) {
             let (name, role) = (global.name.clone(), role(*stage, global));
+            // For an element of such a parameter, glslang invents a uniform that nothing binds.
+            if name.ends_with(']') && !name.contains('.') {
+                return Err(Error::unsupported("arrays of samplers or images as parameters in OpenGL's GLSL"));
+            }
             // glslang gives a block of counters its binding only in its name.
             let unit =
                 name.strip_prefix(ATOMIC_COUNTERS).and_then(|number| number.parse().ok()).unwrap_or(global.binding);

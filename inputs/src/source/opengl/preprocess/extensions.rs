@@ -41,5 +41,10 @@ pub(super) fn adds_conversions(name: &str) -> bool {
 /// Whether the extension's name is a predefined macro.
 pub(super) fn is_offered(name: &str, is_es: bool) -> bool {
     let is_foreign = name.starts_with(if is_es { "GL_ARB_" } else { "GL_OES_" });
-    !is_foreign && (is_absorbed(name) || PASSED_ON.split(' ').any(|known| known == name))
+    !is_foreign && offers_extension(name)
+}
+
+/// Whether OpenGL shaders may use the extension of this name.
+pub fn offers_extension(name: &str) -> bool {
+    is_absorbed(name) || PASSED_ON.split(' ').any(|known| known == name)
 }

@@ -4,6 +4,8 @@ mod condition;
 mod extensions;
 mod macros;
 
+pub use extensions::offers_extension;
+
 use super::token::{Kind, Scanner, Token, text_at};
 use super::{Unit, Version};
 use crate::source::include::Includes;

@@ -70,7 +70,9 @@ const STRUCTURES: [(&str, &str); 8] = [
     ("gl_FogParameters", "vec4 color; float density, start, end, scale;"),
 ];
 
-const REPLACEMENTS: [(&str, &str); 9] = [
+const REPLACEMENTS: [(&str, &str); 10] = [
+    // Its origin is the top of the point, and row 0 is the bottom of the window.
+    ("gl_PointCoord", "vec2(gl_PointCoord.x, 1.0 - gl_PointCoord.y)"),
     ("gl_VertexID", "gl_VertexIndex"),
     ("gl_InstanceID", "gl_InstanceIndex"),
     ("gl_InstanceIDARB", "gl_InstanceIndex"),

@@ -1,0 +1,106 @@
+//! Draws: `kiln run` on two shaders, and `kiln test` on small tests in piglit's format.
+
+use crate::{Project, modules};
+
+fn pixels(project: &Project, name: &str) -> Vec<[u8; 4]> {
+    let file = std::io::Cursor::new(std::fs::read(project.path(name)).unwrap());
+    let mut reader = png::Decoder::new(file).read_info().unwrap();
+    let mut bytes = vec![0; reader.output_buffer_size().unwrap()];
+    reader.next_frame(&mut bytes).unwrap();
+    bytes.as_chunks().0.into()
+}
+
+#[test]
+fn a_pair_of_shaders_draws_a_picture() {
+    let project = Project::with_shaders(0);
+    let triangle = [[-1.0f32, -1.0, 0.0, 1.0], [3.0, -1.0, 0.0, 1.0], [-1.0, 3.0, 0.0, 1.0]];
+    project.write("vertices", triangle.as_flattened().iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>());
+    assert!(project.run("run in/sky.vert.spv in/sky.frag.spv -o a").stderr.contains("--vertex-buffer"));
+    project.succeed("run in/sky.vert.spv in/sky.frag.spv --size 2x2 --vertex-buffer vertices -o a");
+    let picture = pixels(&project, "a/color.png");
+    assert_eq!(picture, [[0, 0, 0, 255], [128, 0, 0, 255], [0, 128, 0, 255], [128, 128, 0, 255]]);
+
+    project.write("plain.vert.spv", modules::vertex());
+    let mirror = "#version 450\nlayout(binding = 1) uniform sampler2D t; layout(location = 0) in vec4 p;
+        layout(location = 0) out vec4 color; void main() { color = texture(t, 0.5 - 0.5 * p.xy); }";
+    project.write("mirror.frag", mirror);
+    let call = "run mirror.frag plain.vert.spv --size 2x2 --vertex-buffer vertices -o b";
+    assert!(project.run(call).stderr.contains("--texture 0:1=FILE"));
+    project.succeed(&format!("{call} --texture 0:1=a/color.png"));
+    assert!(pixels(&project, "b/color.png").iter().eq(picture.iter().rev()));
+}
+
+const PASSING: [&str; 5] = [
+    "[vertex shader]
+    attribute vec2 p; attribute float shade[2]; varying float v;
+    void main() { gl_Position = vec4(p, 0, 1); v = shade[1]; }
+[fragment shader]
+    #version 120
+    varying float v; uniform bool flags[2] = bool[2](false, true); uniform mat2 m;
+    void main() { gl_FragColor = vec4(v, flags == bool[2](false, true), m[1]); }
+[vertex data]
+    p/float/2 shade[1]/float/1
+    -1 -1 0.5
+    3 -1 0.5
+    -1 3 0x3f000000
+[test]
+    uniform mat2 m 0 0 0.25 0.75
+    draw arrays GL_TRIANGLES 0 3
+    probe all rgba 0.5 1 0.25 0.75",
+    "[fragment shader]
+    uniform sampler2D t; void main() { gl_FragColor = texture2D(t, gl_TexCoord[0].xy); }
+[test]
+    ortho
+    clear color 0 1 1 1
+    clear
+    texture rgbw 3 (8, 8)
+    uniform int t 3
+    draw rect tex 10 10 20 20 0 0 1 1
+    probe rgb 12 28 0 0 1
+    probe rect rgba (20, 10, 10, 10) (0, 1, 0, 1)
+    relative probe rgb (0.0, 0.0) (0, 1, 1)",
+    "[require]\nGLSL >= 4.30\n[compute shader]
+    layout(local_size_x = 3) in; layout(binding = 2) buffer B { int x; }; layout(binding = 0) uniform atomic_uint n;
+    void main() { atomicAdd(x, -1); atomicCounterIncrement(n); }
+[test]
+    atomic counters 1
+    ssbo 2 4
+    ssbo 2 subdata int 0 2
+    compute 2 1 1
+    probe ssbo int 2 0 == -4
+    probe atomic counter 0 == 6",
+    "[require]\nGLSL >= 4.40\n[vertex shader]
+    in vec4 piglit_vertex; out float x; void main() { gl_Position = piglit_vertex; x = piglit_vertex.x; }
+[fragment shader]
+    in float x; uniform vec2 offset; out vec4 color;
+    void main() { color = vec4((interpolateAtOffset(x, offset) - x) * 125.0); }
+[test]
+    uniform vec2 offset 0.25 0
+    draw rect -1 -1 2 2
+    probe rgb 3 3 0.25 0.25 0.25",
+    "[vertex shader]\nvoid main() { mistake; }\n[test]\nlink error",
+];
+
+#[test]
+fn tests_pass_fail_and_are_skipped_by_reason() {
+    let project = Project::new();
+    for (index, text) in PASSING.iter().enumerate() {
+        project.write(&format!("good/{index}.shader_test"), text);
+    }
+    assert_eq!(project.succeed("test good --validate"), "5 passed, 0 failed, 0 skipped\n");
+    assert_eq!(project.succeed("test good --full-size --sample 2 --wave 32"), "2 passed, 0 failed, 0 skipped\n");
+
+    project.write("bad/a.shader_test", PASSING[0].replace("0.5 1 0.25", "0.5 1 0.3"));
+    project.write("bad/b.shader_test", PASSING[2].replace("== -4", "> 0"));
+    project.write("bad/c.shader_test", "[require]\nGL_ARB_shader_subroutine\n[vertex shader passthrough]");
+    project.write("bad/d.shader_test", "[vertex shader passthrough]\n[test]\nblit color");
+    let run = project.run("test bad");
+    let expected = "     1 skipped for want of GL_ARB_shader_subroutine\n     1 skipped for want of the command `blit color`\n\
+        0 passed, 2 failed, 2 skipped\n";
+    assert_eq!((run.status, &*run.stdout), (Some(1), expected));
+    assert!(
+        run.stderr.starts_with("bad/a.shader_test:16: pixel (0, 0) is [0.502, 1.000, 0.251, 0.749], not"),
+        "{}",
+        run.stderr
+    );
+}
