@@ -8,15 +8,17 @@ use std::time::Instant;
 
 /// A small corpus is repeated until it has this many pipelines.
 const LEAST_PIPELINES: usize = 4000;
+const CHUNK: usize = 16;
 const RUNS: usize = 3;
 
 /// The shaders and their instructions.
 fn compile_all(compiler: &Compiler, pipelines: &[&Pipeline]) -> (usize, u64) {
-    let count = |pipeline: &&Pipeline| {
-        let shaders = compiler.compile(pipeline).remove(0).expect("it compiled before");
-        (shaders.len(), shaders.iter().map(|shader| u64::from(shader.statistics.instructions)).sum())
+    let count = |chunk: &[&Pipeline]| {
+        let all = compiler.compile_all(chunk).into_iter();
+        let shaders = all.flat_map(|mut compiled| compiled.targets.remove(0).expect("it compiled before"));
+        shaders.fold((0, 0), |sum, shader| (sum.0 + 1, sum.1 + u64::from(shader.statistics.instructions)))
     };
-    pipelines.par_iter().with_max_len(8).map(count).reduce(|| (0, 0), |a, b| (a.0 + b.0, a.1 + b.1))
+    pipelines.par_chunks(CHUNK).with_max_len(1).map(count).reduce(|| (0, 0), |a, b| (a.0 + b.0, a.1 + b.1))
 }
 
 fn main() {

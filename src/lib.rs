@@ -1,6 +1,6 @@
 //! A fast batch shader compiler: SPIR-V and shader source in, GPU machine code and statistics out.
 //!
-//! A [`Compiler`] holds the [`Options`] and is shared between threads. It takes one [`Pipeline`] at a time.
+//! A [`Compiler`] holds the [`Options`] and is shared between threads. It takes one [`Pipeline`] or several.
 //! A [`batch::Batch`] feeds it the files that [`inputs`] finds, and [`report`] writes their statistics.
 
 pub mod batch;
@@ -12,7 +12,9 @@ pub mod piglit;
 pub mod report;
 mod run;
 
-pub use compiler::{CompiledShader, Compiler, Level, Options, Program, Properties, Statistics, Stretch, Target};
+pub use compiler::{
+    Compiled, CompiledShader, Compiler, Level, Options, Program, Properties, Statistics, Stretch, Target,
+};
 pub use kiln_agx as agx;
 pub use kiln_amd as amd;
 pub use kiln_emulator as emulator;

@@ -93,7 +93,13 @@ impl Workspace {
         shader
     }
 
+    /// Only a few large shaders are kept, or in time each one would be as large as the largest.
     pub fn recycle(&mut self, shader: Shader) {
-        self.shaders.push(shader);
+        const LARGE_ROWS: usize = 8 << 10;
+        const MOST_LARGE: usize = 4;
+        let is_large = |shader: &Shader| shader.pooled_rows() > LARGE_ROWS;
+        if !is_large(&shader) || self.shaders.iter().filter(|kept| is_large(kept)).count() < MOST_LARGE {
+            self.shaders.push(shader);
+        }
     }
 }

@@ -27,15 +27,19 @@ pub use atomic_file::AtomicFile;
 pub use outcome::{Failure, JobReport, PipelineReport};
 pub use output::{Emit, OutputFolder, below};
 
-use crate::Compiler;
-use kiln_inputs::{Buffers, Job, Loader, NamedPipeline};
+use crate::{Compiled, Compiler, Pipeline};
+use kiln_inputs::{Buffers, Job, Loaded, Loader, NamedPipeline};
 use rayon::ThreadPool;
-use reuse::Reuse;
+use reuse::{Reuse, Slot};
+use smallvec::SmallVec;
 use std::any::Any;
 use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Instant;
+
+/// How many jobs a thread takes at once, for [`Compiler::compile_all`].
+const CHUNK_JOBS: usize = 16;
 
 #[derive(Clone, Copy)]
 pub struct Batch<'a> {
@@ -53,55 +57,87 @@ impl<'a> Batch<'a> {
         Batch { compiler, loader, pool: None, output: None, reuse: true }
     }
 
-    /// Calls `on_report` for each job in turn, on any of the threads. Once it breaks, no further job is started.
+    /// Calls `on_report` for each job in turn, on any of the threads. Once it breaks, no thread takes further jobs.
     pub fn run(
         &self,
         jobs: impl Iterator<Item = Job> + Send,
-        on_report: impl FnMut(JobReport) -> ControlFlow<()> + Send,
+        mut on_report: impl FnMut(JobReport) -> ControlFlow<()> + Send,
     ) -> ControlFlow<()> {
         let reuse = self.reuse.then(Reuse::default);
-        ordered::map(self.pool, jobs, |job, buffers| self.process(job, buffers, reuse.as_ref()), on_report)
-    }
-
-    fn process(&self, job: Job, buffers: &mut Buffers, reuse: Option<&Reuse>) -> JobReport {
-        let start = Instant::now();
-        let mut loaded = match guard(|| self.loader.load(&job, buffers)) {
-            Ok(loaded) => loaded,
-            Err(failure) => {
-                *buffers = Buffers::default();
-                let pipelines = [PipelineReport::failed(job.name().into(), failure)].into_iter().collect();
-                return JobReport { job, loaded: Default::default(), load_time: start.elapsed(), pipelines };
-            }
-        };
-        let load_time = start.elapsed() + job.preparation();
-        let share = load_time / loaded.pipelines.len().max(1) as u32;
-        let pipelines = loaded.pipelines.drain(..).map(|found| {
-            let mut report = self.compile(found, reuse);
-            report.time += share;
-            report
+        let threads = self.pool.map_or(0, ThreadPool::current_num_threads);
+        let (mut jobs, mut taken) = (jobs.fuse(), 0usize);
+        let chunks = std::iter::from_fn(move || {
+            // The first chunks are short, so that a small batch still spreads over all threads.
+            let length = taken.checked_div(4 * threads).map_or(CHUNK_JOBS, |share| share.clamp(1, CHUNK_JOBS));
+            taken += length;
+            Some(Vec::from_iter(jobs.by_ref().take(length))).filter(|chunk| !chunk.is_empty())
         });
-        let pipelines = pipelines.collect();
-        JobReport { job, loaded, load_time, pipelines }
+        let work = |chunk, buffers: &mut Buffers| self.process(chunk, buffers, reuse.as_ref());
+        ordered::map(self.pool, chunks, work, |reports| reports.into_iter().try_for_each(&mut on_report))
     }
 
-    fn compile(&self, NamedPipeline { name, pipeline }: NamedPipeline, reuse: Option<&Reuse>) -> PipelineReport {
-        let pipeline = match pipeline {
-            Ok(pipeline) => pipeline,
-            Err(error) => return PipelineReport::failed(name, Failure::Input(error)),
-        };
-        let start = Instant::now();
-        let compile = || Arc::new(self.compiler.compile(&pipeline));
-        let result = guard(|| reuse.map_or_else(|| (compile(), false), |reuse| reuse.get(&pipeline, compile)));
-        let mut report = match result {
-            Ok((results, reused)) => PipelineReport::compiled(name, results, reused),
-            Err(failure) => PipelineReport::failed(name, failure),
-        };
-        report.time = start.elapsed();
-        if let Some(output) = self.output {
-            match guard(|| output.write(&pipeline, &mut report)) {
-                Ok(Ok(())) => {}
-                Ok(Err(failure)) | Err(failure) => report.failures.push(failure),
+    fn process(&self, jobs: Vec<Job>, buffers: &mut Buffers, reuse: Option<&Reuse>) -> Vec<JobReport> {
+        let mut reports: Vec<_> = jobs.into_iter().map(|job| self.load(job, buffers)).collect();
+        let found = reports.iter().flat_map(|report| &report.loaded.pipelines);
+        let pipelines: Vec<_> = found.filter_map(|found| found.pipeline.as_ref().ok()).collect();
+        let mut compiled = self.compile(&pipelines, reuse).into_iter();
+        for JobReport { loaded, load_time, pipelines, .. } in &mut reports {
+            let share = *load_time / loaded.pipelines.len().max(1) as u32;
+            for NamedPipeline { name, pipeline } in loaded.pipelines.drain(..) {
+                let report = match pipeline {
+                    Ok(pipeline) => {
+                        self.write(&pipeline, PipelineReport { name, ..compiled.next().expect("one for each") })
+                    }
+                    Err(error) => PipelineReport::failed(name, Failure::Input(error)),
+                };
+                pipelines.push(PipelineReport { time: report.time + share, ..report });
             }
+        }
+        reports
+    }
+
+    fn load(&self, job: Job, buffers: &mut Buffers) -> JobReport {
+        let (start, mut pipelines) = (Instant::now(), SmallVec::new());
+        let loaded = guard(|| self.loader.load(&job, buffers)).unwrap_or_else(|failure| {
+            *buffers = Buffers::default();
+            pipelines.push(PipelineReport::failed(job.name().into(), failure));
+            Loaded::default()
+        });
+        JobReport { load_time: start.elapsed() + job.preparation(), job, loaded, pipelines }
+    }
+
+    /// A report without a name for each pipeline.
+    fn compile(&self, pipelines: &[&Pipeline], reuse: Option<&Reuse>) -> Vec<PipelineReport> {
+        let Some(reuse) = reuse else { return self.compile_afresh(pipelines) };
+        let claims: Vec<_> = pipelines.iter().map(|&pipeline| (pipeline, reuse.claim(pipeline))).collect();
+        let new = || claims.iter().filter(|(_, (_, is_new))| *is_new);
+        let fresh = self.compile_afresh(&Vec::from_iter(new().map(|&(pipeline, _)| pipeline)));
+        new().zip(&fresh).for_each(|((_, (slot, _)), report)| reuse.fill(slot, report.results.as_ref()));
+        let mut fresh = fresh.into_iter();
+        let report = |(pipeline, (slot, is_new)): (_, (Slot, bool))| match slot.wait() {
+            _ if is_new => fresh.next().expect("one for each"),
+            Some(results) => PipelineReport { reused: true, ..PipelineReport::compiled(results.clone()) },
+            None => self.compile_afresh(&[pipeline]).remove(0),
+        };
+        claims.into_iter().map(report).collect()
+    }
+
+    fn compile_afresh(&self, pipelines: &[&Pipeline]) -> Vec<PipelineReport> {
+        let report =
+            |Compiled { targets, time }| PipelineReport { time, ..PipelineReport::compiled(Arc::new(targets)) };
+        match guard(|| self.compiler.compile_all(pipelines)) {
+            Ok(all) => all.into_iter().map(report).collect(),
+            Err(failure) if pipelines.len() == 1 => vec![PipelineReport::failed(String::new(), failure)],
+            // Only the pipeline that panicked is to fail.
+            Err(_) => pipelines.chunks(1).flat_map(|alone| self.compile_afresh(alone)).collect(),
+        }
+    }
+
+    fn write(&self, pipeline: &Pipeline, mut report: PipelineReport) -> PipelineReport {
+        if let Some(Ok(Err(failure)) | Err(failure)) =
+            self.output.map(|output| guard(|| output.write(pipeline, &mut report)))
+        {
+            report.failures.push(failure);
         }
         report
     }

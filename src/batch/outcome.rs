@@ -57,7 +57,7 @@ impl PipelineReport {
         PipelineReport { name, failures: vec![failure], ..PipelineReport::default() }
     }
 
-    pub(super) fn compiled(name: String, results: Results, reused: bool) -> PipelineReport {
+    pub(super) fn compiled(results: Results) -> PipelineReport {
         let mut failures = Vec::new();
         for (target, result) in results.iter().enumerate() {
             let Err(new) = result else { continue };
@@ -70,7 +70,7 @@ impl PipelineReport {
                 None => failures.push(Failure::Compile { targets: vec![target], error: new.clone() }),
             }
         }
-        PipelineReport { name, failures, reused, results: Some(results), ..PipelineReport::default() }
+        PipelineReport { failures, results: Some(results), ..PipelineReport::default() }
     }
 
     /// By target, then in pipeline order.

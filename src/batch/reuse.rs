@@ -12,39 +12,37 @@ const GENERATION_BYTES: usize = 32 << 20;
 /// An estimate of what a shader holds besides its code.
 const OVERHEAD_BYTES: usize = 1024;
 
+/// Where one thread leaves a pipeline's results for the others. It leaves `None` after a panic.
+pub(super) type Slot = Arc<OnceLock<Option<Results>>>;
+
 #[derive(Default)]
 pub(super) struct Reuse(Mutex<Generations>);
 
 #[derive(Default)]
 struct Generations {
-    newer: HashMap<u128, Arc<OnceLock<Results>>>,
-    older: HashMap<u128, Arc<OnceLock<Results>>>,
+    newer: HashMap<u128, Slot>,
+    older: HashMap<u128, Slot>,
     bytes: usize,
 }
 
 impl Reuse {
-    /// The pipeline's results, and whether they were there already. A thread waits for one that has the same pipeline.
-    pub(super) fn get(&self, pipeline: &Pipeline, compile: impl FnOnce() -> Results) -> (Results, bool) {
+    /// The pipeline's slot, and whether it is new. The caller must [`fill`](Reuse::fill) its new slots before it waits for any.
+    pub(super) fn claim(&self, pipeline: &Pipeline) -> (Slot, bool) {
         let mut hasher = Xxh3Default::new();
         pipeline.hash(&mut hasher);
-        let key = hasher.digest128();
-        let slot = {
-            let Generations { newer, older, .. } = &mut *self.lock();
-            newer.entry(key).or_insert_with(|| older.remove(&key).unwrap_or_default()).clone()
-        };
-        let mut reused = true;
-        let results = slot.get_or_init(|| {
-            reused = false;
-            compile()
+        let (key, mut is_new) = (hasher.digest128(), false);
+        let Generations { newer, older, .. } = &mut *self.lock();
+        let slot = newer.entry(key).or_insert_with(|| {
+            let known = older.remove(&key);
+            is_new = known.is_none();
+            known.unwrap_or_default()
         });
-        if !reused {
-            self.charge(results);
-        }
-        (results.clone(), reused)
+        (slot.clone(), is_new)
     }
 
-    fn charge(&self, results: &Results) {
-        let shaders = results.iter().flatten().flatten();
+    pub(super) fn fill(&self, slot: &Slot, results: Option<&Results>) {
+        slot.get_or_init(|| results.cloned());
+        let shaders = results.into_iter().flat_map(|results| results.iter().flatten().flatten());
         let bytes: usize =
             shaders.map(|shader| OVERHEAD_BYTES + shader.code().len() + super::output::ir(shader).len()).sum();
         let mut generations = self.lock();

@@ -1,14 +1,15 @@
 //! Takes a pipeline from SPIR-V to machine code for each target.
 
+mod group;
 mod output;
 mod target;
 
+pub use group::Compiled;
 pub use output::{CompiledShader, Program, Statistics};
 pub use target::{Properties, Target};
 
 use kiln_agx::Agx;
 use kiln_amd::Amd;
-use kiln_engine::ir::text;
 use kiln_engine::pipeline::{Pipeline, Stage};
 use kiln_engine::schedule::Observer;
 use kiln_engine::system::AnySystem;
@@ -68,6 +69,15 @@ impl Default for Options {
 pub struct Stretch {
     pub schedule: Schedule,
     pub run: RunOptions,
+}
+
+impl Stretch {
+    /// Runs one system over the stages of a pipeline.
+    fn apply(&self, system: &dyn AnySystem, stages: &mut [Shader], workspace: &mut Workspace) -> Result<()> {
+        stages.iter_mut().try_for_each(|shader| {
+            self.run.run(system, shader, workspace).map_err(|error| in_stage(error, shader.info.stage))
+        })
+    }
 }
 
 /// Shared between threads, each of which keeps its own working memory.
@@ -149,42 +159,28 @@ impl Compiler {
         self.timings.lock().unwrap_or_else(PoisonError::into_inner).0.clone()
     }
 
-    /// Gives the pipeline's shaders, or what went wrong, for each target in turn.
-    pub fn compile(&self, pipeline: &Pipeline) -> Vec<Result<Vec<CompiledShader>>> {
-        Workspace::with(|workspace| {
-            let mut shaders = Vec::with_capacity(pipeline.stages.len());
-            let prepared = self.prepare_into(pipeline, &mut shaders, workspace);
-            let mut results = Vec::with_capacity(self.back_ends.len());
-            for index in 0..self.back_ends.len() {
-                let is_last = index + 1 == self.back_ends.len();
-                results.push(prepared.clone().and_then(|()| {
-                    shaders.iter_mut().map(|shader| self.finish(index, shader, is_last, workspace)).collect()
-                }));
-            }
-            shaders.into_iter().rev().for_each(|shader| workspace.recycle(shader));
-            if self.options.time_passes {
-                self.timings.lock().unwrap_or_else(PoisonError::into_inner).absorb(&mut workspace.timings);
-            }
-            results
-        })
-    }
-
     /// Imports, optimises and links the pipeline's shaders. Any back end's systems can then take them on, one shader at a
     /// time or in a [`Batch`](kiln_engine::Batch), and [`CompiledShader::take`] collects the result.
     pub fn prepare(&self, pipeline: &Pipeline) -> Result<Vec<Shader>> {
-        let mut shaders = Vec::new();
-        Workspace::with(|workspace| self.prepare_into(pipeline, &mut shaders, workspace)).map(|()| shaders)
+        Workspace::with(|workspace| {
+            let mut shaders = Vec::new();
+            self.import(pipeline, &mut shaders, workspace)?;
+            self.front.schedule.systems().try_for_each(|system| self.front.apply(system, &mut shaders, workspace))?;
+            self.link(pipeline, &mut shaders, workspace).map(|()| shaders)
+        })
     }
 
-    fn prepare_into(&self, pipeline: &Pipeline, shaders: &mut Vec<Shader>, workspace: &mut Workspace) -> Result<()> {
-        let Stretch { schedule, run } = &self.front;
+    fn import(&self, pipeline: &Pipeline, shaders: &mut Vec<Shader>, workspace: &mut Workspace) -> Result<()> {
         check_stages(pipeline)?;
-        for source in &pipeline.stages {
+        pipeline.stages.iter().try_for_each(|source| {
             let shader = shaders.push_mut(workspace.new_shader());
-            run.step("import", shader, workspace, |shader, workspace| kiln_spirv::import(source, shader, workspace))
-                .and_then(|()| schedule.run(shader, workspace, run))
-                .map_err(|error| in_stage(error, source.stage))?;
-        }
+            let import = |shader: &mut Shader, workspace: &mut Workspace| kiln_spirv::import(source, shader, workspace);
+            self.front.run.step("import", shader, workspace, import).map_err(|error| in_stage(error, source.stage))
+        })
+    }
+
+    fn link(&self, pipeline: &Pipeline, shaders: &mut Vec<Shader>, workspace: &mut Workspace) -> Result<()> {
+        let run = &self.front.run;
         let mut builtins_read = u32::MAX;
         for index in (0..shaders.len()).rev() {
             let (earlier, [shader, ..]) = shaders.split_at_mut(index) else { unreachable!("the index is in range") };
@@ -215,28 +211,6 @@ impl Compiler {
             }
         }
         Ok(())
-    }
-
-    /// Unless it `is_last`, the back end works on a copy.
-    fn finish(
-        &self,
-        target: usize,
-        shader: &mut Shader,
-        is_last: bool,
-        workspace: &mut Workspace,
-    ) -> Result<CompiledShader> {
-        if !is_last {
-            let mut copy = workspace.new_shader();
-            copy.copy_from(shader);
-            shader.with_resource(|_, setup: &mut Setup| copy.with_resource(|_, own: &mut Setup| own.clone_from(setup)));
-            let result = self.finish(target, &mut copy, true, workspace);
-            workspace.recycle(copy);
-            return result;
-        }
-        let (back_end, target) = (&self.back_ends[target], self.options.targets[target]);
-        let ir = self.options.keep_ir.then(|| text::print(shader, &()));
-        back_end.schedule.run(shader, workspace, &back_end.run).map_err(|error| in_stage(error, shader.info.stage))?;
-        Ok(CompiledShader { ir, ..CompiledShader::take(shader, target) })
     }
 }
 

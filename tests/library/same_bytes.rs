@@ -9,6 +9,23 @@ fn elves(shaders: &[CompiledShader]) -> Vec<Vec<u8>> {
 }
 
 #[test]
+fn a_group_gives_the_bytes_of_each_pipeline_alone_and_keeps_a_failure_apart() {
+    let targets = ["gfx900", "gfx1100"].map(|name| shaderkiln::Target::find(name).unwrap()).to_vec();
+    let (compiler, mut pipelines) = (Compiler::new(shaderkiln::Options { targets, ..validating() }), pipelines());
+    let mut broken = pipelines[0].clone();
+    broken.1.stages[0].spirv = broken.1.stages[0].spirv[..9].into();
+    pipelines.insert(1, broken);
+    let all: Vec<_> = pipelines.iter().map(|(_, pipeline)| pipeline).cycle().take(40).collect();
+    let bytes = |targets: Vec<shaderkiln::Result<Vec<CompiledShader>>>| -> Vec<shaderkiln::Result<Vec<_>>> {
+        targets.into_iter().map(|shaders| Ok(shaders?.iter().map(CompiledShader::elf).collect())).collect()
+    };
+    for (index, (compiled, pipeline)) in compiler.compile_all(&all).into_iter().zip(&all).enumerate() {
+        assert_eq!(compiled.targets[1].is_err(), index % pipelines.len() == 1);
+        assert!(bytes(compiled.targets) == bytes(compiler.compile(pipeline)));
+    }
+}
+
+#[test]
 fn a_batch_gives_the_bytes_of_each_shader_alone() {
     let (compiler, pipelines) = (Compiler::new(validating()), pipelines());
     let alone: Vec<CompiledShader> = pipelines.iter().flat_map(|(_, pipeline)| compile(&compiler, pipeline)).collect();

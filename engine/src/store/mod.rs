@@ -56,7 +56,7 @@ impl Shader {
 
     /// Per-shader data of a type that the engine does not know, such as a target's ABI.
     pub fn resource<T: hecs::Component + Default>(&mut self) -> &mut T {
-        self.pool.resource()
+        self.pool.resource::<Option<Box<T>>>().get_or_insert_default().as_mut()
     }
 
     /// Runs `body` with both the shader and one of its resources.
@@ -64,9 +64,9 @@ impl Shader {
     where
         T: hecs::Component + Default,
     {
-        let mut resource = self.resource::<Option<Box<T>>>().take().unwrap_or_default();
+        let mut resource = self.pool.resource::<Option<Box<T>>>().take().unwrap_or_default();
         let result = body(self, &mut resource);
-        *self.resource() = Some(resource);
+        *self.pool.resource() = Some(resource);
         result
     }
 

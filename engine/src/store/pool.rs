@@ -169,6 +169,11 @@ impl Shader {
         self.pool.rows.used[R::KIND] as usize
     }
 
+    /// How many entities it has spawned, in use or not.
+    pub(crate) fn pooled_rows(&self) -> usize {
+        self.pool.rows.capacity.iter().sum::<u32>() as usize
+    }
+
     /// One component of every entity in use, indexed by row.
     #[inline]
     pub fn column<C: Column>(&self) -> &[C] {

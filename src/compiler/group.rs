@@ -1,0 +1,150 @@
+//! Takes a group of pipelines through the compiler one system at a time.
+//!
+//! The compiler's code is larger than a core's caches, and a small shader's data is not. So a system that runs over several
+//! shaders in a row is much faster than one that runs once and then gives way to all the others.
+
+use super::{CompiledShader, Compiler, Stretch};
+use kiln_engine::ir::text;
+use kiln_engine::pipeline::Pipeline;
+use kiln_engine::{Result, Shader, Workspace};
+use kiln_passes::lowering::Setup;
+use std::sync::PoisonError;
+use std::time::{Duration, Instant};
+
+/// A group has at most this many pipelines and, unless it has only one, this many words of SPIR-V.
+const GROUP_PIPELINES: usize = 16;
+const GROUP_WORDS: usize = 48 << 10;
+
+/// What became of one pipeline.
+#[derive(Debug, Default)]
+pub struct Compiled {
+    /// The pipeline's shaders, or what went wrong, for each target in turn.
+    pub targets: Vec<Result<Vec<CompiledShader>>>,
+    pub time: Duration,
+}
+
+/// A pipeline on its way.
+struct Member<'a> {
+    pipeline: &'a Pipeline,
+    output: &'a mut Compiled,
+    shaders: Vec<Shader>,
+    /// Whether the shaders are whole.
+    status: Result<()>,
+    /// Both as they were after linking, for the targets that are still to come.
+    linked: Option<(Vec<Shader>, Result<()>)>,
+    ir: Vec<String>,
+}
+
+struct Group<'a> {
+    members: Vec<Member<'a>>,
+    workspace: &'a mut Workspace,
+    /// When the last step ended.
+    clock: Instant,
+}
+
+impl Group<'_> {
+    /// Charges each member the time of its own step.
+    fn each(&mut self, mut step: impl FnMut(&mut Member<'_>, &mut Workspace)) {
+        for member in &mut self.members {
+            step(member, self.workspace);
+            let start = std::mem::replace(&mut self.clock, Instant::now());
+            member.output.time += self.clock - start;
+        }
+    }
+
+    /// Passes over the members that have failed.
+    fn advance(&mut self, mut step: impl FnMut(&mut Member<'_>, &mut Workspace) -> Result<()>) {
+        self.each(|member, workspace| {
+            if member.status.is_ok() {
+                member.status = step(member, workspace);
+            }
+        });
+    }
+
+    fn run(&mut self, stretch: &Stretch) {
+        for system in stretch.schedule.systems() {
+            self.advance(|member, workspace| stretch.apply(system, &mut member.shaders, workspace));
+        }
+    }
+}
+
+fn group_length(pipelines: &[&Pipeline]) -> usize {
+    let mut words = 0;
+    let fits = |pipeline: &&&Pipeline| {
+        words += pipeline.stages.iter().map(|stage| stage.spirv.len()).sum::<usize>();
+        words <= GROUP_WORDS
+    };
+    pipelines.iter().take(GROUP_PIPELINES).take_while(fits).count().max(1)
+}
+
+fn copy_of(shader: &mut Shader, workspace: &mut Workspace) -> Shader {
+    let mut copy = workspace.new_shader();
+    copy.copy_from(shader);
+    shader.with_resource(|_, setup: &mut Setup| copy.with_resource(|_, own: &mut Setup| own.clone_from(setup)));
+    copy
+}
+
+impl Compiler {
+    /// Gives the pipeline's shaders, or what went wrong, for each target in turn.
+    pub fn compile(&self, pipeline: &Pipeline) -> Vec<Result<Vec<CompiledShader>>> {
+        self.compile_all(&[pipeline]).remove(0).targets
+    }
+
+    /// Gives the same as [`Compiler::compile`] on each pipeline, in less time. It runs on the calling thread.
+    pub fn compile_all(&self, pipelines: &[&Pipeline]) -> Vec<Compiled> {
+        let mut outputs: Vec<_> = pipelines.iter().map(|_| Compiled::default()).collect();
+        Workspace::with(|workspace| {
+            let mut start = 0;
+            while start < pipelines.len() {
+                let end = start + group_length(&pipelines[start..]);
+                self.compile_group(&pipelines[start..end], &mut outputs[start..end], workspace);
+                start = end;
+            }
+            if self.options.time_passes {
+                self.timings.lock().unwrap_or_else(PoisonError::into_inner).absorb(&mut workspace.timings);
+            }
+        });
+        outputs
+    }
+
+    fn compile_group(&self, pipelines: &[&Pipeline], outputs: &mut [Compiled], workspace: &mut Workspace) {
+        let member = |(&pipeline, output)| Member {
+            pipeline,
+            output,
+            shaders: Vec::new(),
+            status: Ok(()),
+            linked: None,
+            ir: Vec::new(),
+        };
+        let members = pipelines.iter().zip(outputs).map(member).collect();
+        let mut group = Group { members, workspace, clock: Instant::now() };
+        group.advance(|member, workspace| self.import(member.pipeline, &mut member.shaders, workspace));
+        group.run(&self.front);
+        group.advance(|member, workspace| self.link(member.pipeline, &mut member.shaders, workspace));
+        for (index, (back_end, &target)) in self.back_ends.iter().zip(&self.options.targets).enumerate() {
+            if index + 1 < self.back_ends.len() {
+                group.each(|member, workspace| {
+                    let copies = member.shaders.iter_mut().map(|shader| copy_of(shader, workspace)).collect();
+                    member.linked = Some((std::mem::replace(&mut member.shaders, copies), member.status.clone()));
+                });
+            }
+            if self.options.keep_ir {
+                group.advance(|member, _| {
+                    member.ir = member.shaders.iter().map(|shader| text::print(shader, &())).collect();
+                    Ok(())
+                });
+            }
+            group.run(back_end);
+            group.each(|Member { output, shaders, status, linked, ir, .. }, workspace| {
+                let mut ir = ir.drain(..);
+                let take =
+                    |shader: &mut Shader| CompiledShader { ir: ir.next(), ..CompiledShader::take(shader, target) };
+                output.targets.push(status.clone().map(|()| shaders.iter_mut().map(take).collect()));
+                shaders.drain(..).rev().for_each(|shader| workspace.recycle(shader));
+                if let Some(earlier) = linked.take() {
+                    (*shaders, *status) = earlier;
+                }
+            });
+        }
+    }
+}
