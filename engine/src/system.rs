@@ -93,13 +93,18 @@ impl Workspace {
         shader
     }
 
-    /// Only a few large shaders are kept, or in time each one would be as large as the largest.
-    pub fn recycle(&mut self, shader: Shader) {
-        const LARGE_ROWS: usize = 8 << 10;
+    /// The largest pools are handed out first, or in time each would grow as large as the largest.
+    pub fn recycle(&mut self, mut shader: Shader) {
+        const LARGE_ROWS: usize = 32 << 10;
         const MOST_LARGE: usize = 4;
-        let is_large = |shader: &Shader| shader.pooled_rows() > LARGE_ROWS;
-        if !is_large(&shader) || self.shaders.iter().filter(|kept| is_large(kept)).count() < MOST_LARGE {
-            self.shaders.push(shader);
+        if shader.pooled_rows() > self.spare.pooled_rows() {
+            shader.adopt_code(&mut self.spare);
+        }
+        let place = self.shaders.partition_point(|kept| kept.pooled_rows() <= shader.pooled_rows());
+        self.shaders.insert(place, shader);
+        let first_large = self.shaders.partition_point(|kept| kept.pooled_rows() <= LARGE_ROWS);
+        if self.shaders.len() - first_large > MOST_LARGE {
+            self.shaders.remove(first_large);
         }
     }
 }

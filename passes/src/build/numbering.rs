@@ -94,6 +94,7 @@ impl Builder<'_> {
         }
         let value = self.shader.add_constant(ty, bits);
         self.shader.set(value, Bounds { max: bits as u32, bits: bits as u32 });
+        self.shader.set(value, Uses::default());
         self.scratch.block_of.push(Block(0));
         if let Some(small) = self.scratch.numbering.small.get_mut(bits as usize).filter(|_| ty == Type::B32) {
             *small = value;

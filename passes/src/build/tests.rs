@@ -372,3 +372,15 @@ fn arithmetic_without_an_expansion_is_refused() {
     trial.apply(Op::FAdd, Type::B64, operands);
     assert_eq!(trial.builder.finish().unwrap_err().to_string(), "unsupported: 64-bit `fadd` on this target");
 }
+
+#[test]
+fn a_constant_keeps_nothing_of_an_earlier_shader() {
+    let (mut shader, mut scratch) = (Shader::default(), BuildScratch::default());
+    for _ in 0..8 {
+        let value = shader.add_value(Type::B32);
+        shader.get_mut::<Uses>(value).count = 9;
+    }
+    shader.reset();
+    let constant = Builder::new(&mut shader, &mut scratch, 0).uint(77);
+    assert_eq!(shader.use_count(constant), 0);
+}
