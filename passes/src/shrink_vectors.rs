@@ -25,6 +25,8 @@ pub(crate) fn legal_words(
     uniform: bool,
     words: u32,
 ) -> Option<u32> {
+    // The target must see the size before any rounding, since only it knows whether reading further is safe.
+    let words = model.legal_words(op, access, uniform, words)?;
     let words = model.legal_words(op, access, uniform, legal_size(words as usize)? as u32)?;
     (legal_size(words as usize) == Some(words as usize)).then_some(words)
 }

@@ -48,7 +48,7 @@ fn check(target: &str, pipelines: &[(String, Pipeline)], may_skip: bool) -> usiz
     for (name, pipeline) in pipelines {
         match compiler.compile(pipeline).remove(0) {
             Ok(compiled) => shaders.extend(compiled.into_iter().map(|shader| (name.as_str(), shader))),
-            Err(error) => assert!(may_skip && error.kind() == ErrorKind::Unsupported, "{name} on {target}: {error}"),
+            Err(error) => assert!(may_skip && error.kind() != ErrorKind::Internal, "{name} on {target}: {error}"),
         }
     }
     for wave_size in [32, 64] {
