@@ -115,6 +115,26 @@ pub enum DescriptorKind {
     InputAttachment,
 }
 
+impl DescriptorKind {
+    /// Indexed by `VkDescriptorType`.
+    pub const ALL: [DescriptorKind; 11] = {
+        use DescriptorKind::*;
+        [
+            Sampler,
+            CombinedImageSampler,
+            SampledImage,
+            StorageImage,
+            UniformTexelBuffer,
+            StorageTexelBuffer,
+            UniformBuffer,
+            StorageBuffer,
+            DynamicUniformBuffer,
+            DynamicStorageBuffer,
+            InputAttachment,
+        ]
+    };
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct VertexAttribute {
     pub location: u32,

@@ -16,23 +16,6 @@ const STAGES: [Stage; 8] = {
     [Vertex, TessControl, TessEval, Geometry, Fragment, Compute, Task, Mesh]
 };
 
-const DESCRIPTOR_KINDS: [DescriptorKind; 11] = {
-    use DescriptorKind::*;
-    [
-        Sampler,
-        CombinedImageSampler,
-        SampledImage,
-        StorageImage,
-        UniformTexelBuffer,
-        StorageTexelBuffer,
-        UniformBuffer,
-        StorageBuffer,
-        DynamicUniformBuffer,
-        DynamicStorageBuffer,
-        InputAttachment,
-    ]
-};
-
 const CREATE_LIBRARY: u64 = 0x800;
 /// `VkPipelineRobustnessBufferBehavior`: the device's setting, and the first that is robust.
 const DEVICE_DEFAULT: u32 = 0;
@@ -192,7 +175,7 @@ fn layout(archive: &Archive, record: &Record, buffers: &mut RecordBuffers) -> Re
         let record = archive.find(Tag::SetLayout, hash.0)?;
         let info: json::SetLayout = archive.object(record, buffers).map_err(|error| record.blame(error))?;
         for given in info.bindings.iter().filter(|binding| binding.descriptor_count != 0) {
-            let Some(&kind) = DESCRIPTOR_KINDS.get(given.descriptor_type as usize) else { return Ok(None) };
+            let Some(&kind) = DescriptorKind::ALL.get(given.descriptor_type as usize) else { return Ok(None) };
             bindings.push(Binding { set, binding: given.binding, kind, count: given.descriptor_count });
         }
     }

@@ -11,22 +11,6 @@ use std::fmt::{self, Debug, Write};
 
 const PHASES: [Phase; 4] = [Phase::Mid, Phase::Selected, Phase::Allocated, Phase::Linear];
 const SCALAR_KINDS: [ScalarKind; 3] = [ScalarKind::Float, ScalarKind::Sint, ScalarKind::Uint];
-const DESCRIPTOR_KINDS: [DescriptorKind; 11] = {
-    use DescriptorKind::*;
-    [
-        Sampler,
-        CombinedImageSampler,
-        SampledImage,
-        StorageImage,
-        UniformTexelBuffer,
-        StorageTexelBuffer,
-        UniformBuffer,
-        StorageBuffer,
-        DynamicUniformBuffer,
-        DynamicStorageBuffer,
-        InputAttachment,
-    ]
-};
 
 const SHAPES: [Shape; 5] = [Shape::Unspecified, Shape::Points, Shape::Lines, Shape::Triangles, Shape::Quads];
 const SPACINGS: [Spacing; 4] = [Spacing::Unspecified, Spacing::Equal, Spacing::FractionalEven, Spacing::FractionalOdd];
@@ -173,7 +157,7 @@ pub(super) fn parse_line(shader: &mut Shader, line: &str) -> Result<()> {
         ["resource", set, binding, kind, count] => info.resources.push(Resource {
             set: number(set)?,
             binding: number(binding)?,
-            kind: variant(&DESCRIPTOR_KINDS, kind)?,
+            kind: variant(&DescriptorKind::ALL, kind)?,
             count: number(count)?,
         }),
         ["vertex_input", location, components, kind] => info.vertex_inputs.push(VertexInput {
