@@ -118,7 +118,7 @@ impl Compiler {
         };
         let members = pipelines.iter().zip(outputs).map(member).collect();
         let mut group = Group { members, workspace, clock: Instant::now() };
-        group.advance(|member, workspace| self.import(member.pipeline, &mut member.shaders, workspace));
+        group.advance(|member, workspace| self.import(0, member.pipeline, &mut member.shaders, workspace));
         group.run(&self.front);
         group.advance(|member, workspace| self.link(member.pipeline, &mut member.shaders, workspace));
         for (index, (back_end, &target)) in self.back_ends.iter().zip(&self.options.targets).enumerate() {
@@ -126,6 +126,18 @@ impl Compiler {
                 group.each(|member, workspace| {
                     let copies = member.shaders.iter_mut().map(|shader| copy_of(shader, workspace)).collect();
                     member.linked = Some((std::mem::replace(&mut member.shaders, copies), member.status.clone()));
+                });
+            }
+            // Cooperative matrices are the one thing for which targets can need different imports.
+            let is_unfit =
+                |shader: &Shader| shader.info.tile_layout.is_some_and(|layout| layout != target.tile_layout());
+            if group.members.iter().any(|member| member.shaders.iter().any(is_unfit)) {
+                group.advance(|Member { pipeline, shaders, .. }, workspace| {
+                    if !shaders.iter().any(is_unfit) {
+                        return Ok(());
+                    }
+                    shaders.drain(..).rev().for_each(|shader| workspace.recycle(shader));
+                    self.prepare_for(index, pipeline, shaders, workspace)
                 });
             }
             if self.options.keep_ir {

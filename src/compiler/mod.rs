@@ -160,21 +160,43 @@ impl Compiler {
     }
 
     /// Imports, optimises and links the pipeline's shaders. Any back end's systems can then take them on, one shader at a
-    /// time or in a [`Batch`](kiln_engine::Batch), and [`CompiledShader::take`] collects the result.
+    /// time or in a [`Batch`](kiln_engine::Batch), and [`CompiledShader::take`] collects the result. Cooperative
+    /// matrices are laid out for the first target.
     pub fn prepare(&self, pipeline: &Pipeline) -> Result<Vec<Shader>> {
         Workspace::with(|workspace| {
             let mut shaders = Vec::new();
-            self.import(pipeline, &mut shaders, workspace)?;
-            self.front.schedule.systems().try_for_each(|system| self.front.apply(system, &mut shaders, workspace))?;
-            self.link(pipeline, &mut shaders, workspace).map(|()| shaders)
+            self.prepare_for(0, pipeline, &mut shaders, workspace).map(|()| shaders)
         })
     }
 
-    fn import(&self, pipeline: &Pipeline, shaders: &mut Vec<Shader>, workspace: &mut Workspace) -> Result<()> {
+    /// `target` is an index into the options' targets, here and in `import`.
+    fn prepare_for(
+        &self,
+        target: usize,
+        pipeline: &Pipeline,
+        shaders: &mut Vec<Shader>,
+        workspace: &mut Workspace,
+    ) -> Result<()> {
+        self.import(target, pipeline, shaders, workspace)?;
+        self.front.schedule.systems().try_for_each(|system| self.front.apply(system, shaders, workspace))?;
+        self.link(pipeline, shaders, workspace)
+    }
+
+    fn import(
+        &self,
+        target: usize,
+        pipeline: &Pipeline,
+        shaders: &mut Vec<Shader>,
+        workspace: &mut Workspace,
+    ) -> Result<()> {
         check_stages(pipeline)?;
+        let layout = self.options.targets.get(target).map(|target| target.tile_layout()).unwrap_or_default();
+        let tiles = kiln_spirv::Tiles { layout, subgroup_size: self.options.wave_size.map(u32::from) };
         pipeline.stages.iter().try_for_each(|source| {
             let shader = shaders.push_mut(workspace.new_shader());
-            let import = |shader: &mut Shader, workspace: &mut Workspace| kiln_spirv::import(source, shader, workspace);
+            let import = |shader: &mut Shader, workspace: &mut Workspace| {
+                kiln_spirv::import_with(source, tiles, shader, workspace)
+            };
             self.front.run.step("import", shader, workspace, import).map_err(|error| in_stage(error, source.stage))
         })
     }

@@ -2,6 +2,7 @@
 
 use kiln_agx::isa::device as agx;
 use kiln_amd::isa::Device;
+use kiln_engine::ir::TileLayout;
 use kiln_engine::ir::text::Dialect;
 use kiln_engine::{Error, Result};
 use std::fmt;
@@ -51,6 +52,14 @@ impl Target {
         match self {
             Target::Amd(device) => Box::new(kiln_amd::Amd { device }),
             Target::Agx => Box::new(kiln_agx::Agx),
+        }
+    }
+
+    /// A target without cooperative matrices refuses them in any layout.
+    pub(super) fn tile_layout(self) -> TileLayout {
+        match self {
+            Target::Amd(device) => kiln_amd::Amd { device }.tile_layout().unwrap_or_default(),
+            Target::Agx => TileLayout::default(),
         }
     }
 

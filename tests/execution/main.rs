@@ -3,6 +3,7 @@
 
 mod cases;
 mod command;
+mod matrices;
 #[cfg(feature = "oracles")]
 mod oracles;
 mod random;

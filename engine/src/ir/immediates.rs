@@ -306,3 +306,22 @@ packed_struct! {
         device: bool,
     }
 }
+
+field_enum! {
+    TileElement {
+        F16,
+        Bfloat,
+        I8,
+    }
+}
+
+packed_struct! {
+    /// Of `matrix_product`.
+    MatrixProduct {
+        factors: TileElement,
+        /// The sum has the floats of the factors, and not 32 bits.
+        narrow_sum: bool,
+        signed_left: bool,
+        signed_right: bool,
+    }
+}

@@ -78,6 +78,16 @@ pub struct GeometryInfo {
     pub invocations: u32,
 }
 
+/// How the hardware deals a tile of a cooperative matrix to the groups of 16 lanes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum TileLayout {
+    /// Every group holds both factors whole. Each component of the sum takes a word.
+    #[default]
+    Repeated,
+    /// Each group holds a part of every tile, tightly packed.
+    Spread,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Info {
     pub stage: Stage,
@@ -88,8 +98,10 @@ pub struct Info {
     /// Of a control or geometry shader: the slots that linking left of each input vertex.
     pub input_words: u16,
     pub workgroup_size: [u32; 3],
-    /// Zero until a target is chosen.
+    /// Zero until a target or a cooperative matrix settles it.
     pub subgroup_size: u32,
+    /// Of a shader with cooperative matrices, which suits only the targets with this layout.
+    pub tile_layout: Option<TileLayout>,
     pub fp_mode: FpMode,
     /// Signed zeros, infinities and NaNs must be preserved: a bit each for 16, 32 and 64-bit floats.
     pub preserve_specials: u8,

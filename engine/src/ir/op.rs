@@ -292,6 +292,9 @@ ops! {
     QuadSwizzle "quad_swizzle" 1 1 REMOVABLE | QUAD: u64;
     /// Takes any value but a Boolean.
     Reduce "reduce" 1 10 REMOVABLE | ABSTRACT: Reduction;
+    /// Adds the product of two 16 x 16 tiles to a third. Takes the words of the sum and then of each factor, as
+    /// `Info::tile_layout` deals them to the lanes, and gives those of the new sum.
+    MatrixProduct "matrix_product" _ 16 REMOVABLE | VARYING: MatrixProduct;
 
     // The target's own operations. `Opcode::machine` says which.
     /// A uniform value that is in a register at the start.

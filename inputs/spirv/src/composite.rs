@@ -2,7 +2,7 @@
 
 use crate::importer::{Importer, Run};
 use crate::module::Instruction;
-use crate::types::{Scalar, TypeRef};
+use crate::types::{Class, Scalar, TypeRef};
 use kiln_engine::ir::Op;
 use kiln_engine::{Result, Value};
 
@@ -40,6 +40,9 @@ impl Importer<'_> {
     }
 
     fn construct_aggregate(&mut self, inst: Instruction<'_>, ty: TypeRef) -> Result<()> {
+        if self.tables.types[ty].class == Class::Cooperative {
+            return self.filled_matrix(inst, ty);
+        }
         let len = self.spend_on(ty)?;
         // A first use writes scalars of its own, which must not land inside this run.
         inst.words_from(2).iter().try_for_each(|&part| self.resolve(part))?;
@@ -60,6 +63,9 @@ impl Importer<'_> {
 
     pub fn replicate(&mut self, inst: Instruction<'_>) -> Result<()> {
         let ty = self.type_ref(inst.word(0))?;
+        if self.tables.types[ty].class == Class::Cooperative {
+            return self.filled_matrix(inst, ty);
+        }
         let part = self.run(inst.word(2))?;
         let run = self.next_run(ty);
         if self.spend_on(ty)? != 0 {
@@ -74,7 +80,7 @@ impl Importer<'_> {
 
     /// The type of the part that a list of indices names, and where its scalars start.
     #[inline]
-    fn find_part(&self, mut ty: TypeRef, indices: &[u32]) -> Result<(TypeRef, u32)> {
+    pub fn find_part(&self, mut ty: TypeRef, indices: &[u32]) -> Result<(TypeRef, u32)> {
         let mut first = 0;
         for &index in indices {
             let (part, offset) = self.tables.types.part(ty, index)?;
@@ -94,10 +100,16 @@ impl Importer<'_> {
         let whole = self.run(inst.word(3))?;
         let (ty, first) = self.find_part(whole.ty, inst.words_from(4))?;
         let part = self.run_of(inst.word(2), ty)?;
+        self.replace_part(inst, whole, first, part)
+    }
+
+    /// Defines the result as `whole`, with `part` from scalar `first` on.
+    #[inline]
+    pub fn replace_part(&mut self, inst: Instruction<'_>, whole: Run, first: u32, part: Run) -> Result<()> {
         self.spend_on(whole.ty)?;
         let run = self.next_run(whole.ty);
         self.append(whole);
-        let (start, len) = (part.start as usize, self.tables.types[ty].len as usize);
+        let (start, len) = (part.start as usize, self.tables.types[part.ty].len as usize);
         self.tables.scalars.copy_within(start..start + len, (run.start + first) as usize);
         self.bind(inst.result(), run)
     }

@@ -2,7 +2,7 @@
 
 use crate::importer::{Importer, Shape};
 use crate::module::{Instruction, Kind};
-use crate::types::Scalar;
+use crate::types::{Scalar, TypeRef};
 use kiln_engine::Result;
 use kiln_engine::ir::Op;
 use kiln_engine::pipeline::SpecializationValue;
@@ -17,7 +17,7 @@ fn dependencies(inst: Instruction<'_>) -> &[u32] {
     use Spv::*;
     let (first, most) = match inst.op() {
         TypeVector | TypeMatrix | TypeImage | TypeSampledImage | TypeRuntimeArray => (1, 1),
-        TypeArray | TypeStruct => (1, usize::MAX),
+        TypeArray | TypeStruct | TypeCooperativeMatrixKHR => (1, usize::MAX),
         ConstantComposite
         | SpecConstantComposite
         | ConstantCompositeReplicateEXT
@@ -42,6 +42,7 @@ fn result_type(inst: Instruction<'_>) -> Option<u32> {
 pub fn is_type(inst: Instruction<'_>) -> bool {
     (Spv::TypeVoid as u16..=Spv::TypeFunction as u16).contains(&inst.opcode)
         || inst.is(Spv::TypeAccelerationStructureKHR)
+        || inst.is(Spv::TypeCooperativeMatrixKHR)
 }
 
 impl Importer<'_> {
@@ -138,7 +139,7 @@ impl Importer<'_> {
             None if inst.is(Spv::ConstantTrue) || inst.is(Spv::SpecConstantTrue) => 1,
             None => u64::from(inst.word(2)) | u64::from(inst.word(3)) << 32,
             Some(SpecializationValue::Bits(bits)) => *bits,
-            Some(SpecializationValue::Text(text)) => self.parse_constant(text.trim(), scalar).ok_or_else(|| {
+            Some(SpecializationValue::Text(text)) => self.parse_constant(text.trim(), ty).ok_or_else(|| {
                 let id = self.module.decoration(inst.result(), Decoration::SpecId).unwrap_or(0);
                 invalid!("`{text}` is no value for specialization constant {id}, whose type is {scalar:?}")
             })?,
@@ -151,11 +152,16 @@ impl Importer<'_> {
     }
 
     #[cold]
-    fn parse_constant(&mut self, text: &str, scalar: Scalar) -> Option<u64> {
-        let text = text.to_ascii_lowercase();
+    fn parse_constant(&mut self, text: &str, ty: TypeRef) -> Option<u64> {
+        let (text, scalar) = (text.to_ascii_lowercase(), ty.scalar());
         let number = match (text.strip_prefix("0x"), scalar) {
             (Some(digits), _) => u64::from_str_radix(digits, 16).ok()?.into(),
             (_, Scalar::Bool) => ["false", "true", "0", "1"].iter().position(|word| *word == text)? as i128 % 2,
+            _ if self.tables.types[ty].is_bfloat => {
+                let single = self.ir.uint(text.parse::<f32>().ok()?.to_bits());
+                let value = crate::math::bfloat::narrow(&mut self.ir, single);
+                self.ir.as_constant(value)?.into()
+            }
             _ if scalar.is_float() => {
                 let value = self.ir.float(scalar.ir(), text.parse().ok()?);
                 self.ir.as_constant(value)?.into()
@@ -176,9 +182,14 @@ impl Importer<'_> {
         let allowed = is_within(ConvertFToU, QuantizeToF16)
             || is_within(Bitcast, FMod)
             || is_within(LogicalEqual, Not)
-            || matches!(operation.op(), VectorShuffle | CompositeExtract | CompositeInsert);
+            || matches!(
+                operation.op(),
+                VectorShuffle | CompositeExtract | CompositeInsert | CooperativeMatrixLengthKHR
+            );
         ensure!(allowed, "{} cannot be a specialization constant", operation.name());
-        self.execute_apart(operation)?;
+        let float_flags = self.ir.float_flags;
+        self.execute_with_rare_types(operation)?;
+        self.ir.float_flags = float_flags;
         let run = self.run(inst.result())?;
         let len = self.tables.types[run.ty].len as usize;
         let folded = |&value: &_| matches!(self.ir.shader.producer(value), Op::Const | Op::Undef);

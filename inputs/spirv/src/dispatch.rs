@@ -18,6 +18,7 @@ impl Importer<'_> {
         match inst.opcode {
             LOAD => self.load_instruction(inst),
             STORE => self.store_instruction(inst),
+            _ if self.module.facts.has_rare_types => self.execute_with_rare_types(inst),
             EXTRACT => self.extract(inst),
             _ => {
                 if self.module.facts.has_exact_results {
@@ -25,6 +26,17 @@ impl Importer<'_> {
                 }
                 self.execute_apart(inst)
             }
+        }
+    }
+
+    /// Cooperative matrices and bfloat16 give common instructions another meaning.
+    #[inline(never)]
+    pub fn execute_with_rare_types(&mut self, inst: Instruction<'_>) -> Result<()> {
+        self.apply_float_decorations(inst);
+        if self.cooperative_instruction(inst)? || self.bfloat_instruction(inst)? {
+            Ok(())
+        } else {
+            self.execute_apart(inst)
         }
     }
 

@@ -5,7 +5,7 @@ use crate::entry::EntryPoint;
 use crate::invariance::Invariance;
 use crate::limits;
 use crate::module::{Instruction, Kind, Module, flag};
-use crate::storage::Storage;
+use crate::storage::{Pointer, Storage};
 use crate::types::{Scalar, TypeRef, Types};
 use kiln_engine::ir::Modifiers;
 use kiln_engine::pipeline::{Stage, StageSource};
@@ -26,6 +26,8 @@ pub struct Tables {
     pub parts: Vec<Run>,
     /// The image, coordinates and sample of each texel pointer.
     pub texels: Vec<(Run, Run, Value)>,
+    /// The cooperative matrix behind each pointer to a component.
+    pub indexed_matrices: Vec<Pointer>,
 }
 
 impl Tables {
@@ -37,6 +39,7 @@ impl Tables {
         self.invariance.outputs.clear();
         self.unresolved.clear();
         self.texels.clear();
+        self.indexed_matrices.clear();
     }
 }
 
@@ -53,6 +56,7 @@ pub struct Importer<'a> {
     pub zero: Value,
     /// How many declarations are being worked out, one inside the other.
     pub resolving: u32,
+    pub tiles: crate::Tiles,
     steps: usize,
 }
 
@@ -118,7 +122,19 @@ impl<'a> Importer<'a> {
         mut ir: Builder<'a>,
     ) -> Importer<'a> {
         let (words, zero, float_flags) = (&*source.spirv, ir.uint(0), Modifiers::NONE);
-        Importer { source, words, entry, module, tables, ir, float_flags, zero, resolving: 0, steps: 0 }
+        Importer {
+            source,
+            words,
+            entry,
+            module,
+            tables,
+            ir,
+            float_flags,
+            zero,
+            resolving: 0,
+            tiles: Default::default(),
+            steps: 0,
+        }
     }
 
     pub fn translate(&mut self) -> Result<()> {

@@ -27,6 +27,7 @@ macro_rules! unsupported {
 mod composite;
 mod constants;
 mod control;
+mod cooperative;
 mod dispatch;
 mod entry;
 mod image;
@@ -40,6 +41,7 @@ mod subgroup;
 mod types;
 
 use importer::{Importer, Tables};
+use kiln_engine::ir::TileLayout;
 use kiln_engine::pipeline::StageSource;
 use kiln_engine::{Result, Shader, Workspace};
 use kiln_passes::build::{BuildScratch, Builder};
@@ -52,14 +54,28 @@ struct Scratch {
     build: BuildScratch,
 }
 
+/// How to deal cooperative matrices to lanes, which is all that an import needs to know of the target.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tiles {
+    pub layout: TileLayout,
+    /// By default 64 if such subgroups are all full, and otherwise 32.
+    pub subgroup_size: Option<u32>,
+}
+
 /// Translates one entry point into mid-level IR. `shader` must be freshly reset.
 pub fn import(source: &StageSource, shader: &mut Shader, workspace: &mut Workspace) -> Result<()> {
+    import_with(source, Tiles::default(), shader, workspace)
+}
+
+/// As [`import`], for any target's cooperative matrices.
+pub fn import_with(source: &StageSource, tiles: Tiles, shader: &mut Shader, workspace: &mut Workspace) -> Result<()> {
     let Scratch { module, tables, build } = workspace.scratch();
     module.index(&source.spirv)?;
     let entry = entry::EntryPoint::find(module, source, &mut shader.info)?;
     tables.reset();
     let ir = Builder::new(shader, build, source.spirv.len() / 4);
     let mut importer = Importer::new(source, entry, module, tables, ir);
+    importer.tiles = tiles;
     importer.translate()?;
     importer.ir.finish()?;
     tables.storage.settle_emitted_outputs(shader);

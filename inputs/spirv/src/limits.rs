@@ -17,6 +17,7 @@ pub const NESTING: Limit = Limit { what: "levels of nested control flow and call
 pub const SCALARS: Limit = Limit { what: "scalars in one value or variable", most: 1 << 20 };
 pub const SHARED_BYTES: Limit = Limit { what: "bytes of shared memory", most: 1 << 24 };
 pub const WORKGROUP_INVOCATIONS: Limit = Limit { what: "invocations in a workgroup", most: 1 << 16 };
+pub const MATRIX_SIDE: Limit = Limit { what: "rows or columns in a cooperative matrix", most: 256 };
 pub const PATCH_VERTICES: Limit = Limit { what: "vertices in a patch", most: 32 };
 pub const EMITTED_VERTICES: Limit = Limit { what: "vertices from a geometry shader", most: 256 };
 pub const GEOMETRY_INVOCATIONS: Limit = Limit { what: "invocations of a geometry shader", most: 32 };

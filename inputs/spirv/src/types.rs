@@ -76,6 +76,8 @@ pub enum Class {
     Image,
     Sampler,
     SampledImage,
+    /// Its flat form is the words that hold one lane's components.
+    Cooperative,
 }
 
 /// An index into the types, with enough of the type beside it to check most operands.
@@ -139,13 +141,15 @@ pub struct Type {
     pub class: Class,
     pub scalar: Scalar,
     pub signed: bool,
+    /// It holds bfloat16 in 16-bit integers.
+    pub is_bfloat: bool,
     pub has_array: bool,
     /// The number of scalars in the flat form. It saturates, as the sizes do.
     pub len: u32,
     /// The number of components, columns, elements or members; zero for a runtime array.
     pub count: u32,
     pub element: TypeRef,
-    /// The index of a struct's first member or of an image's description, or the id of a pointer's pointee.
+    /// The index of a struct's first member or of an image's or cooperative matrix's description, or the id of a pointer's pointee.
     pub detail: u32,
     /// The `ArrayStride`, or where a struct's last member ends.
     pub explicit_bytes: u32,
@@ -183,6 +187,7 @@ pub struct Types {
     types: Vec<Type>,
     members: Vec<Member>,
     images: Vec<ImageType>,
+    pub matrices: Vec<crate::cooperative::Matrix>,
 }
 
 impl std::ops::Index<TypeRef> for Types {
@@ -201,6 +206,7 @@ impl Types {
         self.types.push(Type::default());
         self.members.clear();
         self.images.clear();
+        self.matrices.clear();
     }
 
     #[inline]
@@ -292,7 +298,7 @@ impl Types {
 }
 
 /// A type whose flat form is `len` scalars of one kind.
-fn leaf(class: Class, scalar: Scalar, len: u32) -> Type {
+pub fn leaf(class: Class, scalar: Scalar, len: u32) -> Type {
     let (natural_bytes, natural_alignment) = (scalar.bytes() * len, scalar.bytes() as u8);
     Type { class, scalar, len, natural_bytes, natural_alignment, ..Type::default() }
 }
@@ -350,6 +356,10 @@ impl Importer<'_> {
         let mut ty = match inst.op() {
             Spv::TypeVoid => Type::default(),
             Spv::TypeBool => leaf(Class::Scalar, Scalar::Bool, 1),
+            Spv::TypeFloat if inst.words_from(1) == [16, spirv::FPEncoding::BFloat16KHR as u32] => {
+                Type { is_bfloat: true, ..leaf(Class::Scalar, Scalar::I16, 1) }
+            }
+            Spv::TypeCooperativeMatrixKHR => self.cooperative_type(inst)?,
             op @ (Spv::TypeInt | Spv::TypeFloat) => {
                 let scalar = match (op, inst.word(1)) {
                     (Spv::TypeInt, 8) => Scalar::I8,

@@ -57,6 +57,7 @@ fn check_counts(shader: &Shader, inst: Inst) -> Result<(), Fault> {
         Op::Store | Op::ImageStore | Op::StoreOutput | Op::Barrier | Op::Demote => results == 0,
         Op::StorePatch | Op::EmitVertex | Op::EndPrimitive | Op::NextStage => results == 0,
         Op::Barycentric => results == 2,
+        Op::MatrixProduct => results > 0 && operands > results,
         Op::Atomic | Op::ImageAtomic => results <= 1,
         Op::SystemValue | Op::Descriptor => true,
         _ if op >= Op::Argument => true,
@@ -83,7 +84,7 @@ fn has_right_widths(shader: &Shader, inst: Inst) -> bool {
         }
         Op::Ballot => all(operands, Type::BOOL),
         Op::InverseBallot => all(results, Type::BOOL),
-        Op::ReadLane | Op::Shuffle | Op::LoadLinked | Op::LoadPatch | Op::StorePatch => {
+        Op::MatrixProduct | Op::ReadLane | Op::Shuffle | Op::LoadLinked | Op::LoadPatch | Op::StorePatch => {
             all(operands, Type::B32) && all(results, Type::B32)
         }
         Op::LoadInput | Op::Interpolate => all(operands, Type::B32) && is_slot(results[0]),

@@ -5,7 +5,7 @@ use crate::code::location;
 use crate::isa::{self, Class, Device, Format, Generation, Usage};
 use kiln_engine::Shader;
 use kiln_engine::ir::text::Dialect;
-use kiln_engine::ir::{File, MemoryAccess, Op, Opcode, Register, Space};
+use kiln_engine::ir::{File, MemoryAccess, Op, Opcode, Register, Space, TileLayout};
 use kiln_engine::machine::{Machine, Pressure, RegisterPlan, Storage, Timing};
 use kiln_passes::lowering::MemoryModel;
 
@@ -15,6 +15,13 @@ pub struct Amd {
 }
 
 impl Amd {
+    /// How WMMA wants cooperative matrices, where the chip has it.
+    pub fn tile_layout(self) -> Option<TileLayout> {
+        let layout =
+            if self.device.generation >= Generation::Gfx12 { TileLayout::Spread } else { TileLayout::Repeated };
+        self.device.has(isa::Op::v_wmma_f32_16x16x16_f16).then_some(layout)
+    }
+
     /// SGPRs after the allocated ones that the last lowering may take: two pairs for itself, and on chips without
     /// scratch instructions a buffer descriptor, with room to align it.
     fn spare_sgprs(self) -> u32 {

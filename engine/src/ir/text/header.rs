@@ -2,8 +2,8 @@
 
 use super::{number, unknown};
 use crate::ir::{
-    FpMode, GeometryInfo, Info, LocalArray, Phase, Resource, ScalarKind, Shape, Spacing, TessellationInfo, Type,
-    VertexInput,
+    FpMode, GeometryInfo, Info, LocalArray, Phase, Resource, ScalarKind, Shape, Spacing, TessellationInfo, TileLayout,
+    Type, VertexInput,
 };
 use crate::pipeline::{DescriptorKind, Stage};
 use crate::{Error, Result, Shader};
@@ -92,6 +92,9 @@ pub(super) fn print(out: &mut String, shader: &Shader) -> fmt::Result {
             writeln!(out, "{name}")?;
         }
     }
+    if let Some(layout) = info.tile_layout {
+        writeln!(out, "tile_layout {layout:?}")?;
+    }
     if let Some(stage) = info.merged_with {
         writeln!(out, "merged_with {}", stage.name())?;
     }
@@ -149,6 +152,7 @@ pub(super) fn parse_line(shader: &mut Shader, line: &str) -> Result<()> {
                 invocations: number(invocations)?,
             };
         }
+        ["tile_layout", name] => info.tile_layout = Some(variant(&[TileLayout::Repeated, TileLayout::Spread], name)?),
         ["phase", name] => shader.phase = variant(&PHASES, name)?,
         ["workgroup_size", x, y, z] => info.workgroup_size = [number(x)?, number(y)?, number(z)?],
         ["fp_mode", ref flags @ ..] => info.fp_mode = parse_fp_mode(flags)?,

@@ -3,6 +3,7 @@
 //! Integers of 8 and 16 bits are held zero-extended in 32: they are masked after an operation that can carry and
 //! sign-extended before a signed one.
 
+pub mod bfloat;
 mod convert;
 mod float;
 mod glsl;

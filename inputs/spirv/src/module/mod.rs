@@ -121,6 +121,8 @@ pub struct Facts {
     pub has_non_uniform: bool,
     pub has_variable_pointers: bool,
     pub has_explicit_shared_layout: bool,
+    /// Cooperative matrices or bfloat16.
+    pub has_rare_types: bool,
     pub indexes_parameters: bool,
     pub writes_images: bool,
     /// The constant that is decorated as the workgroup's size.

@@ -99,10 +99,13 @@ impl Module {
         match inst.op() {
             Decorate | DecorateId => self.decorate(inst.word(0), NONE, inst.word(1), inst.word(2))?,
             MemberDecorate => self.decorate(inst.word(0), inst.word(1), inst.word(2), inst.word(3))?,
+            TypeFloat | TypeCooperativeMatrixKHR => {
+                self.facts.has_rare_types |= inst.operands.len() > 2;
+                self.declare(inst.word(0), Kind::Declared, position)?;
+            }
             TypeVoid
             | TypeBool
             | TypeInt
-            | TypeFloat
             | TypeVector
             | TypeMatrix
             | TypeImage
@@ -262,7 +265,7 @@ impl Module {
                     self.index_chain(inst)?;
                 }
                 Store => self.index_store(inst.word(0), inst.word(1))?,
-                CopyMemory | AtomicStore => self.mark_root(inst.word(0), flag::WRITTEN),
+                CopyMemory | AtomicStore | CooperativeMatrixStoreKHR => self.mark_root(inst.word(0), flag::WRITTEN),
                 AtomicExchange
                 | AtomicCompareExchange
                 | AtomicCompareExchangeWeak

@@ -39,7 +39,7 @@ fn next_move(access: MemoryAccess, scalar: Scalar, bytes: u32) -> (Element, u32)
 impl Importer<'_> {
     /// The base and offset operands of an access.
     #[inline]
-    pub(super) fn memory_operands(&mut self, pointer: &Pointer, space: Space) -> [Value; 2] {
+    pub fn memory_operands(&mut self, pointer: &Pointer, space: Space) -> [Value; 2] {
         let base = match space {
             Space::Buffer => self.descriptor(pointer.root, DescriptorPart::Buffer, pointer.base),
             _ => self.reach_or_zero(pointer.base),
@@ -48,7 +48,7 @@ impl Importer<'_> {
     }
 
     #[inline]
-    pub(super) fn memory_access(&self, pointer: &Pointer, space: Space) -> MemoryAccess {
+    pub fn memory_access(&self, pointer: &Pointer, space: Space) -> MemoryAccess {
         let alignment = match space {
             Space::Global => u32::from(pointer.promised_alignment.max(1)) | pointer.offset,
             _ => pointer.step | WIDEST_ALIGNMENT,

@@ -191,7 +191,7 @@ impl Importer<'_> {
 
     /// A pointer operand, under the memory operands from word `mask` on.
     #[inline(always)]
-    fn accessed_pointer(&mut self, inst: Instruction<'_>, word: usize, mask: usize) -> Result<Pointer> {
+    pub fn accessed_pointer(&mut self, inst: Instruction<'_>, word: usize, mask: usize) -> Result<Pointer> {
         let mut pointer = self.pointer(inst.word(word))?;
         if inst.operands.len() > mask {
             apply_memory_operands(&mut pointer, inst.words_from(mask));
@@ -247,6 +247,7 @@ impl Importer<'_> {
             Place::Vertices => self.load_vertices(pointer),
             Place::Memory(space) => self.load_memory(pointer, space),
             Place::Descriptors => self.load_handles(pointer),
+            Place::Component => self.load_component(pointer),
             Place::Texel => Err(invalid!("only atomic operations can use a texel pointer")),
         }
     }
@@ -258,6 +259,7 @@ impl Importer<'_> {
                 self.write_variables(pointer.root + pointer.offset, run).map(drop)
             }
             Place::Variables | Place::Parts => self.store_slots(pointer, run),
+            Place::Component => self.store_component(pointer, run),
             Place::Ports => self.store_ports(pointer, run),
             Place::Vertices => self.store_vertices(pointer, run),
             // The variable's only store, of the constant that it already stands for.

@@ -29,6 +29,8 @@ pub enum Place {
     Descriptors,
     /// An index into `Tables::texels`.
     Texel,
+    /// An index into `Tables::indexed_matrices`. `base` is the component.
+    Component,
 }
 
 #[derive(Clone, Copy)]
@@ -243,7 +245,14 @@ impl Importer<'_> {
         }
         let indexable =
             matches!(ty.class, Class::Vector | Class::Matrix | Class::Array) && pointer.place != Place::Texel;
-        ensure!(indexable, "type %{} cannot be indexed", ty.id);
+        if !indexable {
+            ensure!(ty.class == Class::Cooperative, "type %{} cannot be indexed", ty.id);
+            let index = match index {
+                Index::Constant(index) => self.ir.uint(index),
+                Index::Dynamic(value, scalar) => resize(&mut self.ir, value, scalar, Scalar::I32, false),
+            };
+            return self.enter_matrix(pointer, index);
+        }
         let (element, count) = (&types[ty.element], ty.count);
         let stride = if in_memory { pointer.stride(ty, element) } else { element.len };
         pointer.ty = ty.element;

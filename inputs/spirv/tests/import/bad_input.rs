@@ -37,11 +37,11 @@ fn a_bad_header_is_named() {
 #[test]
 fn unsupported_features_are_named() {
     for (capability, feature) in [
-        ("CooperativeMatrixKHR", "cooperative matrices"),
+        ("CooperativeMatrixNV", "NVIDIA's cooperative matrices"),
         ("RayQueryKHR", "ray queries"),
         ("DescriptorHeapEXT", "descriptor heaps"),
         ("UntypedPointersKHR", "untyped pointers"),
-        ("BFloat16TypeKHR", "bfloat16"),
+        ("Float8EXT", "8-bit floats"),
     ] {
         refuses(import_text(Stage::Vertex, &format!("OpCapability {capability}; {VERTEX}")), Unsupported, feature);
     }

@@ -193,6 +193,9 @@ impl Lowering for Lowerer<'_> {
     }
 
     fn begin(&mut self, b: &mut Builder<'_>, source: &Shader) -> Result<()> {
+        if source.info.tile_layout.is_some() {
+            return Err(Error::unsupported(format_args!("cooperative matrices on {}", crate::isa::device::NAME)));
+        }
         self.place_bindings()?;
         for &inst in &source.order {
             let is_wide = |value: Value| source.ty(value) == Type::B64;

@@ -130,6 +130,11 @@ impl Linearizer<'_> {
             self.shader.set_results(inst, &results);
         }
         match op.info().format {
+            isa::Format::Vop3p if op.info().class == isa::Class::Wmma => {
+                // The sum goes behind the factors.
+                self.shader.operands_mut(inst).rotate_left(1);
+                self.push(inst, branches::skip_cost(op));
+            }
             format if format.is_valu() => self.vector_instruction(inst, op),
             isa::Format::Scratch if self.scratch_descriptor.is_some() => self.scratch_through_buffer(inst, op),
             _ if opcode.op == Op::MaskChange => self.mask_change(inst, op),

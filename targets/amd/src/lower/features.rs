@@ -1,7 +1,7 @@
 //! What a shader may ask for that some chips lack.
 
 use crate::isa::{self, Device, Generation};
-use kiln_engine::ir::{Builtin, FpMode, ImageAccess, ImageOp, Op, SystemValue, Varying, slot};
+use kiln_engine::ir::{Builtin, FpMode, ImageAccess, ImageOp, Info, Op, SystemValue, Varying, slot};
 use kiln_engine::{Error, Inst, Result, Shader};
 
 /// Fails with the name of the first feature that the shader uses and the chip lacks.
@@ -15,6 +15,16 @@ pub(super) fn check(device: &Device, shader: &Shader) -> Result<()> {
     match shader.order.iter().find_map(|&inst| missing(device, shader, inst)) {
         Some(feature) => Err(Error::unsupported(format_args!("{feature} on {device}"))),
         None => Ok(()),
+    }
+}
+
+/// The wave size for which the shader's cooperative matrices were laid out, if it has any.
+pub(super) fn matrix_wave_size(device: &'static Device, info: &Info) -> Result<Option<u32>> {
+    match (info.tile_layout, crate::Amd { device }.tile_layout()) {
+        (None, _) => Ok(None),
+        (_, None) => Err(Error::unsupported(format_args!("cooperative matrices on {device}"))),
+        (used, own) if used == own && matches!(info.subgroup_size, 32 | 64) => Ok(Some(info.subgroup_size)),
+        _ => Err(Error::invalid(format_args!("the cooperative matrices were not laid out for {device}"))),
     }
 }
 

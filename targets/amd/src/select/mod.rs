@@ -15,6 +15,7 @@ mod float;
 mod fragment;
 mod image;
 mod integer;
+mod matrix;
 mod memory;
 mod pack;
 mod packed;
@@ -255,6 +256,7 @@ impl<'a> Selector<'a> {
             Op::ImageSample | Op::ImageRead | Op::ImageLoad | Op::ImageStore | Op::ImageAtomic => self.image(inst),
             Op::Barrier => self.emit(self.mid.describe(inst), &[], &[], Constraints::default()),
             Op::Interpolate | Op::LoadInput => self.interpolate(inst),
+            Op::MatrixProduct => self.matrix_product(inst)?,
             Op::Demote => self.demote(inst),
             Op::NativeEffect => self.effect(inst),
             Op::Native | Op::NativeVarying => self.native(inst),
