@@ -251,18 +251,26 @@ fn graphics_opcodes_match_their_pseudocode() {
     }
 }
 
+/// The rows are those that AMD's Matrix Instruction Calculator gives for the second register of D, by group of 16 lanes.
 #[test]
 fn a_matrix_product_spans_the_wave() {
-    // Every element of A's row r is r, and every element of B is 1 or 2. Result v1 holds rows 2 and 3.
-    let mut body = vec![make(v_and_b32, V[8], &[Location::integer(15).unwrap(), V[0]]), constant(V[9], 0x0101_0101)];
-    body.extend((16..24).map(|at| constant(V[at], 1000)));
-    body.push(make(v_mul_lo_u32, V[8], &[V[8], V[9]]));
-    body.extend(
-        (9..12).map(|at| make(v_mov_b32, V[at], &[V[8]])).chain((12..16).map(|at| constant(V[at], 0x0201_0201))),
-    );
-    body.push(Instruction { opsel: 0x70, ..make(v_wmma_i32_16x16x16_iu8, V[0], &[V[8], V[12], V[16]]) });
-    let results = run_with(&program("gfx1100", 32, &body), 32, &mut Options::default()).unwrap();
-    assert_eq!(results, [[2 * 24 + 1000; 16], [3 * 24 + 1000; 16]].concat());
+    let layouts: [(_, &[u32]); 4] =
+        [("gfx1100", &[2, 3]), ("gfx1100", &[4, 5, 6, 7]), ("gfx1201", &[1, 9]), ("gfx1201", &[1, 9, 5, 13])];
+    for (chip, rows) in layouts {
+        // Every element of A's row r is r, and every element of B's column c is 100 + c.
+        let mut body =
+            vec![make(v_and_b32, V[8], &[Location::integer(15).unwrap(), V[0]]), constant(V[9], 0x0101_0101)];
+        body.extend((16..24).map(|at| constant(V[at], 1000)));
+        body.extend([make(v_mul_lo_u32, V[8], &[V[8], V[9]]), constant(V[9], 0x6464_6464)]);
+        body.extend((12..16).map(|at| make(v_add_nc_u32, V[at], &[V[8], V[9]])));
+        body.extend((9..12).map(|at| make(v_mov_b32, V[at], &[V[8]])));
+        body.push(make(v_wmma_i32_16x16x16_iu8, V[0], &[V[8], V[12], V[16]]));
+        let wave_size = 16 * rows.len() as u32;
+        let program = Program { wave_size, ..program(chip, wave_size, &body) };
+        let expected = rows.iter().flat_map(|row| (100..116).map(move |column| 16 * row * column + 1000));
+        let results = run_with(&program, wave_size, &mut Options::default()).unwrap();
+        assert_eq!(results, Vec::from_iter(expected), "{chip} wave{wave_size}");
+    }
 }
 
 #[test]

@@ -18,7 +18,8 @@ impl AtomicFile {
         match fs::metadata(path) {
             Ok(metadata) if metadata.is_file() => AtomicFile::replace(fs::canonicalize(path)?),
             Ok(_) => Ok(AtomicFile { file: File::options().write(true).open(path)?, rename: None }),
-            Err(_) => AtomicFile::replace(path.into()),
+            Err(error) if error.kind() == ErrorKind::NotFound => AtomicFile::replace(path.into()),
+            Err(error) => Err(error),
         }
     }
 

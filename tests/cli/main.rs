@@ -1,5 +1,7 @@
 //! The `kiln` command, from outside.
 
+#[cfg(target_os = "linux")]
+mod adversity;
 mod bad_input;
 mod batches;
 mod check;
@@ -26,6 +28,14 @@ struct Run {
     status: Option<i32>,
     stdout: String,
     stderr: String,
+}
+
+impl Run {
+    fn of(command: &mut Command) -> Run {
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Run { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
 }
 
 impl Project {
@@ -86,9 +96,7 @@ impl Project {
     }
 
     fn run(&self, arguments: &str) -> Run {
-        let output = self.command(arguments).output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Run { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Run::of(&mut self.command(arguments))
     }
 
     /// The standard output of a run that must succeed.

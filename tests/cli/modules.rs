@@ -62,3 +62,22 @@ pub fn fragment() -> Vec<u8> {
 pub fn broken() -> Vec<u8> {
     module(&[&[15, 5, 1, MAIN, 0], &[16, 1, 17, 1, 1, 1]], &[], &[&[128, 4, 10, 20, 21]])
 }
+
+/// An empty compute shader that is an entry point under each of the names.
+pub fn compute_named(names: &[&str]) -> Vec<u8> {
+    let entry = |name: &&str| {
+        let padded = format!("{name}\0\0\0\0");
+        [15, 5, 1]
+            .into_iter()
+            .chain(padded.as_bytes().as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)))
+            .collect()
+    };
+    let header: Vec<Vec<u32>> = names.iter().map(entry).chain([vec![16, 1, 17, 1, 1, 1]]).collect();
+    module(&header.iter().map(Vec::as_slice).collect::<Vec<_>>(), &[], &[])
+}
+
+/// `void main() { uint array[length]; }`
+pub fn with_local_array(length: u32) -> Vec<u8> {
+    let types: &[&[u32]] = &[&[43, 4, 10, length], &[28, 11, 4, 10], &[32, 12, 7, 11]];
+    module(&[&[15, 5, 1, MAIN, 0], &[16, 1, 17, 1, 1, 1]], types, &[&[59, 12, 13, 7]])
+}

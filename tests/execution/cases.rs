@@ -31,6 +31,17 @@ fn check(spirv: &[u32], expected: &[u32], setting: &Setting) -> Result<(), Strin
 
 #[test]
 fn cases_give_their_expected_results() {
+    check_all(&Vec::from_iter(targets().into_iter().flat_map(Setting::all)));
+}
+
+/// Each chip takes one setting, and neighbours take different ones.
+#[test]
+fn every_chip_passes_the_cases() {
+    let setting = |(index, target)| Setting::all(target).into_iter().cycle().nth(index).unwrap();
+    check_all(&Vec::from_iter(shaderkiln::Target::all().enumerate().map(setting)));
+}
+
+fn check_all(settings: &[Setting]) {
     let (mut cases, mut failures) = (0, Vec::new());
     for path in fs::read_dir(folder()).unwrap().map(|entry| entry.unwrap().path()) {
         if path.extension().is_none_or(|extension| extension != "comp") {
@@ -39,8 +50,8 @@ fn cases_give_their_expected_results() {
         cases += 1;
         let spirv = words(&fs::read(path.with_extension("spv")).unwrap());
         let expected = expected(&path);
-        for setting in targets().into_iter().flat_map(Setting::all) {
-            if let Err(why) = check(&spirv, &expected, &setting) {
+        for setting in settings {
+            if let Err(why) = check(&spirv, &expected, setting) {
                 failures.push(format!("{} ({setting}): {why}", path.file_name().unwrap().display()));
             }
         }

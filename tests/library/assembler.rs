@@ -6,10 +6,12 @@ use crate::{load, pipelines, validating};
 use rayon::prelude::*;
 use shaderkiln::amd::isa::{Device, Generation};
 use shaderkiln::engine::error::ErrorKind;
+use shaderkiln::pipeline::{Specialization, SpecializationValue, Stage};
 use shaderkiln::{CompiledShader, Compiler, Options, Pipeline, Target};
 use std::process::Command;
 
-const TARGETS: &str = "gfx600,gfx701,gfx803,gfx900,gfx1010,gfx1030,gfx1100,gfx1201";
+/// For a corpus. The tests' own shaders are checked on every chip.
+const CORPUS_TARGETS: &str = "gfx600,gfx701,gfx803,gfx900,gfx1010,gfx1030,gfx1100,gfx1201";
 /// Starting the assembler costs more than a listing does.
 const PIPELINES_PER_CALL: usize = 100;
 
@@ -42,12 +44,13 @@ fn assert_assembles(device: &Device, wave_size: u32, shaders: &[&(&str, Compiled
 }
 
 /// Returns the number of shaders.
-fn check(target: &str, pipelines: &[(String, Pipeline)], may_skip: bool) -> usize {
-    let compiler = Compiler::new(Options { targets: vec![Target::find(target).unwrap()], ..validating() });
-    let mut shaders = Vec::new();
+fn check(target: &str, wave_size: Option<u8>, pipelines: &[(String, Pipeline)], may_skip: bool) -> usize {
+    let compiler = Compiler::new(Options { targets: vec![Target::find(target).unwrap()], wave_size, ..validating() });
+    let (mut shaders, target_draws) = (Vec::new(), Device::find(target).unwrap().graphics);
     for (name, pipeline) in pipelines {
         match compiler.compile(pipeline).remove(0) {
             Ok(compiled) => shaders.extend(compiled.into_iter().map(|shader| (name.as_str(), shader))),
+            Err(_) if !target_draws && pipeline.stages[0].stage != Stage::Compute => {}
             Err(error) => assert!(may_skip && error.kind() != ErrorKind::Internal, "{name} on {target}: {error}"),
         }
     }
@@ -64,10 +67,27 @@ fn check(target: &str, pipelines: &[(String, Pipeline)], may_skip: bool) -> usiz
 fn listings_assemble_to_the_same_bytes() {
     let corpus = std::env::var_os("KILN_CORPUS");
     let pipelines = corpus.as_ref().map_or_else(pipelines, |folder| load(vec![folder.into()]).collect());
-    for target in std::env::var("KILN_TARGETS").as_deref().unwrap_or(TARGETS).split(',') {
+    let every_chip = || Vec::from_iter(Device::all().iter().map(|device| device.name)).join(",");
+    let usual = |_| if corpus.is_some() { CORPUS_TARGETS.into() } else { every_chip() };
+    for target in std::env::var("KILN_TARGETS").unwrap_or_else(usual).split(',') {
         let chunks = pipelines.par_chunks(PIPELINES_PER_CALL);
-        let checked: usize = chunks.map(|chunk| check(target, chunk, corpus.is_some())).sum();
+        let checked: usize = chunks.map(|chunk| check(target, None, chunk, corpus.is_some())).sum();
         println!("{target}: {checked} shaders agree");
         assert!(checked > 0);
+    }
+}
+
+#[test]
+fn matrix_products_assemble_to_the_same_bytes() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/execution/matrices/product.spv");
+    let (name, pipeline) = load(vec![path.into()]).next().unwrap();
+    let of_kind = |kind| {
+        let mut pipeline = pipeline.clone();
+        pipeline.stages[0].specialization.push(Specialization { id: 0, value: SpecializationValue::Bits(kind) });
+        (format!("{name} {kind}"), pipeline)
+    };
+    let kinds: Vec<_> = (0..8).map(of_kind).collect();
+    for (target, wave_size) in [("gfx1100", 32), ("gfx1100", 64), ("gfx1201", 32), ("gfx1201", 64)] {
+        assert_eq!(check(target, Some(wave_size), &kinds, false), kinds.len());
     }
 }

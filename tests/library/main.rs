@@ -2,6 +2,7 @@
 
 #[cfg(feature = "oracles")]
 mod assembler;
+mod damage;
 mod same_bytes;
 mod systems;
 

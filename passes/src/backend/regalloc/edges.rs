@@ -235,11 +235,14 @@ impl Allocator<'_> {
             // Where the last edge's operand is, an else branch needs no copy and so may not exist at all.
             let last = self.shader.operands(phi).last().copied().filter(|&value| is_placed(value));
             let source = Some(self.scratch.edges.pairs[index].0).filter(|&name| self.shader.ty(name) == ty);
-            let wishes = [
+            let mut wishes = [
                 last.map(|value| self.place_of(value)),
                 source.map(|name| self.shader.register(name)),
                 self.hinted(&[result], ty.file),
             ];
+            if self.scratch.hints.is_tied(result) {
+                wishes.rotate_right(1);
+            }
             let halves = usize::from(ty.halves);
             let alignment = self.plan.files[ty.file as usize].alignment(halves);
             let fits = |place: &Register| {

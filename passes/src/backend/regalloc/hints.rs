@@ -20,6 +20,8 @@ pub(super) struct Web {
     pub halves: u16,
     /// It is a group of two.
     pub is_pair: bool,
+    /// It is a group that an instruction updates in place, so even phis would rather move than leave it.
+    pub is_tied: bool,
     /// How many members are yet to be defined.
     pub pending: u32,
 }
@@ -56,14 +58,21 @@ impl Hints {
                     }
                 }
             }
-            if !is_header(block) {
-                shader.phis(block).iter().for_each(|&phi| self.join_phi(shader, phi));
+            let is_header = is_header(block);
+            for &phi in shader.phis(block) {
+                if !is_header || self.is_tied(shader.result(phi)) {
+                    self.join_phi(shader, phi);
+                }
             }
         }
     }
 
+    pub fn is_tied(&self, value: Value) -> bool {
+        self.webs[self.of[value.index()].web as usize].is_tied
+    }
+
     fn new_web(&mut self, halves: usize) -> Hint {
-        self.webs.push(Web { base: Register::NONE, halves: halves as u16, is_pair: false, pending: 0 });
+        self.webs.push(Web { base: Register::NONE, halves: halves as u16, is_pair: false, is_tied: false, pending: 0 });
         Hint { web: self.webs.len() as u32 - 1, offset: 0 }
     }
 
@@ -102,6 +111,7 @@ impl Hints {
                 hint = self.new_web(halves);
                 self.webs[hint.web as usize].is_pair = members.len() == 2;
             }
+            self.webs[hint.web as usize].is_tied |= tied && members.len() > 1;
             for &member in members {
                 self.join(shader, member, members[0], hint);
                 hint.offset += u16::from(shader.ty(member).halves);

@@ -1,0 +1,55 @@
+//! Damaged modules, which must give code or an ordinary error on every back end.
+//!
+//! `KILN_MUTATIONS` multiplies the number of tries, and `KILN_CORPUS=FOLDER` damages the shaders there instead.
+
+use crate::{load, pipelines, validating};
+use kiln_generator::{damage, generate, to_spirv};
+use rayon::prelude::*;
+use shaderkiln::engine::error::ErrorKind;
+use shaderkiln::pipeline::{Stage, StageSource};
+use shaderkiln::{Compiler, Options, Pipeline, Target};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+
+const TARGETS: [&str; 7] = ["gfx600", "gfx803", "gfx900", "gfx1030", "gfx1100", "gfx1201", "agx-g13"];
+const TRIES: u64 = 60;
+
+fn originals() -> Vec<(String, Pipeline)> {
+    if let Some(folder) = std::env::var_os("KILN_CORPUS") {
+        return load(vec![folder.into()]).collect();
+    }
+    let random = (0..8).map(|seed| {
+        let spirv = to_spirv(&generate(seed).0).into();
+        let source = StageSource { stage: Stage::Compute, spirv, entry: None, specialization: Vec::new() };
+        (format!("random program {seed}"), Pipeline { stages: vec![source], ..Pipeline::default() })
+    });
+    let tests = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/execution");
+    let stages = ["vert", "tesc", "tese", "geom"].map(|stage| tests.join(format!("stages/cell.{stage}.spv")));
+    let others = load(stages.into_iter().chain([tests.join("matrices/product.spv")]).collect());
+    pipelines().into_iter().chain(others).chain(random).collect()
+}
+
+#[test]
+fn damage_gives_code_or_an_ordinary_error() {
+    let tries = TRIES * std::env::var("KILN_MUTATIONS").map_or(1, |factor| factor.parse().unwrap());
+    let compilers =
+        TARGETS.map(|name| Compiler::new(Options { targets: vec![Target::find(name).unwrap()], ..validating() }));
+    let attempt = |(name, original): &(String, Pipeline), seed: u64| {
+        let (mut pipeline, target) = (original.clone(), seed as usize % TARGETS.len());
+        let stage = &mut pipeline.stages[seed as usize / TARGETS.len() % original.stages.len()];
+        stage.spirv = damage(&stage.spirv, seed).into();
+        let fault = match catch_unwind(AssertUnwindSafe(|| compilers[target].compile(&pipeline).remove(0))) {
+            Ok(Err(error)) if error.kind() == ErrorKind::Internal => error.to_string(),
+            Ok(result) => return Ok(result.is_ok()),
+            Err(payload) => format!("panic: {}", shaderkiln::batch::panic_message(&*payload)),
+        };
+        Err(format!("{name}, seed {seed}, {}: {fault}", TARGETS[target]))
+    };
+    let outcomes: Vec<_> =
+        originals().par_iter().flat_map_iter(|original| (0..tries).map(move |seed| attempt(original, seed))).collect();
+    let faults: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.clone().err()).collect();
+    let compiled = outcomes.iter().filter(|&outcome| *outcome == Ok(true)).count();
+    println!("{compiled} of {} damaged pipelines compiled", outcomes.len());
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+    assert!(compiled > outcomes.len() / 20, "too little damage reaches the back ends");
+}
