@@ -10,7 +10,7 @@ pub struct Shape {
     body: fn(&mut Writer, u32),
 }
 
-pub const SHAPES: [Shape; 10] = [
+pub const SHAPES: [Shape; 15] = [
     Shape { name: "straight", large: 20_000, body: straight },
     Shape { name: "branches", large: 5000, body: branches },
     Shape { name: "loops", large: 3000, body: loops },
@@ -20,6 +20,11 @@ pub const SHAPES: [Shape; 10] = [
     Shape { name: "calls", large: 3000, body: calls },
     Shape { name: "live-values", large: 10_000, body: live_values },
     Shape { name: "live-across-branches", large: 3000, body: live_across_branches },
+    Shape { name: "variables", large: 3000, body: variables },
+    Shape { name: "breaks", large: 3000, body: breaks },
+    Shape { name: "returns", large: 3000, body: returns },
+    Shape { name: "copies", large: 10_000, body: copies },
+    Shape { name: "uniform-branches", large: 5000, body: uniform_branches },
     Shape { name: "constant-array", large: 60_000, body: constant_array },
 ];
 
@@ -107,6 +112,60 @@ fn live_across_branches(w: &mut Writer, size: u32) {
     w.absorb(&values);
 }
 
+/// Each is set in a branch of its own, inside one loop.
+fn variables(w: &mut Writer, size: u32) {
+    let (labels, zero) = (w.begin_loop(size), w.constant(0));
+    let define = |index| {
+        let (variable, merge) = (w.id(), w.begin_if(index));
+        w.declare(Op::Variable, &[PRIVATE_POINTER, variable, StorageClass::Private as u32, zero]);
+        w.work(index);
+        let state = w.state();
+        w.emit(Op::Store, &[variable, state]);
+        w.go_to(merge);
+        variable
+    };
+    let variables: Vec<_> = (0..size).map(define).collect();
+    w.end_loop(labels);
+    let values: Vec<_> = variables.into_iter().map(|variable| w.value(Op::Load, UINT, &[variable])).collect();
+    w.absorb(&values);
+}
+
+fn exits(w: &mut Writer, size: u32, op: Op, operands: &[u32]) {
+    for index in 0..size {
+        let merge = w.begin_if(index);
+        w.work(index);
+        w.emit(op, operands);
+        w.emit(Op::Label, &[merge]);
+        w.advance();
+    }
+}
+
+fn breaks(w: &mut Writer, size: u32) {
+    let labels = w.begin_loop(size);
+    exits(w, size, Op::Branch, &[labels[2]]);
+    w.end_loop(labels);
+}
+
+fn returns(w: &mut Writer, size: u32) {
+    exits(w, size, Op::Return, &[]);
+}
+
+/// Loads and stores at constant places, all of which might combine.
+fn copies(w: &mut Writer, size: u32) {
+    for index in 0..size {
+        let [from, to] = [index, size + index].map(|place| w.constant(place)).map(|place| w.word_at(place));
+        let (word, state) = (w.value(Op::Load, UINT, &[from]), w.state());
+        let sum = w.value(Op::IAdd, UINT, &[word, state]);
+        w.emit(Op::Store, &[to, sum]);
+    }
+}
+
+fn uniform_branches(w: &mut Writer, size: u32) {
+    let zero = w.constant(0);
+    w.start_from(zero);
+    branches(w, size);
+}
+
 fn constant_array(w: &mut Writer, size: u32) {
     let elements: Vec<_> = (0..size).map(|index| w.constant(index.wrapping_mul(0x9e37_79b9))).collect();
     let (length, [array, pointer, contents, table]) = (w.constant(size), [(); 4].map(|()| w.id()));
@@ -187,6 +246,17 @@ impl Writer {
         self.value(Op::Load, UINT, &[STATE])
     }
 
+    fn word_at(&mut self, place: u32) -> u32 {
+        let zero = self.constant(0);
+        self.value(Op::AccessChain, WORD_POINTER, &[BUFFER, zero, place])
+    }
+
+    fn start_from(&mut self, place: u32) {
+        let pointer = self.word_at(place);
+        let word = self.value(Op::Load, UINT, &[pointer]);
+        self.emit(Op::Store, &[STATE, word]);
+    }
+
     /// Stirs the state, and gives its new value.
     fn advance(&mut self) -> u32 {
         let state = self.state();
@@ -198,9 +268,9 @@ impl Writer {
 
     /// Arithmetic and a store that no optimiser can remove or merge.
     fn work(&mut self, index: u32) {
-        let (value, zero) = (self.advance(), self.constant(0));
+        let value = self.advance();
         let place = self.with(Op::BitwiseXor, UINT, value, index + 1);
-        let pointer = self.value(Op::AccessChain, WORD_POINTER, &[BUFFER, zero, place]);
+        let pointer = self.word_at(place);
         self.emit(Op::Store, &[pointer, value]);
     }
 
@@ -294,10 +364,8 @@ impl Shape {
         let mut writer = Writer { last_id: STATE, ..Writer::default() };
         start.into_iter().for_each(|(op, operands)| writer.declare(op, operands));
         writer.begin_function(MAIN);
-        let (zero, invocation) = (writer.constant(0), writer.value(Op::Load, UINT, &[INVOCATION]));
-        let own = writer.value(Op::AccessChain, WORD_POINTER, &[BUFFER, zero, invocation]);
-        let seed = writer.value(Op::Load, UINT, &[own]);
-        writer.emit(Op::Store, &[STATE, seed]);
+        let invocation = writer.value(Op::Load, UINT, &[INVOCATION]);
+        writer.start_from(invocation);
         (self.body)(&mut writer, size);
         writer.end_function();
         [&[spirv::MAGIC_NUMBER, 0x1_0300, 0, writer.last_id + 1, 0], &writer.declarations[..], &writer.code].concat()
