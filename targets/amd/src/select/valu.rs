@@ -297,6 +297,8 @@ impl Selector<'_> {
                 return self.in_vgpr(value);
             }
             _ if !matches!(self.out.producer(value), Op::Const | Op::Undef) => {}
+            // Before GFX8 a constant has no 16-bit form.
+            isa::Operand { ty, .. } if ty.is_half() && !self.device.alu16 => value = self.sgpr_constant(value),
             _ if !self.is_literal(value) || bus.literal == self.out.constant(value) => return value,
             _ if bus.room == 0 => return self.in_vgpr(value),
             _ if literal_fits && bus.literal.is_none() => {
