@@ -38,3 +38,5 @@ pub const UNIFORM_BYTES: usize = 16 << 20;
 
 /// Seconds that a helper process may spend on one shader.
 pub const FRONT_END_SECONDS: u64 = 30;
+/// The default size of the cache of SPIR-V.
+pub const CACHE_BYTES: u64 = 1 << 30;

@@ -11,6 +11,8 @@ pub struct SourceOptions {
     pub include_folders: Vec<PathBuf>,
     /// A folder that keeps SPIR-V from run to run. Several processes may share it.
     pub cache: Option<PathBuf>,
+    /// The size that the cache is kept near. `None` is [`CACHE_BYTES`](crate::limits::CACHE_BYTES).
+    pub cache_bytes: Option<u64>,
     /// A `dxc` or `slangc` program, which compiles HLSL in glslang's place.
     pub hlsl_compiler: Option<PathBuf>,
     /// A program and its arguments that call `serve_front_end`. With it, each thread runs glslang in a helper process,

@@ -48,6 +48,9 @@ pub struct SourceArgs {
     /// Where SPIR-V from source is kept [default: $KILN_CACHE_DIR, or kiln in the user's cache folder]
     #[arg(long, value_name = "DIR")]
     cache_dir: Option<PathBuf>,
+    /// Keep that folder near this size, by removing what was used longest ago
+    #[arg(long, value_name = "MIB", default_value_t = shaderkiln::inputs::limits::CACHE_BYTES >> 20)]
+    cache_size: u64,
 }
 
 #[derive(clap::Args)]
@@ -113,6 +116,7 @@ impl SourceArgs {
             defines: self.defines.clone(),
             include_folders: self.include_folders.clone(),
             cache: uses_cache.then(|| self.cache_dir.clone().or_else(default_cache)).flatten(),
+            cache_bytes: Some(self.cache_size.saturating_mul(1 << 20)),
             hlsl_compiler: self.hlsl_compiler.clone(),
             helper: std::env::current_exe().ok().map(|program| (program, vec!["front-end".into()])),
         }

@@ -2,6 +2,8 @@
 //!
 //! The file's name covers the source, the options and the front ends' code. An entry that is damaged, or whose
 //! included files have changed, counts as absent.
+//!
+//! Keys spread evenly over the subfolders, so each is held to its share of the size, and no run lists the whole cache.
 
 use crate::load::Translation;
 use crate::read::FileBuffer;
@@ -12,6 +14,10 @@ use std::hash::Hash;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64_with_seed, xxh3_128};
+
+const SUBFOLDERS: u64 = 256;
+/// A subfolder is trimmed about this many times while its share is written.
+const TRIMS: u64 = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Dependency {
@@ -33,6 +39,8 @@ struct Entry<'a> {
 pub(super) struct Cache<'a> {
     path: PathBuf,
     key: u128,
+    /// The bytes that its subfolder may hold.
+    share: u64,
     source_folder: &'a Path,
 }
 
@@ -51,7 +59,8 @@ impl<'a> Cache<'a> {
             source_folder.hash(&mut hasher);
         }
         let key = hasher.digest128();
-        Cache { path: folder.join(format!("{:02x}/{key:032x}", key as u8)), key, source_folder }
+        let share = options.sources.cache_bytes.unwrap_or(crate::limits::CACHE_BYTES) / SUBFOLDERS;
+        Cache { path: folder.join(format!("{:02x}/{key:032x}", key as u64 % SUBFOLDERS)), key, share, source_folder }
     }
 
     pub(super) fn read(&self, buffer: &mut FileBuffer) -> Option<(Translation, Vec<Dependency>)> {
@@ -80,6 +89,28 @@ impl<'a> Cache<'a> {
         let mut file = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
         file.write_all(&[&self.checksum(&body)[..], &body].concat())?;
         file.persist(&self.path)?;
+        let is_due = (self.key >> 64) as u64 % (self.share / TRIMS).max(1) < body.len() as u64;
+        if is_due { self.trim(folder) } else { Ok(()) }
+    }
+
+    /// Removes the entries that were used longest ago, and never a file that is not one.
+    fn trim(&self, folder: &Path) -> io::Result<()> {
+        let is_key = |name: &[u8]| name.len() == 32 && name.iter().all(u8::is_ascii_hexdigit);
+        let describe = |entry: io::Result<std::fs::DirEntry>| {
+            let entry = entry.ok().filter(|entry| is_key(entry.file_name().as_encoded_bytes()))?;
+            let metadata = entry.metadata().ok()?;
+            Some((metadata.accessed().ok().max(metadata.modified().ok()), metadata.len(), entry.path()))
+        };
+        let mut entries: Vec<_> = std::fs::read_dir(folder)?.filter_map(describe).collect();
+        entries.sort_unstable();
+        let mut total = 0;
+        for (_, bytes, path) in entries.into_iter().rev() {
+            total += bytes;
+            if total > self.share {
+                // Another run may have removed it.
+                let _ = std::fs::remove_file(path);
+            }
+        }
         Ok(())
     }
 

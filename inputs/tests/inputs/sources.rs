@@ -161,3 +161,20 @@ fn the_cache_is_used_only_while_it_is_right() {
     tree.write("size.h", "#define SIZE 5");
     assert_eq!(compile(&sources), 5);
 }
+
+#[test]
+fn a_full_cache_drops_its_oldest_entries_and_nothing_else() {
+    let (tree, cache) = (Tree::new(), Tree::new());
+    tree.write("a.comp", "#version 450\nvoid main() {}");
+    let old = std::time::SystemTime::UNIX_EPOCH;
+    for folder in 0..256 {
+        for name in ["0".repeat(32), "notes".into()] {
+            let file = fs::File::options().write(true).open(cache.write(&format!("{folder:02x}/{name}"), [0; 900]));
+            file.unwrap().set_times(fs::FileTimes::new().set_accessed(old).set_modified(old)).unwrap();
+        }
+    }
+    let cache_bytes = Some(256 * 1000);
+    tree.pipelines(with(SourceOptions { cache: Some(cache.root().into()), cache_bytes, ..Default::default() }));
+    let count = |name: &str| files_below(cache.root()).iter().filter(|path| path.ends_with(name)).count();
+    assert_eq!((files_below(cache.root()).len(), count(&"0".repeat(32)), count("notes")), (512, 255, 256));
+}
