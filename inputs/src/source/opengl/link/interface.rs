@@ -28,7 +28,7 @@ struct Id<'a> {
 }
 
 pub(super) struct Global {
-    id: u32,
+    pub(super) id: u32,
     pub(super) class: StorageClass,
     /// The block's name for a block.
     pub(super) name: String,
@@ -38,12 +38,13 @@ pub(super) struct Global {
     pub(super) index: u32,
     pub(super) binding: u32,
     pub(super) is_used: bool,
+    pub(super) is_block: bool,
     /// It is a block whose members have their own locations, from `location` on.
     has_placed_members: bool,
 }
 
 pub(super) struct Interface<'a> {
-    words: &'a [u32],
+    pub(super) words: &'a [u32],
     pub(super) stage: Stage,
     /// Inputs, outputs and resources, without built-in variables.
     pub(super) globals: Vec<Global>,
@@ -282,6 +283,7 @@ impl<'a> Ids<'a> {
             index: own.find(Decoration::Index).unwrap_or(0),
             binding: own.find(Decoration::Binding).unwrap_or(0),
             is_used: own.is_used,
+            is_block: has(Decoration::Block),
             has_placed_members: span.is_some() && own.find(Decoration::Location).is_none(),
         })
     }

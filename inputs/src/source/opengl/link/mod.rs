@@ -1,12 +1,13 @@
 //! Links the stages of an OpenGL program: gives varyings their locations and resources their bindings, by name.
 
 mod interface;
+mod packing;
 
 pub(crate) use interface::instructions;
 
 use super::Program;
 use super::reflection::{Reflection, Resource, Role, Type, Variable};
-use crate::{Error, Module, limits};
+use crate::{Error, ErrorKind, Module, limits};
 use interface::{Global, Interface};
 use kiln_engine::pipeline::Stage;
 use spirv::StorageClass;
@@ -20,6 +21,21 @@ const SECOND_SOURCES: [&str; 1] = ["fsSecondaryColorOut"];
 
 /// `modules` are in pipeline order. `bound` has locations for attributes, as `glBindAttribLocation` gives them.
 pub(crate) fn link(modules: &[(Stage, Module)], bound: &[(&str, u32)]) -> Result<Program, Error> {
+    let error = match link_as_declared(modules, bound) {
+        Err(error) if error.kind == ErrorKind::Limit => error,
+        linked => return linked,
+    };
+    let last = modules.iter().position(|module| module.0 == Stage::Fragment).filter(|&at| at > 0);
+    let read = |at: usize| Interface::read(modules[at].0, &modules[at].1);
+    let Some((at, packed)) = last.and_then(|at| Some((at, packing::pack(&read(at - 1), &read(at))?))) else {
+        return Err(error);
+    };
+    let mut modules = modules.to_vec();
+    [modules[at - 1].1, modules[at].1] = packed?;
+    link_as_declared(&modules, bound)
+}
+
+fn link_as_declared(modules: &[(Stage, Module)], bound: &[(&str, u32)]) -> Result<Program, Error> {
     let mut stages: Vec<_> = modules.iter().map(|(stage, module)| Interface::read(*stage, module)).collect();
     let mut reflection = Reflection { resources: bind(&mut stages)?, ..Reflection::default() };
     let mut earlier = Vec::new();

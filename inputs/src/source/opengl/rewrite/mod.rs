@@ -5,6 +5,7 @@
 mod built_ins;
 mod declarations;
 mod names;
+mod repeats;
 mod textures;
 
 use super::PREFIX;
@@ -44,6 +45,7 @@ impl<'a> Rewriter<'a> {
         let mut built_ins = BuiltIns::new(stage);
         for unit in &mut units {
             unit.tokens = declarations::rewrite(stage, &unit.tokens, &mut built_ins, arena);
+            repeats::roll(&mut unit.tokens, arena);
         }
         units.iter().for_each(|unit| built_ins.survey(&unit.tokens));
         Rewriter { stage, units, built_ins }
@@ -133,7 +135,12 @@ struct Text {
 
 impl Text {
     fn move_to(&mut self, token: &Token<'_>) {
+        let stands_alone =
+            |byte: Option<&u8>| matches!(byte, Some(b'(' | b')' | b'[' | b']' | b'{' | b'}' | b',' | b';'));
         match token.line.wrapping_sub(self.line) {
+            // glslang pays for each character, and these never join with a neighbour.
+            0 if token.file == self.file
+                && stands_alone(self.text.as_bytes().last()) | stands_alone(token.text.as_bytes().first()) => {}
             0 if token.file == self.file => self.text.push(' '),
             gap @ 1..32 if token.file == self.file => self.text.extend((0..gap).map(|_| '\n')),
             _ => _ = writeln!(self.text, "\n#line {} {}", token.line, token.file),
