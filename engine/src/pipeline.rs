@@ -82,6 +82,10 @@ pub struct PipelineState {
     /// The views of a multiview pass; zero without multiview.
     pub view_mask: u32,
     pub robust_buffer_access: bool,
+    /// Flat inputs come from a primitive's last vertex, as in OpenGL.
+    pub provoking_last: bool,
+    /// By `Stage`: the subgroup size that it requires, or zero.
+    pub subgroup_sizes: [u32; Stage::ALL.len()],
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

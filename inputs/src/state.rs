@@ -23,6 +23,7 @@ pub struct StateOverrides {
     pub robust_buffer_access: bool,
     sample_shading: bool,
     alpha_to_coverage: bool,
+    provoking_last: bool,
     view_mask: u32,
     topology: Option<String>,
     patch_control_points: u32,
@@ -99,6 +100,7 @@ impl StateOverrides {
             samples,
             sample_shading: self.sample_shading,
             alpha_to_coverage: self.alpha_to_coverage,
+            provoking_last: self.provoking_last,
             view_mask: self.view_mask,
             robust_buffer_access: self.robust_buffer_access,
             ..PipelineState::default()

@@ -8,6 +8,7 @@ use crate::CompiledShader;
 use kiln_emulator::{Compare, DepthTarget, Draw, Topology, VertexBuffer};
 use kiln_engine::pipeline::{self, ColorTarget, Format, Numeric, PipelineState, Stage};
 use kiln_inputs::ShaderTest;
+use std::num::NonZeroU32;
 use std::ops::Range;
 
 const MODES: [(&str, Topology); 13] = [
@@ -22,12 +23,19 @@ const MODES: [(&str, Topology); 13] = [
     ("GL_TRIANGLE_STRIP", Topology::TriangleStrip),
     ("GL_TRIANGLE_FAN", Topology::TriangleFan),
     ("GL_POLYGON", Topology::TriangleFan),
-    ("GL_QUAD_STRIP", Topology::TriangleStrip),
+    ("GL_QUAD_STRIP", Topology::Triangles),
     ("GL_QUADS", Topology::Triangles),
 ];
 
-/// Both triangles of a quad end in its provoking vertex.
-const QUAD_CORNERS: [u32; 6] = [0, 1, 3, 1, 2, 3];
+/// The vertices of the triangles that make up quads. Both of a quad end in its provoking vertex.
+fn quad_indices(mode: &str, count: u32) -> Option<Vec<u32>> {
+    let (step, corners) = match mode {
+        "GL_QUADS" => (4, [0, 1, 3, 1, 2, 3]),
+        "GL_QUAD_STRIP" => (2, [0, 1, 3, 2, 0, 3]),
+        _ => return None,
+    };
+    Some((0..count.saturating_sub(3)).step_by(step).flat_map(|first| corners.map(|corner| first + corner)).collect())
+}
 
 pub(super) struct Graphics<'a> {
     test: &'a ShaderTest,
@@ -127,8 +135,7 @@ impl Session<'_> {
             None => self.upload(&table.clone()),
         };
         self.graphics.uploaded = Some(upload.clone());
-        let quads = (0..count / 4).flat_map(|quad| QUAD_CORNERS.map(|corner| 4 * quad + corner));
-        self.draw(upload, topology, first..end, (mode == "GL_QUADS").then(|| quads.collect()), instances)
+        self.draw(upload, topology, first..end, quad_indices(mode, count), instances)
     }
 
     fn upload(&mut self, table: &Table) -> Upload {
@@ -142,7 +149,7 @@ impl Session<'_> {
         (attributes, buffer): Upload,
         topology: Topology,
         vertices: Range<u32>,
-        indices: Option<Vec<u32>>,
+        quads: Option<Vec<u32>>,
         instances: u32,
     ) -> Result {
         let format = Some(Format { bits: [8; 4], numeric: Numeric::Unorm, bgra: false });
@@ -160,6 +167,7 @@ impl Session<'_> {
                 }
                 _ => pipeline::Topology::Triangles,
             },
+            provoking_last: self.graphics.provoking_last,
             ..PipelineState::default()
         };
         let known = self.graphics.compiled.iter().position(|known| known.0 == state);
@@ -176,7 +184,8 @@ impl Session<'_> {
         let draw = Draw {
             topology,
             vertices,
-            indices,
+            primitives_per_id: NonZeroU32::MIN.saturating_add(quads.is_some().into()),
+            indices: quads,
             instances: 0..instances,
             vertex_buffers: vec![buffer],
             scissor: window.scissor.clone().unwrap_or(plain.scissor.clone()),

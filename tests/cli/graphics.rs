@@ -30,7 +30,7 @@ fn a_pair_of_shaders_draws_a_picture() {
     assert!(pixels(&project, "b/color.png").iter().eq(picture.iter().rev()));
 }
 
-const PASSING: [&str; 5] = [
+const PASSING: [&str; 8] = [
     "[vertex shader]
     attribute vec2 p; attribute float shade[2]; varying float v;
     void main() { gl_Position = vec4(p, 0, 1); v = shade[1]; }
@@ -79,6 +79,41 @@ const PASSING: [&str; 5] = [
     draw rect -1 -1 2 2
     probe rgb 3 3 0.25 0.25 0.25",
     "[vertex shader]\nvoid main() { mistake; }\n[test]\nlink error",
+    // The id follows the last vertex, and a quad has one.
+    "[require]
+    GLSL >= 1.50
+[vertex shader]
+    void main() { gl_Position = vec4(gl_VertexID / 2 - 1, gl_VertexID % 2 * 2 - 1, 0, 1); }
+[fragment shader]
+    out vec4 color; void main() { color = vec4(gl_PrimitiveID == int(gl_FragCoord.x >= 125.0)); }
+[test]
+    draw arrays GL_QUAD_STRIP 0 6
+    probe all rgba 1 1 1 1",
+    // These varyings fit only if they are packed.
+    "[require]
+    GLSL >= 1.30
+[vertex shader]
+    uniform int n; flat out int a[70]; flat out float f; out mat2 m[9]; noperspective out vec3 v;
+    void main() {
+        gl_Position = gl_Vertex; f = n + 0.5; v = vec3(1, 2, n);
+        for (int i = 0; i < 70; i++) { a[i] = i - n; m[i % 9] = mat2(i); }
+        if (n == 3) return;
+        f = 0.0;
+    }
+[fragment shader]
+    uniform int n; flat in int a[70]; flat in float f; in mat2 m[9]; noperspective in vec3 v;
+    void main() { gl_FragColor = vec4(a[n * 23] == 66 && a[0] == -3, f - 3.0, m[n][1][1] - 66.0, v.z / 4.0); }
+[test]
+    uniform int n 3
+    draw rect -1 -1 2 2
+    probe all rgba 1 0.5 0 0.75",
+    // Calls in a row become loops.
+    "[fragment shader]
+    float x = 0.0; void f() { x += 0.125; } void g() { f(); f(); f(); if (x > 9.0) f(); f(); }
+    void main() { g(); g(); gl_FragColor = vec4(x - 0.5); }
+[test]
+    draw rect -1 -1 2 2
+    probe all rgba 0.5 0.5 0.5 0.5",
 ];
 
 #[test]
@@ -87,7 +122,7 @@ fn tests_pass_fail_and_are_skipped_by_reason() {
     for (index, text) in PASSING.iter().enumerate() {
         project.write(&format!("good/{index}.shader_test"), text);
     }
-    assert_eq!(project.succeed("test good --validate"), "5 passed, 0 failed, 0 skipped\n");
+    assert_eq!(project.succeed("test good --validate"), "8 passed, 0 failed, 0 skipped\n");
     assert_eq!(project.succeed("test good --full-size --sample 2 --wave 32"), "2 passed, 0 failed, 0 skipped\n");
 
     project.write("bad/a.shader_test", PASSING[0].replace("0.5 1 0.25", "0.5 1 0.3"));

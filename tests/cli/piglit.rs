@@ -17,6 +17,8 @@ fn a_sample_passes() {
         ("tests", "--sample 400 -t gfx1030", 320),
         ("generated_tests", "--sample 400 -t gfx1030", 340),
         ("", "--sample 100 --seed 1 -t gfx1030 --wave 32", 80),
+        ("tests", "--sample 200 --seed 2 -t agx-g13", 140),
+        ("generated_tests", "--sample 200 --seed 2 -t agx-g13", 60),
     ] {
         let mut command = Command::new(env!("CARGO_BIN_EXE_kiln"));
         let output =

@@ -35,3 +35,15 @@ fn validating() -> Options {
 fn compile(compiler: &Compiler, pipeline: &Pipeline) -> Vec<CompiledShader> {
     compiler.compile(pipeline).remove(0).unwrap()
 }
+
+#[test]
+fn a_required_subgroup_size_is_met_or_refused() {
+    let mut pipeline = pipelines().remove(0).1;
+    let targets = ["gfx1030", "gfx900", "agx-g13"].map(|name| shaderkiln::Target::find(name).unwrap()).into();
+    let compiler = Compiler::new(Options { targets, wave_size: Some(64), ..validating() });
+    for (required, expected) in [(32, [Some(32), None, Some(32)]), (64, [Some(64), Some(64), None]), (8, [None; 3])] {
+        pipeline.state.subgroup_sizes[shaderkiln::pipeline::Stage::Compute as usize] = required;
+        let sizes = compiler.compile(&pipeline).into_iter().map(|result| Some(result.ok()?[0].statistics.wave_size));
+        assert_eq!(sizes.collect::<Vec<_>>(), expected);
+    }
+}

@@ -216,12 +216,12 @@ pub fn draw(
             for group in ids.chunks(LANES) {
                 shaded.extend(shade_vertices(&mut vertex, outputs, group, instance, &mut machine)?);
             }
-            for (index, primitive) in (0..).zip(&primitives) {
+            for (index, primitive) in (0u32..).zip(&primitives) {
                 // Points and lines repeat their last vertex.
                 let corners = [0, 1, 2].map(|corner: usize| primitive[corner.min(primitive.len() - 1)]);
                 let vertices = corners.map(|id| &shaded[ids.partition_point(|&other| other < id)]);
                 if let Some(setup) = Setup::new(&vertices.map(corner)[..primitive.len()], draw) {
-                    fragments.add(&setup, vertices, index, &mut machine)?;
+                    fragments.add(&setup, vertices, index / draw.primitives_per_id, &mut machine)?;
                 }
             }
         }

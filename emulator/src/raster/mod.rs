@@ -59,6 +59,8 @@ pub struct Draw {
     pub cull_back: bool,
     /// Flat inputs come from a primitive's last vertex, as in OpenGL.
     pub provoking_last: bool,
+    /// This many primitives in a row share an id: two for the triangles of OpenGL's quads.
+    pub primitives_per_id: std::num::NonZeroU32,
     /// Clip space has depths from -w to w, as in OpenGL.
     pub depth_from_minus_one: bool,
     /// The tessellation domain has its origin at the lower left, as in OpenGL, which turns each winding around.
@@ -86,6 +88,7 @@ impl Draw {
             cull_front: false,
             cull_back: false,
             provoking_last: false,
+            primitives_per_id: std::num::NonZeroU32::MIN,
             depth_from_minus_one: false,
             domain_from_lower_left: false,
             clip_distances: 0xff,

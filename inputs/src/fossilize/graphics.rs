@@ -95,6 +95,8 @@ pub(super) fn apply(
     }
     if parts & PRE_RASTERIZATION != 0 {
         state.patch_control_points = info.tessellation_state.patch_control_points;
+        let provoking = extension(&info.rasterization_state.p_next, structure::PROVOKING_VERTEX);
+        state.provoking_last = provoking.is_some_and(|given| given.provoking_vertex_mode != 0);
     }
     if parts & (PRE_RASTERIZATION | FRAGMENT_SHADER) != 0 {
         state.view_mask = view_mask;

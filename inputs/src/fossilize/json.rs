@@ -96,6 +96,8 @@ structures! {
         view_masks: Vec<u32>,
         storage_buffers: u32,
         uniform_buffers: u32,
+        required_subgroup_size: u32,
+        provoking_vertex_mode: u32,
     }
 
     ShaderModule { varint_offset: usize, varint_size: usize, code_size: usize }
@@ -120,6 +122,7 @@ structures! {
         vertex_input_state: VertexInput,
         input_assembly_state: Option<InputAssembly>,
         tessellation_state: Tessellation,
+        rasterization_state: Rasterization,
         multisample_state: Option<Multisample>,
         color_blend_state: ColorBlend,
         dynamic_state: Dynamic,
@@ -132,6 +135,7 @@ structures! {
     VertexBinding { binding: u32, stride: u32, input_rate: u32 }
     InputAssembly { topology: u32 }
     Tessellation { patch_control_points: u32 }
+    Rasterization { p_next: Vec<Extension> }
     Multisample { rasterization_samples: u32, sample_shading_enable: u32, alpha_to_coverage_enable: u32 }
     ColorBlend { attachments: Vec<Blend> }
     Blend {
@@ -158,6 +162,8 @@ pub(super) mod structure {
     pub const RENDERING: u32 = 1_000_044_002;
     pub const MULTIVIEW: u32 = 1_000_053_000;
     pub const ROBUSTNESS: u32 = 1_000_068_000;
+    pub const SUBGROUP_SIZE: u32 = 1_000_225_001;
+    pub const PROVOKING_VERTEX: u32 = 1_000_254_001;
     pub const LIBRARIES: u32 = 1_000_290_000;
     pub const LIBRARY_PARTS: u32 = 1_000_320_002;
     pub const CREATE_FLAGS: u32 = 1_000_470_005;

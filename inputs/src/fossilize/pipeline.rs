@@ -105,6 +105,8 @@ impl<'a> Assembler<'a> {
         let record = self.archive.find(Tag::Module, info.module.0)?;
         let module = self.archive.module(record, self.buffers).map_err(|error| record.blame(error))?;
         let specialization = specialization(&info.specialization_info)?;
+        self.pipeline.state.subgroup_sizes[stage as usize] =
+            extension(&info.p_next, structure::SUBGROUP_SIZE).map_or(0, |given| given.required_subgroup_size);
         let (spirv, entry) = (module.words().clone(), Some(info.name));
         self.pipeline.stages.push(StageSource { stage, spirv, entry, specialization });
         Ok(())

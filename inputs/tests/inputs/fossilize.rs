@@ -85,8 +85,11 @@ fn recorded_state_is_kept() {
     });
     archive.object(5, "renderPasses", 1, pass);
     let blend = json!({"blendEnable": 1, "colorWriteMask": 7, "srcColorBlendFactor": 6});
+    let mut fragment = stage(16, 2);
+    fragment["pNext"] = json!([{"sType": 1000225001, "requiredSubgroupSize": 32}]);
     let pipeline = json!({
-        "layout": hash(1), "renderPass": hash(1), "subpass": 1, "stages": [stage(16, 2), stage(1, 1)],
+        "layout": hash(1), "renderPass": hash(1), "subpass": 1, "stages": [fragment, stage(1, 1)],
+        "rasterizationState": {"pNext": [{"sType": 1000254001, "provokingVertexMode": 1}]},
         "vertexInputState": vertex_input(), "inputAssemblyState": {"topology": 2},
         "multisampleState": {"rasterizationSamples": 4}, "colorBlendState": {"attachments": [{}, blend]},
     });
@@ -105,7 +108,8 @@ fn recorded_state_is_kept() {
     let target = ColorTarget { format, write_mask: 7, blends: true, blend_reads_alpha: true, dual_source: false };
     assert_eq!(state.color_targets.unwrap(), [ColorTarget::default(), target]);
     assert_eq!((state.topology, state.samples, state.view_mask), (Topology::Lines, 4, 3));
-    assert!(state.robust_buffer_access);
+    assert!(state.robust_buffer_access && state.provoking_last);
+    assert_eq!(state.subgroup_sizes, [0, 0, 0, 0, 0, 0, 32, 0]);
 }
 
 #[test]

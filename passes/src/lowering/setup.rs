@@ -1,7 +1,7 @@
 //! The rest of the pipeline as a back end sees it, with the defaults for loose shaders.
 
 use kiln_engine::ir::{Info, Op, Resource, Varying, VertexInput, slot};
-use kiln_engine::pipeline::{Binding, DescriptorKind, Format, Numeric, PipelineState, VertexAttribute};
+use kiln_engine::pipeline::{Binding, DescriptorKind, Format, Numeric, PipelineState, Stage, VertexAttribute};
 use kiln_engine::{Error, Result, Shader};
 use smallvec::SmallVec;
 
@@ -27,6 +27,22 @@ impl Setup {
             consumer.order.iter().filter(|&&inst| matches!(consumer.op(inst), Op::LoadInput | Op::Interpolate));
         let builtins = inputs.filter_map(|&inst| consumer.immediate::<Varying>(inst).slot.checked_sub(slot::POSITION));
         builtins.fold(0, |mask, index| mask | 1 << index)
+    }
+
+    /// The wave size that the pipeline requires of a stage, which must be one of those that the chip offers.
+    pub fn required_wave_size(&self, stage: Stage, offered: &[u32]) -> Result<Option<u32>> {
+        // The stages from vertex to geometry may share waves.
+        let (first, last) = if stage <= Stage::Geometry { (Stage::Vertex, Stage::Geometry) } else { (stage, stage) };
+        let mut sizes = self.state.subgroup_sizes[first as usize..=last as usize].iter().filter(|&&size| size != 0);
+        match sizes.next() {
+            Some(size) if !offered.contains(size) => {
+                Err(Error::unsupported(format_args!("the pipeline requires subgroups of {size}, which the chip lacks")))
+            }
+            Some(size) if sizes.any(|other| other != size) => {
+                Err(Error::unsupported("stages before the rasteriser that require different subgroup sizes"))
+            }
+            size => Ok(size.copied()),
+        }
     }
 
     /// The layout's bindings, or else those that the shader declares. Sorted by set, then binding.

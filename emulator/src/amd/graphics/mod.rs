@@ -71,7 +71,7 @@ pub fn draw_patches(
         };
         let primitive = |(id, corners): (u32, Vec<u32>)| Primitive {
             corners: corners.into_iter().map(Source::Index).collect(),
-            id,
+            id: id / draw.primitives_per_id,
         };
         let primitives: Vec<_> = (0..).zip(draw.primitives(vertex_state.geometry.is_some())).map(primitive).collect();
         for instance in 0..draw.instances.len() as u32 {

@@ -40,6 +40,7 @@ impl System for Lower {
         shader.with_resource(|shader, setup: &mut Setup| {
             let mut abi = Abi::default();
             abi.program.stage = start_stage(&shader.info)?;
+            setup.required_wave_size(shader.info.stage, &[device::SIMD_WIDTH])?;
             abi.program.push_constant_bytes = shader.info.push_constant_bytes;
             abi.program.shared_bytes = shader.info.shared_bytes;
             shader.info.subgroup_size = device::SIMD_WIDTH;

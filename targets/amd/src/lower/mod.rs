@@ -72,7 +72,9 @@ impl System for Lower {
 
 fn start_program(device: &'static Device, info: &Info, setup: &Setup) -> Result<Program> {
     let small = info.stage == Stage::Compute && info.workgroup_invocations() <= 32;
-    let wave_size = if device.wave32 { setup.wave_size.unwrap_or(if small { 32 } else { 64 }) } else { 64 };
+    let wanted =
+        setup.required_wave_size(info.stage, if device.wave32 { &[32, 64] } else { &[64] })?.or(setup.wave_size);
+    let wave_size = if device.wave32 { wanted.unwrap_or(if small { 32 } else { 64 }) } else { 64 };
     let wave_size = features::matrix_wave_size(device, info)?.unwrap_or(wave_size);
     let stage = match info.stage {
         Stage::Compute => program::Stage::Compute(program::Compute {

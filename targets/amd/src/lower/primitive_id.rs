@@ -1,7 +1,7 @@
 //! The primitive id, for a fragment shader that follows a vertex shader. It travels as a flat varying.
 //!
 //! A legacy vertex wave gets it in a VGPR. In an NGG group it arrives with the primitive, whose lane leaves it in LDS for
-//! the lane of its first vertex. The hardware is told to share that vertex with no other primitive.
+//! the lane of its provoking vertex. The hardware is told to share that vertex with no other primitive.
 
 use super::Lowerer;
 use super::lds::{load_lds, store_lds};
@@ -10,7 +10,7 @@ use crate::isa::Generation;
 use crate::isa::program::{Stage, Vertex};
 use kiln_engine::Value;
 use kiln_engine::ir::{Op, slot};
-use kiln_engine::pipeline;
+use kiln_engine::pipeline::{self, Topology};
 use kiln_passes::build::Builder;
 
 impl Lowerer<'_> {
@@ -29,8 +29,6 @@ impl Lowerer<'_> {
         self.abi.program.lds_bytes = 4 * Vertex::MOST_IN_GROUP;
         let mut primitive = self.argument(b, Argument::Primitive);
         let first_vertex = b.with_uint(Op::And, primitive, Vertex::MOST_IN_GROUP - 1);
-        let (address, id) = (b.with_uint(Op::Shl, first_vertex, 2), self.argument(b, Argument::PrimitiveId));
-        store_lds(b, address, 0, id);
         if self.device.generation < Generation::Gfx12 {
             // Outside the passthrough mode the vertices arrive as halves of two words.
             let last = self.argument(b, Argument::ThirdVertex);
@@ -41,6 +39,16 @@ impl Lowerer<'_> {
                     b.binary(Op::Or, packed, placed)
                 });
         }
+        let corner = match self.setup.state.topology {
+            _ if !self.setup.state.provoking_last => 0,
+            Topology::Points => 0,
+            Topology::Lines | Topology::LinesWithAdjacency => 1,
+            _ => 2,
+        };
+        let spacing = if self.device.generation < Generation::Gfx12 { 10 } else { 9 };
+        let provoking = if corner == 0 { first_vertex } else { b.extract_bits(primitive, corner * spacing, 8) };
+        let (address, id) = (b.with_uint(Op::Shl, provoking, 2), self.argument(b, Argument::PrimitiveId));
+        store_lds(b, address, 0, id);
         primitive
     }
 
