@@ -28,6 +28,10 @@ pub enum Fault {
     BadDescriptor(String),
     /// The program broke a rule of its stage or of an instruction.
     Illegal(String),
+    Race {
+        space: &'static str,
+        address: u64,
+    },
     EndlessLoop {
         instructions: u64,
     },
@@ -64,6 +68,9 @@ impl fmt::Display for Fault {
             }
             Fault::UnallocatedRegister(register) => write!(f, "{register} is beyond the program's registers"),
             Fault::BadDescriptor(why) => write!(f, "bad descriptor: {why}"),
+            Fault::Race { space, address } => {
+                write!(f, "data race with another invocation at {space} address {address:#x}")
+            }
             Fault::EndlessLoop { instructions } => {
                 write!(f, "endless loop: the wave is still running after {instructions} instructions")
             }

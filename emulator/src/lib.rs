@@ -11,6 +11,7 @@ mod format;
 mod image;
 mod junk;
 mod memory;
+mod races;
 mod raster;
 mod resources;
 
@@ -35,11 +36,20 @@ pub struct Options<'a> {
     /// A workgroup's waves run last to first, as do the lanes of a memory access, and a dispatch starts with other junk.
     /// A shader whose results change has a race, or reads what it never wrote.
     pub reversed: bool,
+    /// On AMD, a data race in buffers or LDS between two invocations of a workgroup is an error. Only a workgroup barrier
+    /// counts as ordering them.
+    pub detect_races: bool,
 }
 
 impl Default for Options<'_> {
     fn default() -> Self {
-        Options { trace: None, instruction_limit: 20_000_000, forgive_array_overruns: false, reversed: false }
+        Options {
+            trace: None,
+            instruction_limit: 20_000_000,
+            forgive_array_overruns: false,
+            reversed: false,
+            detect_races: false,
+        }
     }
 }
 

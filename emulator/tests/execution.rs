@@ -280,3 +280,19 @@ fn a_reversed_run_shows_a_race() {
     assert_eq!(run_with(&racing, 1, &mut Options::default()).unwrap(), [63]);
     assert_eq!(run_with(&racing, 1, &mut Options { reversed: true, ..Options::default() }).unwrap(), [0]);
 }
+
+#[test]
+fn a_race_is_found_unless_a_barrier_orders_it_or_the_values_agree() {
+    let detect = |body: &[Instruction]| {
+        let mut options = Options { detect_races: true, ..Options::default() };
+        run_with(&program("gfx1030", 64, body), 64, &mut options).err().map(|error| error.fault().unwrap().clone())
+    };
+    let store = |address, data| make(ds_write_b32, NONE, &[address, data]);
+    let (zero, load) = (constant(V[2], 0), make(ds_read_b32, V[1], &[V[2]]));
+    let race = Some(Fault::Race { space: "LDS", address: 0 });
+    assert_eq!(detect(&[zero, store(V[2], V[0])]), race);
+    assert_eq!(detect(&[zero, store(V[2], V[2])]), None);
+    assert_eq!(detect(&[zero, store(V[31], V[0]), wait_all(), load, wait_all()]), race);
+    assert_eq!(detect(&[zero, store(V[31], V[0]), wait_all(), Instruction::new(s_barrier), load, wait_all()]), None);
+    assert_eq!(detect(&[zero, make(ds_add_u32, NONE, &[V[2], V[0]])]), None);
+}

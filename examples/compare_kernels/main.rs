@@ -1,230 +1,157 @@
-//! Runs every compute shader below a folder on made-up inputs, and compares its results with a reference.
+//! Runs every compute shader below some folders on made-up inputs, and compares its results with a reference.
 //! `docs/testing.md` describes the method.
 
 mod inputs;
+mod kernel;
+mod reference;
+mod variants;
 
 use clap::Parser;
-use inputs::{Contents, Interface};
+use kernel::{Kernel, Trial};
 use rayon::prelude::*;
-use shaderkiln::emulator::{self, Resources};
 use shaderkiln::inputs::{Buffers, Job, LoadOptions, Loader, Search};
 use shaderkiln::pipeline::{PipelineState, Stage};
-use shaderkiln::{CompiledShader, Compiler, Options, Pipeline, Target};
-use std::collections::{BTreeMap, BTreeSet};
+use shaderkiln::{Pipeline, Target};
 use std::error::Error;
+use std::io;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
-use std::{fs, io};
+use std::process::ExitCode;
 
-/// Sets of inputs to try for each kernel.
-const ATTEMPTS: u64 = 24;
-/// Made-up sizes can make a kernel race or index out of range unseen, so it gets this many chances to match.
-const COMPARISONS: usize = 4;
-/// Inputs that make a kernel change this many words are preferred.
-const ENOUGH_WORDS: usize = 32;
+/// Sets of specialization constants to try on a kernel that does nothing well defined under its defaults.
+const SPECIALISATIONS: u64 = 24;
 
 #[derive(Parser)]
 struct Args {
-    /// A folder of `.spv` files, or one of them
-    path: PathBuf,
+    /// Folders of `.spv` files, or single ones. Each gets a row of the summary
+    #[arg(required = true)]
+    paths: Vec<PathBuf>,
     #[arg(short, long, default_value = "gfx1030")]
     target: String,
     /// A program whose `run` command takes the arguments of `kiln run` and uses a Vulkan driver
     #[arg(long, value_name = "PROGRAM")]
     reference: Option<PathBuf>,
+    /// A driver is slow to compile a kernel of more words than this, so it gets only a sample of those
+    #[arg(long, value_name = "N", default_value = "3000")]
+    large: usize,
+    /// The sample is drawn as if to give this many kernels of each path
+    #[arg(long, value_name = "N", default_value = "24")]
+    large_sample: NonZeroU32,
     /// Take one kernel in N
     #[arg(long, value_name = "N", default_value = "1")]
     sample: NonZeroU32,
-    /// Keep the inputs of the kernels that differ
+    /// Keep the kernels that differ, with their inputs and the arguments of `kiln run`
     #[arg(long, value_name = "DIR")]
     keep: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Verdict {
     SameAsReference,
     SameAsUnoptimised,
+    SameOnceDefined,
     NoUsableInputs,
-    NeedsImages,
     DoesNotCompile,
     Differs,
 }
 
-struct Inputs {
-    buffers: Contents,
-    push: Vec<u8>,
-}
+/// By `Verdict`.
+const VERDICTS: [&str; 6] = [
+    "same as the reference",
+    "same as unoptimised code",
+    "same once its undefined values are defined",
+    "no usable inputs",
+    "does not compile",
+    "differs",
+];
 
 fn main() -> Result<ExitCode, Box<dyn Error>> {
     let args = Args::parse();
     let target = Target::find(&args.target)?;
     let state = PipelineState { robust_buffer_access: true, ..PipelineState::default() };
     let loader = Loader::new(LoadOptions { state, ..LoadOptions::default() });
-    let jobs: Vec<_> =
-        Search::new(std::slice::from_ref(&args.path)).filter(|job| job.shard(args.sample) == 0).collect();
-    let judge = |job: &Job| {
-        let pipelines = loader.load(job, &mut Buffers::default()).pipelines;
-        let pipeline =
-            pipelines.into_iter().next()?.pipeline.ok().filter(|found| found.stages[0].stage == Stage::Compute)?;
-        let (verdict, detail, hash) = match Kernel::compile(&pipeline, target) {
-            Ok(kernel) => {
-                let (verdict, detail) = kernel.compare(job, &args).expect("temporary files can be written");
-                (verdict, detail, kernel.optimised[0].statistics.hash)
-            }
-            Err(error) => (Verdict::DoesNotCompile, error.to_string(), job.shard(NonZeroU32::MAX).into()),
+    let judge = |job: &Job, parts| {
+        let pipeline = match loader.load(job, &mut Buffers::default()).pipelines.into_iter().next()?.pipeline {
+            Ok(pipeline) if pipeline.stages[0].stage != Stage::Compute => return None,
+            Ok(pipeline) => pipeline,
+            Err(error) => return Some(Err(io::Error::other(error.to_string()))),
         };
-        println!("{}: {verdict:?} {detail}", job.name());
-        Some((verdict, hash))
+        let is_affordable = pipeline.stages[0].spirv.len() <= args.large || job.shard(parts) == 0;
+        let reference = args.reference.as_deref().filter(|_| is_affordable);
+        let keep = args.keep.as_ref().map(|keep| keep.join(job.name()));
+        Some(Comparison { target, reference, keep }.run(&pipeline).map(|(verdict, detail)| {
+            println!("{}: {}: {detail}", job.name(), VERDICTS[verdict as usize]);
+            verdict
+        }))
     };
-    let mut distinct = BTreeMap::<Verdict, BTreeSet<u64>>::new();
-    for (verdict, hash) in jobs.par_iter().filter_map(judge).collect::<Vec<_>>() {
-        distinct.entry(verdict).or_default().insert(hash);
+    let (mut summary, mut totals) = (format!("| kernels | {} |\n", VERDICTS.join(" | ")), [0; VERDICTS.len()]);
+    for path in &args.paths {
+        let jobs: Vec<_> = Search::new(std::slice::from_ref(path)).filter(|job| job.shard(args.sample) == 0).collect();
+        let parts = NonZeroU32::new((jobs.len() as u32).div_ceil(args.large_sample.get())).unwrap_or(NonZeroU32::MIN);
+        let mut counts = [0; VERDICTS.len()];
+        for verdict in jobs.par_iter().filter_map(|job| judge(job, parts)).collect::<io::Result<Vec<_>>>()? {
+            counts[verdict as usize] += 1;
+            totals[verdict as usize] += 1;
+        }
+        summary += &format!("| {} | {} |\n", path.display(), counts.map(|count| count.to_string()).join(" | "));
     }
-    distinct.iter().for_each(|(verdict, hashes)| println!("{:6} distinct kernels: {verdict:?}", hashes.len()));
-    Ok(ExitCode::from(u8::from(distinct.is_empty() || distinct.contains_key(&Verdict::Differs))))
+    print!("{summary}");
+    let compared: u32 = totals[..Verdict::NoUsableInputs as usize].iter().sum();
+    Ok(ExitCode::from(u8::from(compared == 0 || totals[Verdict::Differs as usize] != 0)))
 }
 
-struct Kernel {
-    interface: Interface,
-    /// Without the optional passes, in each wave size.
-    plain: Vec<CompiledShader>,
-    /// Each wave size with and without forced spills.
-    optimised: Vec<CompiledShader>,
+struct Comparison<'a> {
+    target: Target,
+    reference: Option<&'a Path>,
+    keep: Option<PathBuf>,
 }
 
-impl Kernel {
-    fn compile(pipeline: &Pipeline, target: Target) -> shaderkiln::Result<Kernel> {
-        let (mut plain, mut optimised) = (Vec::new(), Vec::new());
-        for size in target.properties().wave_sizes.iter().rev().map(|&size| size as u8) {
-            let options = Options { targets: vec![target], wave_size: Some(size), ..Options::default() };
-            let skip = Compiler::new(options.clone()).optional_systems().into_iter().map(Into::into).collect();
-            let compile = |options| Compiler::new(options).compile(pipeline).remove(0);
-            plain.extend(compile(Options { skip, ..options.clone() })?);
-            optimised.extend(compile(options.clone())?);
-            optimised.extend(compile(Options { force_spills: true, ..options })?);
-        }
-        Ok(Kernel { interface: Interface::of(&pipeline.stages[0].spirv), plain, optimised })
-    }
-
-    /// Inputs on which the unoptimised code shows no race, with the number of words that it changes.
-    fn make_inputs(&self, seed: u64) -> Result<(Inputs, usize), String> {
-        let (shader, mut rng) = (&self.plain[0], fastrand::Rng::with_seed(seed));
-        let push = self.interface.push_constants(shader.push_constant_bytes(), &mut rng);
-        let inputs = Inputs { buffers: self.interface.buffers(&shader.bindings(), &mut rng), push };
-        let result = run(shader, &inputs, false)?;
-        match pairs(&inputs.buffers, &result).count() {
-            0 => Err("it writes nothing".into()),
-            changed if run(shader, &inputs, true).as_ref() == Ok(&result) => Ok((inputs, changed)),
-            _ => Err("its result depends on the order of its lanes or on junk".into()),
-        }
-    }
-
-    fn compare(&self, job: &Job, args: &Args) -> io::Result<(Verdict, String)> {
-        if !self.plain[0].bindings().iter().all(|binding| binding.is_buffer) {
-            return Ok((Verdict::NeedsImages, String::new()));
-        }
-        let (mut usable, mut outcome) = (Vec::new(), (Verdict::NoUsableInputs, String::new()));
-        for seed in 0..ATTEMPTS {
-            match self.make_inputs(seed) {
-                Ok(found) => usable.push(found),
-                Err(why) => outcome.1 = why,
+impl Comparison<'_> {
+    fn run(&self, original: &Pipeline) -> io::Result<(Verdict, String)> {
+        let (mut outcome, module) = ((Verdict::NoUsableInputs, String::new()), &original.stages[0].spirv);
+        for number in 0..=SPECIALISATIONS {
+            let mut pipeline = original.clone();
+            if number != 0 {
+                pipeline.stages[0].spirv = variants::specialised(module, number).into();
+                if pipeline == *original {
+                    continue;
+                }
             }
-            if usable.iter().filter(|(_, changed)| *changed >= ENOUGH_WORDS).count() == COMPARISONS {
-                break;
+            let found = Kernel::compile(&pipeline, self.target).map(|kernel| (kernel.find_inputs(number), kernel));
+            match found {
+                Ok((Ok(trial), kernel)) => {
+                    let (verdict, why) = self.judge(&kernel, &trial)?;
+                    return Ok((verdict, format!("constants {number}, seed {}{why}", trial.seed)));
+                }
+                Ok((Err(why), _)) if number == 0 => outcome.1 = why,
+                Err(error) if number == 0 => return Ok((Verdict::DoesNotCompile, error.to_string())),
+                _ => {}
             }
-        }
-        usable.sort_by_key(|(_, changed)| *changed < ENOUGH_WORDS);
-        let program = args.reference.as_deref().filter(|_| !self.interface.uses_subgroups);
-        for (earlier, (inputs, changed)) in usable.iter().take(COMPARISONS).enumerate() {
-            let folder = tempfile::tempdir()?;
-            let reference = program.map(|program| run_reference(program, job.paths()[0], inputs, folder.path()));
-            let reference = reference.transpose()?.flatten();
-            let Some(why) = self.check(inputs, reference.as_ref()) else {
-                let verdict = if reference.is_some() { Verdict::SameAsReference } else { Verdict::SameAsUnoptimised };
-                let note = if earlier == 0 { String::new() } else { format!("; on other inputs, {}", outcome.1) };
-                return Ok((verdict, format!("on {changed} words{note}")));
-            };
-            args.keep.iter().try_for_each(|keep| inputs.save(&keep.join(job.name())))?;
-            outcome = (Verdict::Differs, why);
         }
         Ok(outcome)
     }
 
-    /// The first difference in any of the optimised shaders.
-    fn check(&self, inputs: &Inputs, reference: Option<&Contents>) -> Option<String> {
-        self.optimised.iter().enumerate().find_map(|(index, shader)| {
-            // The inputs were chosen for the first wave size, and may not suit a kernel that depends on it.
-            let expected = reference.cloned().or_else(|| run(&self.plain[index / 2], inputs, false).ok())?;
-            let why = run(shader, inputs, false).map_or_else(Some, |found| self.difference(&expected, &found))?;
-            let spills = if index % 2 == 1 { " with forced spills" } else { "" };
-            Some(format!("in wave{}{spills}: {why}", shader.statistics.wave_size))
-        })
-    }
-
-    /// Floats may be fused, reassociated and approximated, so they need only be close. Integers must be equal.
-    fn difference(&self, expected: &Contents, found: &Contents) -> Option<String> {
-        let is_close = |a: f32, b: f32, tolerance: f32| {
-            // Without float controls, Vulkan lets a compiler assume that nothing overflows.
-            !a.is_finite() && !b.is_finite() || (a - b).abs() <= tolerance * a.abs().max(1.0)
+    fn judge(&self, kernel: &Kernel, trial: &Trial) -> io::Result<(Verdict, String)> {
+        let ask = |module: &[u32]| {
+            let program = self.reference.filter(|_| trial.is_portable);
+            program.map_or(Ok(None), |program| reference::run(program, module, &trial.inputs))
         };
-        let half = |word: u32, shift: u32| half::f16::from_bits((word >> shift) as u16).to_f32();
-        let has_halves = self.interface.floats.values().any(|widths| widths & 16 != 0);
-        let mut wrong = pairs(expected, found).filter(|&(slot, _, a, b)| {
-            let widths = self.interface.floats.get(&slot).copied().unwrap_or(0);
-            let as_single = is_close(f32::from_bits(a), f32::from_bits(b), if has_halves { 0.02 } else { 0.001 });
-            let as_halves = [0, 16].iter().all(|&shift| is_close(half(a, shift), half(b, shift), 0.02));
-            !(widths & 32 != 0 && as_single || widths & 16 != 0 && as_halves)
-        });
-        let ((set, binding), index, wanted, got) = wrong.next()?;
-        Some(format!("word {index} of {set}:{binding} is {got:08x}, not {wanted:08x}, and {} more", wrong.count()))
-    }
-}
-
-/// The words that differ, with their slots and indices.
-fn pairs<'a>(a: &'a Contents, b: &'a Contents) -> impl Iterator<Item = (inputs::Slot, usize, u32, u32)> + 'a {
-    let words = |bytes: &'a [u8]| bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word));
-    a.iter().zip(b.values()).filter(|((_, a), b)| a != b).flat_map(move |((&slot, a), b)| {
-        words(a).zip(words(b)).enumerate().filter(|(_, (a, b))| a != b).map(move |(at, (a, b))| (slot, at, a, b))
-    })
-}
-
-fn run(shader: &CompiledShader, inputs: &Inputs, reversed: bool) -> Result<Contents, String> {
-    let mut resources = Resources { push_constants: inputs.push.clone(), ..Resources::default() };
-    let bind =
-        |(&(set, binding), bytes): (_, &Vec<u8>)| ((set, binding), resources.bind_buffer(set, binding, bytes.clone()));
-    let bound: Vec<_> = inputs.buffers.iter().map(bind).collect();
-    let mut options = emulator::Options { instruction_limit: 300_000, reversed, ..emulator::Options::default() };
-    shader.run([1; 3], &mut resources, &mut options).map_err(|error| error.to_string())?;
-    Ok(bound.into_iter().map(|(slot, buffer)| (slot, resources.bytes(buffer).expect("it is bound").to_vec())).collect())
-}
-
-/// `None` if the program cannot run the kernel.
-fn run_reference(program: &Path, kernel: &Path, inputs: &Inputs, folder: &Path) -> io::Result<Option<Contents>> {
-    let mut command = Command::new(program);
-    command.arg("run").arg(kernel).args(["--groups", "1,1,1", "--out"]).arg(folder);
-    inputs.save(folder)?;
-    for (set, binding) in inputs.buffers.keys() {
-        command.arg("--buffer").arg(format!("{set}:{binding}={}/{set}-{binding}.in", folder.display()));
-    }
-    if !inputs.push.is_empty() {
-        command.arg("--push").arg(folder.join("push.in"));
-    }
-    if !command.output()?.status.success() {
-        return Ok(None);
-    }
-    let read = |&(set, binding): &(u32, u32)| {
-        Some(((set, binding), fs::read(folder.join(format!("{set}-{binding}.bin"))).ok()?))
-    };
-    Ok(inputs.buffers.keys().map(read).collect())
-}
-
-impl Inputs {
-    fn save(&self, folder: &Path) -> io::Result<()> {
-        fs::create_dir_all(folder)?;
-        fs::write(folder.join("push.in"), &self.push)?;
-        self.buffers
-            .iter()
-            .try_for_each(|((set, binding), bytes)| fs::write(folder.join(format!("{set}-{binding}.in")), bytes))
+        let expected = ask(&kernel.module)?;
+        let Some(why) = kernel.check(trial, expected.as_ref()) else {
+            let verdict = if expected.is_some() { Verdict::SameAsReference } else { Verdict::SameAsUnoptimised };
+            return Ok((verdict, String::new()));
+        };
+        // kiln may have happened to take an undefined value as the variant does, where the reference did not.
+        if expected.is_some()
+            && let Some(expected) = ask(&variants::defined(&kernel.module))?
+            && kernel.check(trial, Some(&expected)).is_none()
+        {
+            return Ok((Verdict::SameOnceDefined, String::new()));
+        }
+        if let Some(keep) = &self.keep {
+            reference::save(&kernel.module, &trial.inputs, keep)?;
+        }
+        let source = if expected.is_some() { "the reference" } else { "unoptimised code" };
+        Ok((Verdict::Differs, format!(", against {source}, {why}")))
     }
 }

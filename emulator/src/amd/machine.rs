@@ -10,6 +10,7 @@ use super::execute::{self, Action};
 use super::scoreboard::Usage;
 use super::trace::Snapshot;
 use super::wave::Wave;
+use crate::races::Races;
 use crate::{Counts, Error, Fault, Memory, Options};
 
 /// A wave runs this far ahead of the others unless a barrier stops it, so that a missing barrier shows.
@@ -22,6 +23,8 @@ pub struct Context<'a> {
     pub code_address: u64,
     pub forgive_array_overruns: bool,
     pub reversed: bool,
+    /// With the number of the wave's first invocation.
+    pub races: Option<(&'a mut Races, u16)>,
     /// Room for the two halves of a packed or dual instruction.
     pub operands: &'a mut [Operands; 2],
 }
@@ -117,20 +120,32 @@ impl<'a, 'trace> Machine<'a, 'trace> {
     /// Runs a workgroup to its end. A wave that has ended no longer counts at barriers.
     pub fn run(&mut self, code: &Code, waves: &mut [Wave], lds: &mut [u8]) -> Result<(), Error> {
         self.counts.waves += waves.len() as u64;
+        let (mut races, mut last) = (self.options.detect_races.then(Races::default), 0);
         while let Some(passed) = waves.iter().filter(|wave| !wave.ended).map(|wave| wave.barriers_signalled).min() {
-            for wave in waves.iter_mut().filter(|wave| !wave.ended && wave.barriers_awaited <= passed) {
-                self.run_slice(code, wave, lds)?;
+            if std::mem::replace(&mut last, passed) != passed {
+                races.iter_mut().for_each(Races::pass_barrier);
+            }
+            for (index, wave) in
+                (0..).zip(&mut *waves).filter(|(_, wave)| !wave.ended && wave.barriers_awaited <= passed)
+            {
+                self.run_slice(code, wave, lds, races.as_mut().map(|races| (races, 64 * index)))?;
             }
         }
         self.counts.instructions += waves.iter().map(|wave| wave.executed).sum::<u64>();
         Ok(())
     }
 
-    fn run_slice(&mut self, code: &Code, wave: &mut Wave, lds: &mut [u8]) -> Result<(), Error> {
-        let Options { ref mut trace, instruction_limit, forgive_array_overruns, reversed } = *self.options;
+    fn run_slice(
+        &mut self,
+        code: &Code,
+        wave: &mut Wave,
+        lds: &mut [u8],
+        races: Option<(&mut Races, u16)>,
+    ) -> Result<(), Error> {
+        let Options { ref mut trace, instruction_limit, forgive_array_overruns, reversed, .. } = *self.options;
         let (memory, operands) = (&mut *self.memory, &mut *self.operands);
         let mut context =
-            Context { memory, lds, code_address: code.address, forgive_array_overruns, reversed, operands };
+            Context { memory, lds, code_address: code.address, forgive_array_overruns, reversed, races, operands };
         let awaited = wave.barriers_awaited;
         wave.scoreboard.late_stores.land(context.lds);
         for _ in 0..TIME_SLICE {

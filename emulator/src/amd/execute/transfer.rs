@@ -6,6 +6,7 @@ use super::atomic::Atomic;
 use super::{has_word, unsupported};
 use crate::amd::machine::Context;
 use crate::amd::wave::{Wave, lanes};
+use crate::races::Access;
 use crate::{Fault, memory};
 
 /// Where an access lands.
@@ -130,6 +131,27 @@ impl Transfer {
         }
     }
 
+    /// Tells the race detector of one piece.
+    #[cold]
+    fn note(&self, wave: &Wave, context: &mut Context, lane: usize, word: u16, target: Target) -> Result<(), Fault> {
+        let size = self.bytes().min(4);
+        let (is_shared, address) = match target {
+            Target::Memory(address) => (false, address),
+            Target::Lds(address) => (true, address.into()),
+            _ => return Ok(()),
+        };
+        let access = match *self {
+            Transfer::Load { .. } => Access::Read,
+            Transfer::Atomic(_) => Access::Atomic,
+            Transfer::Store { register, shift, .. } => {
+                let new = wave.plane(register.offset(word))[lane] >> shift & u32::MAX >> (32 - 8 * size);
+                if context.load(target, size)? == new { Access::Repeat } else { Access::Write }
+            }
+        };
+        let Some((races, first)) = &mut context.races else { return Ok(()) };
+        races.note(*first + lane as u16, access, is_shared, address, size)
+    }
+
     /// `locate` gives the target of a piece from its offset and size. Each dword is a piece of its own.
     #[inline]
     pub fn run(
@@ -141,6 +163,9 @@ impl Transfer {
     ) -> Result<(), Fault> {
         let size = self.bytes().min(4);
         let pieces = (0..self.bytes().div_ceil(4) as u16).map(|word| (word, locate(4 * u32::from(word), size)));
+        if context.races.is_some() {
+            pieces.clone().try_for_each(|(word, target)| self.note(wave, context, lane, word, target))?;
+        }
         match *self {
             Transfer::Load { register, signed, landing, .. } => {
                 for (word, target) in pieces {
