@@ -9,21 +9,16 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const CASES: &str = "src/asahi/isa/test/cases.txt";
+/// The XXH3 hash of the cases in Mesa 26.1.6, all of which must agree.
+const KNOWN_CASES: u64 = 0xf642_6891_123a_97ca;
+/// Another version may have added instructions or renamed some, so one case in this many may differ.
+const DRIFT: usize = 20;
 
 fn fetch_cases() -> String {
-    let folder = tempfile::tempdir().unwrap();
-    let script = format!(
-        r#"mkdir -p lists/partial none && : >status
-        mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | head -n 1)
-        echo "deb-src ${{mirror:-http://deb.debian.org/debian}} trixie-backports main" >sources.list
-        set -- -qq -o "Dir::Etc::SourceList=$PWD/sources.list" -o "Dir::Etc::SourceParts=$PWD/none" \
-            -o "Dir::State::Lists=$PWD/lists" -o "Dir::State::Status=$PWD/status" -o "Dir::Cache=$PWD"
-        apt-get "$@" update >&2 && apt-get "$@" source --download-only mesa >&2
-        tar -xOf mesa_*.orig.tar.?z --occurrence --wildcards '*/{CASES}'"#
-    );
-    let output = Command::new("sh").args(["-ec", &script]).current_dir(&folder).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../scripts/fetch-mesa-cases");
+    let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join("mesa-agx-cases.txt");
+    assert!(Command::new(script).arg(&file).status().unwrap().success(), "cannot fetch Mesa's source package");
+    fs::read_to_string(file).unwrap()
 }
 
 /// What is wrong with our reading of a line of bytes and text.
@@ -49,16 +44,21 @@ fn listed_instructions(path: &Path, cases: &mut Vec<String>) {
     }
 }
 
+fn check<'a>(cases: impl Iterator<Item = &'a str>, fewest: usize, is_exact: bool) {
+    let cases: Vec<_> = cases.filter(|line| !line.is_empty()).collect();
+    let wrong: Vec<String> = cases.iter().filter_map(|case| disagreement(case)).collect();
+    println!("{} of {} instructions differ\n{}", wrong.len(), cases.len(), wrong[..wrong.len().min(40)].join("\n"));
+    assert!(cases.len() >= fewest && wrong.len() <= if is_exact { 0 } else { cases.len() / DRIFT });
+}
+
 #[test]
 fn bytes_and_text_agree_with_mesa() {
     let source = std::env::var_os("KILN_MESA_SOURCE").map(PathBuf::from);
     let text = source.map_or_else(fetch_cases, |source| fs::read_to_string(source.join(CASES)).unwrap());
-    let mut cases: Vec<String> = text.lines().filter(|line| !line.is_empty()).map(String::from).collect();
-    assert!(cases.len() >= 555);
+    check(text.lines(), 500, xxhash_rust::xxh3::xxh3_64(text.as_bytes()) == KNOWN_CASES);
     if let Some(folder) = std::env::var_os("KILN_MESA_LISTINGS") {
-        listed_instructions(folder.as_ref(), &mut cases);
+        let mut listed = Vec::new();
+        listed_instructions(folder.as_ref(), &mut listed);
+        check(listed.iter().map(String::as_str), 1, true);
     }
-    let wrong: Vec<String> = cases.iter().filter_map(|case| disagreement(case)).collect();
-    println!("{} instructions", cases.len());
-    assert!(wrong.is_empty(), "{} differ:\n{}", wrong.len(), wrong[..wrong.len().min(40)].join("\n"));
 }
