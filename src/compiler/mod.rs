@@ -191,7 +191,9 @@ impl Compiler {
     ) -> Result<()> {
         check_stages(pipeline)?;
         let layout = self.options.targets.get(target).map(|target| target.tile_layout()).unwrap_or_default();
-        let tiles = kiln_spirv::Tiles { layout, subgroup_size: self.options.wave_size.map(u32::from) };
+        let required =
+            Some(pipeline.state.subgroup_sizes[Stage::Compute as usize]).filter(|size| [32, 64].contains(size));
+        let tiles = kiln_spirv::Tiles { layout, subgroup_size: required.or(self.options.wave_size.map(u32::from)) };
         pipeline.stages.iter().try_for_each(|source| {
             let shader = shaders.push_mut(workspace.new_shader());
             let import = |shader: &mut Shader, workspace: &mut Workspace| {
