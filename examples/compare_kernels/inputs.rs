@@ -33,7 +33,7 @@ pub struct Interface {
     pub uses_barriers: bool,
     /// It takes addresses, or its results may depend on the size of a subgroup.
     pub needs_kiln: bool,
-    /// The offset of each member of the push constants, and its floats.
+    /// The offset of each member of the push constants and of the structures among them, and its floats.
     push_members: Vec<(u32, FloatWidths)>,
 }
 
@@ -48,7 +48,8 @@ pub fn instructions(module: &[u32]) -> impl Iterator<Item = (Op, &[u32])> {
 
 impl Interface {
     pub fn of(module: &[u32]) -> Interface {
-        let (mut floats, mut members, mut decorations) = (HashMap::new(), HashMap::new(), HashMap::new());
+        let (mut floats, mut members, mut decorations) =
+            (HashMap::new(), HashMap::<u32, Vec<_>>::new(), HashMap::<Vec<u32>, u32>::new());
         let mut interface = Interface::default();
         for (op, words) in instructions(module) {
             interface.uses_barriers |= op == Op::ControlBarrier;
@@ -59,11 +60,17 @@ impl Interface {
                 (Op::TypeInt, &[_, 64, _]) => ADDRESS,
                 (Op::TypeVector | Op::TypeMatrix | Op::TypeArray | Op::TypeRuntimeArray, _) => within(&words[1..2]),
                 (Op::TypeStruct, [id, types @ ..]) => {
-                    members.insert(*id, (*id, types));
+                    let mut leaves = Vec::new();
+                    for (index, member) in (0..).zip(types) {
+                        let offset = decorations.get(&[*id, index, Decoration::Offset as u32][..]).unwrap_or(&0);
+                        let own = members.get(member).cloned().unwrap_or_else(|| vec![(0, within(&[*member]))]);
+                        leaves.extend(own.into_iter().map(|(inner, widths)| (offset + inner, widths)));
+                    }
+                    members.insert(*id, leaves);
                     within(types)
                 }
                 (Op::TypePointer, &[id, _, pointee]) => {
-                    members.extend(members.get(&pointee).copied().map(|found| (id, found)));
+                    members.extend(members.get(&pointee).cloned().map(|found| (id, found)));
                     within(&[pointee])
                 }
                 (Op::Capability, &[capability]) => {
@@ -83,12 +90,8 @@ impl Interface {
                         decoration(&[id], Decoration::DescriptorSet).zip(decoration(&[id], Decoration::Binding))
                     {
                         *interface.floats.entry(slot).or_default() |= within(&[pointer]);
-                    } else if let Some(&(block, types)) = members.get(&pointer)
-                        && class == StorageClass::PushConstant as u32
-                    {
-                        let member =
-                            |(index, ty)| Some((decoration(&[block, index], Decoration::Offset)?, within(&[ty])));
-                        interface.push_members = (0..).zip(types.iter().copied()).filter_map(member).collect();
+                    } else if class == StorageClass::PushConstant as u32 {
+                        interface.push_members = members.get(&pointer).cloned().unwrap_or_default();
                     }
                     continue;
                 }
@@ -116,6 +119,7 @@ impl Interface {
         let mut word = || match rng.u32(..) {
             bits if has_floats && !(is_wild && bits & 1 << 10 != 0) => bits & 0x83ff_83ff | 0x3c00_3c00,
             bits if is_wild && bits >> 30 == 0 => 0,
+            bits if is_wild && bits >> 29 == 7 => !(bits & (limit - 1)),
             bits => bits & (limit - 1),
         };
         let words: Vec<_> = (0..BUFFER_BYTES / 4).map(|_| word().to_le_bytes()).collect();

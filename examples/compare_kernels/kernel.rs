@@ -34,11 +34,11 @@ pub struct Trial {
 }
 
 impl Kernel {
-    pub fn compile(pipeline: &Pipeline, target: Target) -> shaderkiln::Result<Kernel> {
+    pub fn compile(pipeline: &Pipeline, target: Target, wave_sizes: &[u32]) -> shaderkiln::Result<Kernel> {
         let (module, mut variant) = (pipeline.stages[0].spirv.to_vec(), pipeline.clone());
         variant.stages[0].spirv = variants::defined(&module).into();
         let (mut plain, mut defined, mut optimised) = (Vec::new(), Vec::new(), Vec::new());
-        for size in target.properties().wave_sizes.iter().rev().map(|&size| size as u8) {
+        for size in wave_sizes.iter().rev().map(|&size| size as u8) {
             let options = Options { targets: vec![target], wave_size: Some(size), ..Options::default() };
             let skip = Compiler::new(options.clone()).optional_systems().into_iter().map(Into::into).collect();
             let unoptimised = Compiler::new(Options { skip, ..options.clone() });
@@ -62,18 +62,16 @@ impl Kernel {
         let (mut best, mut why, mut spent) = (None::<((bool, usize), Trial)>, "it writes nothing".to_string(), 0);
         for step in 0..SEEDS {
             let seed = round * SEEDS + step;
-            let enough = best.as_ref().is_some_and(|(rank, _)| *rank >= (can_port, ENOUGH_WORDS));
-            if enough || spent > SEARCH_INSTRUCTIONS * if best.is_some() { 1 } else { 20 } {
+            let enough = best.as_ref().is_some_and(|(rank, _)| *rank >= (can_port, ENOUGH_WORDS) || step > SEEDS / 2);
+            if enough || spent > SEARCH_INSTRUCTIONS * if best.is_some() { 1 } else { 100 } {
                 break;
             }
-            let inputs = self.interface.inputs(
-                &bindings,
-                shader.push_constant_bytes(),
-                seed,
-                best.is_none() && step >= SEEDS / 2,
-            );
+            // An index that is read as a float is a denormal, which a driver may flush or keep.
+            let is_wild = best.is_none() && step >= SEEDS / 2;
+            let can_port = can_port && !is_wild;
+            let inputs = self.interface.inputs(&bindings, shader.push_constant_bytes(), seed, is_wild);
             let mut attempt = |shader, reversed, detect_races, slack: u64| {
-                let instruction_limit = INSTRUCTION_LIMIT * (4 + step) / 4 * slack;
+                let instruction_limit = INSTRUCTION_LIMIT * (16 + step * step) / 16 * slack;
                 let options = emulator::Options { instruction_limit, reversed, detect_races, ..Default::default() };
                 let outcome = self.run(shader, &inputs, options);
                 spent += outcome.as_ref().map_or(instruction_limit, |(_, counts)| counts.instructions);
@@ -92,13 +90,16 @@ impl Kernel {
                 continue;
             }
             if !attempt(&self.defined, false, false, 4).is_ok_and(|(other, _)| other == result) {
-                why = "it divides by zero or uses an undefined value".into();
+                why = "its result depends on something undefined".into();
                 continue;
             }
             // A barrier within one wave leaves no instruction, so what it orders would pass for a race.
             let shows_barriers = !self.interface.uses_subgroups && (waves > 1 || !self.interface.uses_barriers);
-            let is_portable = match attempt(shader, true, shows_barriers, 2).map(|(other, _)| other) {
-                Ok(other) if other == result => can_port,
+            let checked = attempt(shader, true, shows_barriers, 2);
+            // A race whose value is never used does no harm, but only kiln's own code is held to that.
+            let is_race_free = checked.is_ok();
+            let is_portable = match checked.or_else(|_| attempt(shader, true, false, 2)).map(|(other, _)| other) {
+                Ok(other) if other == result => can_port && is_race_free,
                 // One emulator gives atomics the same order each time.
                 Ok(_) if self.interface.uses_atomics => false,
                 other => {

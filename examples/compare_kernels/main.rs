@@ -32,11 +32,14 @@ struct Args {
     #[arg(long, value_name = "PROGRAM")]
     reference: Option<PathBuf>,
     /// A driver is slow to compile a kernel of more words than this, so it gets only a sample of those
-    #[arg(long, value_name = "N", default_value = "3000")]
+    #[arg(long, value_name = "N", default_value = "2000")]
     large: usize,
     /// The sample is drawn as if to give this many kernels of each path
-    #[arg(long, value_name = "N", default_value = "24")]
+    #[arg(long, value_name = "N", default_value = "32")]
     large_sample: NonZeroU32,
+    /// The reference never gets a kernel of more words than this, which can take it minutes
+    #[arg(long, value_name = "N", default_value = "7000")]
+    too_large: usize,
     /// Take one kernel in N
     #[arg(long, value_name = "N", default_value = "1")]
     sample: NonZeroU32,
@@ -76,7 +79,8 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
             Ok(pipeline) => pipeline,
             Err(error) => return Some(Err(io::Error::other(error.to_string()))),
         };
-        let is_affordable = pipeline.stages[0].spirv.len() <= args.large || job.shard(parts) == 0;
+        let words = pipeline.stages[0].spirv.len();
+        let is_affordable = words <= args.large || words <= args.too_large && job.shard(parts) == 0;
         let reference = args.reference.as_deref().filter(|_| is_affordable);
         let keep = args.keep.as_ref().map(|keep| keep.join(job.name()));
         Some(Comparison { target, reference, keep }.run(&pipeline).map(|(verdict, detail)| {
@@ -109,7 +113,9 @@ struct Comparison<'a> {
 impl Comparison<'_> {
     fn run(&self, original: &Pipeline) -> io::Result<(Verdict, String)> {
         let (mut outcome, module) = ((Verdict::NoUsableInputs, String::new()), &original.stages[0].spirv);
-        for number in 0..=SPECIALISATIONS {
+        // A kernel may be built for the narrowest subgroups alone.
+        let sizes = self.target.properties().wave_sizes;
+        for (number, sizes) in (0..=SPECIALISATIONS).map(|number| (number, sizes)).chain([(0, &sizes[..1])]) {
             let mut pipeline = original.clone();
             if number != 0 {
                 pipeline.stages[0].spirv = variants::specialised(module, number).into();
@@ -117,11 +123,12 @@ impl Comparison<'_> {
                     continue;
                 }
             }
-            let found = Kernel::compile(&pipeline, self.target).map(|kernel| (kernel.find_inputs(number), kernel));
+            let found =
+                Kernel::compile(&pipeline, self.target, sizes).map(|kernel| (kernel.find_inputs(number), kernel));
             match found {
                 Ok((Ok(trial), kernel)) => {
                     let (verdict, why) = self.judge(&kernel, &trial)?;
-                    return Ok((verdict, format!("constants {number}, seed {}{why}", trial.seed)));
+                    return Ok((verdict, format!("waves of {sizes:?}, constants {number}, seed {}{why}", trial.seed)));
                 }
                 Ok((Err(why), _)) if number == 0 => outcome.1 = why,
                 Err(error) if number == 0 => return Ok((Verdict::DoesNotCompile, error.to_string())),

@@ -37,7 +37,13 @@ pub fn dispatch(
                     if reversed {
                         waves.reverse();
                     }
-                    machine.run(&loaded.code, &mut waves, &mut junk.bytes(program.lds_bytes as usize))?;
+                    // Random bits are often a float too small to show in a sum, which a NaN never is.
+                    let size = program.lds_bytes as usize;
+                    machine.run(
+                        &loaded.code,
+                        &mut waves,
+                        &mut if reversed { vec![0xff; size] } else { junk.bytes(size) },
+                    )?;
                 }
             }
         }
