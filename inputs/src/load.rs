@@ -59,6 +59,8 @@ pub struct Loaded {
     pub is_stageless: bool,
     /// The files that the sources included.
     pub includes: Vec<PathBuf>,
+    /// Each path that an `#include` tried, with the 128-bit XXH3 of what was read there, if there was a file.
+    pub dependencies: Vec<(PathBuf, Option<u128>)>,
     /// The time spent turning source text into SPIR-V.
     pub front_end_time: Duration,
 }
@@ -78,7 +80,8 @@ impl Loader {
     pub fn load(&self, job: &Job, buffers: &mut Buffers) -> Loaded {
         let mut loaded = Loaded::default();
         match &job.source {
-            Source::Files(files) => self.load_files(&job.name, files, buffers, &mut loaded),
+            Source::Files(files) => self.load_files(&job.name, files, &[], buffers, &mut loaded),
+            Source::Contents(files, contents) => self.load_files(&job.name, files, contents, buffers, &mut loaded),
             Source::Recorded(recorded) => {
                 if let Some(pipeline) = recorded.load(&mut buffers.records).transpose() {
                     loaded.add(&job.name, pipeline);
@@ -99,8 +102,19 @@ impl Loader {
             .map_err(|e| e.in_file(&test.path))
     }
 
-    fn load_files(&self, name: &str, files: &[ShaderFile], buffers: &mut Buffers, loaded: &mut Loaded) {
-        let mut results: SmallVec<[_; 2]> = files.iter().map(|file| (file, self.read(file, buffers, loaded))).collect();
+    /// `contents` is empty for files on disk.
+    fn load_files(
+        &self,
+        name: &str,
+        files: &[ShaderFile],
+        contents: &[Vec<u8>],
+        buffers: &mut Buffers,
+        loaded: &mut Loaded,
+    ) {
+        let read = |(index, file): (usize, _)| {
+            (file, self.read(file, contents.get(index).map(Vec::as_slice), buffers, loaded))
+        };
+        let mut results: SmallVec<[_; 2]> = files.iter().enumerate().map(read).collect();
         #[cfg(feature = "glslang")]
         crate::source::opengl::link_files(&mut results, self.options.stage);
         let mut linked = Vec::with_capacity(files.len());
@@ -119,13 +133,20 @@ impl Loader {
         self.link(name, linked, loaded);
     }
 
-    fn read(&self, file: &ShaderFile, buffers: &mut Buffers, loaded: &mut Loaded) -> Result<Translation, Error> {
+    fn read(
+        &self,
+        file: &ShaderFile,
+        contents: Option<&[u8]>,
+        buffers: &mut Buffers,
+        loaded: &mut Loaded,
+    ) -> Result<Translation, Error> {
         if file.language == Language::Spirv {
-            return buffers.file.read(&file.path).and_then(Module::from_bytes).map(Translation::from);
+            let bytes = contents.map_or_else(|| buffers.file.read(&file.path), Ok);
+            return bytes.and_then(Module::from_bytes).map(Translation::from);
         }
         let start = Instant::now();
         #[cfg(feature = "sources")]
-        let result = crate::source::translate(file, &self.options, buffers, &mut loaded.includes);
+        let result = crate::source::translate(file, contents, &self.options, buffers, loaded);
         #[cfg(not(feature = "sources"))]
         let result = Err(Error::no_front_end(file.language));
         loaded.front_end_time += start.elapsed();
@@ -177,6 +198,10 @@ impl Loader {
     /// The fragment shader follows the vertex shader's chain of stages, or else the mesh shader's.
     fn link(&self, name: &str, mut stages: Vec<StageSource>, loaded: &mut Loaded) {
         stages.sort_by_key(|source| source.stage);
+        if let Some([twice, _]) = stages.array_windows().find(|[a, b]| a.stage == b.stage) {
+            let error = Error::malformed(format_args!("two files have a {} shader", twice.stage.name()));
+            return loaded.add(name, Err(error.in_file(name.as_ref())));
+        }
         let has = |stage| stages.iter().any(|source| source.stage == stage);
         let first = [Stage::Vertex, Stage::Mesh].into_iter().find(|&stage| has(stage)).unwrap_or(Stage::Fragment);
         let chain = |stage| match stage {

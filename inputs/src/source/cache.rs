@@ -50,6 +50,7 @@ impl<'a> Cache<'a> {
         (env!("KILN_FRONT_END_FINGERPRINT"), xxh3_128(source), file.language, file.stage.or(options.stage))
             .hash(&mut hasher);
         (&options.entry, &options.sources.defines, &options.sources.include_folders).hash(&mut hasher);
+        options.sources.line_info.then_some(&file.path).hash(&mut hasher);
         if file.language == crate::Language::Wgsl {
             options.specialization.hash(&mut hasher);
         }

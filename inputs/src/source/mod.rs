@@ -18,7 +18,7 @@ mod vulkan;
 mod wgsl;
 
 use crate::load::Translation;
-use crate::{Buffers, Error, Language, LoadOptions, ShaderFile};
+use crate::{Buffers, Error, Language, LoadOptions, Loaded, ShaderFile};
 use cache::{Cache, Dependency};
 use std::path::{Path, PathBuf};
 
@@ -39,16 +39,20 @@ impl<'a> Context<'a> {
     }
 }
 
-/// Compiles a source file, or finds it in the cache. Adds the files that it includes to `includes`.
+/// Compiles a source file, or finds it in the cache. Notes in `loaded` the files that it includes.
 pub(crate) fn translate(
     file: &ShaderFile,
+    contents: Option<&[u8]>,
     options: &LoadOptions,
     buffers: &mut Buffers,
-    includes: &mut Vec<PathBuf>,
+    loaded: &mut Loaded,
 ) -> Result<Translation, Error> {
-    let bytes = buffers.file.read(&file.path)?;
+    let bytes = contents.map_or_else(|| buffers.file.read(&file.path), Ok)?;
     // What another program reads, and which version it is, cannot be known.
     let is_external = file.language == Language::Hlsl && options.sources.hlsl_compiler.is_some();
+    if is_external && contents.is_some() {
+        return Err(Error::unsupported("another HLSL compiler takes only files on disk"));
+    }
     let folder = options.sources.cache.as_deref().filter(|_| !is_external);
     let cache = folder.map(|folder| Cache::new(folder, file, bytes, options));
     let (result, dependencies) = match cache.as_ref().and_then(|cache| cache.read(&mut buffers.cache)) {
@@ -69,12 +73,18 @@ pub(crate) fn translate(
             (result, context.dependencies)
         }
     };
-    for path in dependencies.into_iter().filter(|file| file.hash.is_some()).map(|file| PathBuf::from(file.path)) {
-        if !includes.contains(&path) {
-            includes.push(path);
+    for (path, hash) in dependencies.into_iter().map(|file| (PathBuf::from(file.path), file.hash)) {
+        if hash.is_some() && !loaded.includes.contains(&path) {
+            loaded.includes.push(path.clone());
         }
+        loaded.dependencies.push((path, hash));
     }
-    result
+    result.map_err(|mut error| {
+        if let (Some((line, shown)), Some(bytes)) = (&mut error.line, contents.filter(|_| error.path == file.path)) {
+            *shown = text::shown_line(&text::decode(bytes).unwrap_or_default(), *line);
+        }
+        error
+    })
 }
 
 fn compile(file: &ShaderFile, text: &str, context: &mut Context<'_>) -> Result<Translation, Error> {

@@ -27,7 +27,11 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
 pub(super) fn error_at(path: &Path, line: u32, message: impl Display) -> Error {
     let mut buffer = crate::read::FileBuffer::default();
     let text = path.is_file().then(|| buffer.read(path).and_then(decode).ok()).flatten();
-    let shown = text.as_deref().and_then(|text| text.lines().nth(line.checked_sub(1)? as usize)).unwrap_or("");
-    let shown = shown.trim_end().chars().filter(|&letter| letter == '\t' || !letter.is_control()).take(SHOWN_LETTERS);
-    Error { line: Some((line, shown.collect())), ..Error::new(ErrorKind::Source, message).in_file(path) }
+    let shown = shown_line(&text.unwrap_or_default(), line);
+    Error { line: Some((line, shown)), ..Error::new(ErrorKind::Source, message).in_file(path) }
+}
+
+pub(super) fn shown_line(text: &str, line: u32) -> String {
+    let shown = line.checked_sub(1).and_then(|index| text.lines().nth(index as usize)).unwrap_or("");
+    shown.trim_end().chars().filter(|&letter| letter == '\t' || !letter.is_control()).take(SHOWN_LETTERS).collect()
 }

@@ -62,6 +62,7 @@ fn compile(dialect: Dialect, text: &str, stage: Stage, context: &mut Context<'_>
         defines: sources.defines.iter().map(|(name, value)| format!("#define {name} {value}\n")).collect(),
         files: vec![context.path.into()],
         include_folders: sources.include_folders.iter().map(Into::into).collect(),
+        line_info: sources.line_info,
     };
     context.run_glslang(&request).map_err(|mut error| {
         // glslang counts lines as the directive tells it to, so the file's line of that number is another.

@@ -24,13 +24,18 @@ pub(super) fn compile(text: &str, context: &mut Context<'_>) -> Result<Module, E
     let constants = overrides(&module, context)?;
     let (module, info) = pipeline_constants::process_overrides(&module, &info, None, &constants)
         .map_err(|error| report(None, with_causes(&error)))?;
-    let words = spv::write_vec(&module, &info, &options(), None).map_err(|error| report(None, with_causes(&error)))?;
+    let (mut options, file_name) = (options(), &*context.path.to_string_lossy());
+    if context.options.sources.line_info {
+        options.flags |= spv::WriterFlags::DEBUG;
+        options.debug_info = Some(spv::DebugInfo { source_code: text, file_name, language: spv::SourceLanguage::WGSL });
+    }
+    let words = spv::write_vec(&module, &info, &options, None).map_err(|error| report(None, with_causes(&error)))?;
     Module::from_words(words.into())
 }
 
 /// What WGSL's semantics need, and nothing else that would change the statistics. Buffers and images are left to the
 /// hardware's own checks.
-fn options() -> spv::Options<'static> {
+fn options<'a>() -> spv::Options<'a> {
     spv::Options {
         lang_version: (1, 5),
         flags: spv::WriterFlags::CLAMP_FRAG_DEPTH,

@@ -313,7 +313,7 @@ impl Importer<'_> {
             (scope != 0 && Some(to) != merge).then_some((scope, Some((from, to))))
         };
         let block = &self.module.blocks[to];
-        if block.scope != 0 || block.start != block.terminator || Some(to) == merge {
+        if block.scope != 0 || !self.is_empty(to) || Some(to) == merge {
             return leaves(from, to);
         }
         let inst = self.instruction(block.terminator);
@@ -322,6 +322,15 @@ impl Importer<'_> {
             Spv::Return => Some((self.return_scope(), None)),
             _ => None,
         }
+    }
+
+    /// Line information does not count, or it would change the code.
+    fn is_empty(&self, block: usize) -> bool {
+        let (mut position, end) = (self.module.blocks[block].start, self.module.blocks[block].terminator);
+        while position != end && matches!(self.instruction(position).op(), Spv::Line | Spv::NoLine) {
+            position += self.instruction(position).size();
+        }
+        position == end
     }
 
     /// Follows a path past its nested constructs, to `merge` or to the start of a case if it comes to one.

@@ -6,7 +6,7 @@
 #![allow(unsafe_code)]
 
 use super::resources::RESOURCES;
-use super::{Dialect, Reply, Request};
+use super::{Dialect, Reply, Request, lines};
 use crate::source::include::{Includes, directives};
 use crate::source::opengl::instructions;
 use glslang_sys::*;
@@ -92,11 +92,20 @@ fn link(
         texts.push(c_string(&text)?);
         preamble = c_string(extension)?;
     }
+    if request.line_info {
+        for text in &mut texts {
+            *text =
+                c_string(&lines::quote_file_numbers(&text.to_string_lossy(), request.dialect == Dialect::Rewritten))?;
+        }
+        if input.language == glslang_source_t::GLSL {
+            preamble = c_string(&[lines::NAMES_EXTENSION, &preamble.to_string_lossy()].concat())?;
+        }
+    }
     let entry = if let Dialect::Hlsl { entry } = &request.dialect { Some(c_string(entry)?) } else { None };
 
     let mut shaders = Vec::new();
     // SAFETY: every string outlives the shaders, and the shaders outlive the program, which is declared after them.
-    // Logs and words are copied while their owner lives.
+    // Logs and words are copied while their owner lives. The options are flags and pointers that may be null.
     unsafe {
         let program = Program(glslang_program_create());
         for text in &texts {
@@ -126,7 +135,13 @@ fn link(
         } else if !is_linked {
             return Err(log);
         }
-        glslang_program_SPIRV_generate(program.0, input.stage);
+        let mut generation = glslang_spv_options_t {
+            generate_debug_info: request.line_info,
+            disable_optimizer: true,
+            ..std::mem::zeroed()
+        };
+        glslang_program_set_source_file(program.0, input.stage, c"0".as_ptr());
+        glslang_program_SPIRV_generate_with_options(program.0, input.stage, &mut generation);
         let messages = owned(glslang_program_SPIRV_get_messages(program.0));
         if let Some(fault) = messages.lines().find(|line| line.starts_with("error") || line.starts_with("Missing")) {
             return Err(fault.into());

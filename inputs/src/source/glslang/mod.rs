@@ -2,6 +2,7 @@
 
 mod ffi;
 mod helper;
+mod lines;
 mod resources;
 
 pub use helper::serve_front_end;
@@ -36,6 +37,7 @@ pub(super) struct Request {
     /// What the numbers of `#line` stand for. The first is the source.
     pub(super) files: Vec<OsString>,
     pub(super) include_folders: Vec<OsString>,
+    pub(super) line_info: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,9 +60,11 @@ impl Context<'_> {
             None => ffi::compile(request),
         };
         self.dependencies.extend(reply.dependencies);
+        let files = || [&request.files[..], &reply.included].concat();
         match reply.result {
+            Ok(words) if request.line_info => Module::from_words(lines::name_files(&words, &files()).into()),
             Ok(words) => Module::from_words(words.into()),
-            Err(log) => Err(first_error(&log, &[&request.files[..], &reply.included].concat())),
+            Err(log) => Err(first_error(&log, &files())),
         }
     }
 }

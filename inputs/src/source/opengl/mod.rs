@@ -98,6 +98,7 @@ pub(super) fn compile_stage(
             defines: String::new(),
             files: includes.files.iter().map(Into::into).collect(),
             include_folders: Vec::new(),
+            line_info: sources.line_info,
         })
     };
     let mut result = attempt(rewriter.cheapest_form());
