@@ -1,7 +1,7 @@
 //! The `kiln` command.
 
-mod cli;
+use shaderkiln::cli::{self, Host};
 
 fn main() -> std::process::ExitCode {
-    cli::main()
+    cli::run(std::env::args_os(), Host::this_program()).into()
 }

@@ -2,19 +2,34 @@
 //!
 //! Memory depends on the threads, not on the number of jobs. A job that fails, even by a panic, costs no other.
 //!
-//! ```no_run
-//! use shaderkiln::batch::Batch;
-//! use shaderkiln::inputs::{LoadOptions, Loader, Search};
+//! ```
+//! # #[cfg(feature = "wgsl")] {
+//! use shaderkiln::batch::{Batch, Cancelled, FailureKind};
+//! use shaderkiln::inputs::{Job, LoadOptions, Loader};
 //! use shaderkiln::{Compiler, Options};
 //! use std::ops::ControlFlow;
 //!
 //! let (compiler, loader) = (Compiler::new(Options::default()), Loader::new(LoadOptions::default()));
-//! Batch::new(&compiler, &loader).run(Search::new(["shaders"]), |report| {
-//!     for pipeline in &report.pipelines {
-//!         println!("{}: {} shaders", pipeline.name, pipeline.shaders().count());
-//!     }
+//! let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build()?;
+//! let batch = Batch { pool: Some(&pool), ..Batch::new(&compiler, &loader) };
+//! let job = |size| {
+//!     let source = format!("@compute @workgroup_size({size}) fn main() {{}}");
+//!     Job::from_memory(format!("size{size}"), [("empty.wgsl", source)])
+//! };
+//!
+//! let reports = batch.collect((0..20).map(job), |done| {
+//!     println!("{done} of 20");
 //!     ControlFlow::Continue(())
-//! });
+//! })?;
+//! assert_eq!(reports[0].failures[0].kind(), FailureKind::Source);
+//! assert_eq!(reports[8].shaders().next().unwrap().statistics.workgroup_size, [8, 1, 1]);
+//!
+//! // Progress can also cancel, as when another thread has set a flag.
+//! let endless = (1..64).cycle().map(job);
+//! let ended = batch.collect(endless, |done| if done < 5 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) });
+//! assert_eq!(ended.err(), Some(Cancelled));
+//! # }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod atomic_file;
@@ -24,12 +39,12 @@ mod output;
 mod reuse;
 
 pub use atomic_file::AtomicFile;
-pub use outcome::{Failure, JobReport, PipelineReport};
+pub use outcome::{Cancelled, Failure, FailureKind, JobReport, PipelineReport};
 pub use output::{Emit, OutputFolder, below};
 
-use crate::{Compiled, Compiler, Pipeline};
+use crate::{Compiled, CompiledShader, Compiler, Pipeline};
 use kiln_inputs::{Buffers, Job, Loaded, Loader, NamedPipeline};
-use rayon::ThreadPool;
+use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use reuse::{Reuse, Slot};
 use smallvec::SmallVec;
 use std::any::Any;
@@ -40,6 +55,12 @@ use std::time::Instant;
 
 /// How many jobs a thread takes at once, for [`Compiler::compile_all`].
 const CHUNK_JOBS: usize = 16;
+
+/// A pool whose threads have as much stack as a main thread, so that what compiles there compiles on any of them.
+/// Zero threads means one for each core.
+pub fn thread_pool(threads: usize) -> Result<ThreadPool, ThreadPoolBuildError> {
+    ThreadPoolBuilder::new().num_threads(threads).stack_size(8 << 20).build()
+}
 
 #[derive(Clone, Copy)]
 pub struct Batch<'a> {
@@ -55,6 +76,33 @@ pub struct Batch<'a> {
 impl<'a> Batch<'a> {
     pub fn new(compiler: &'a Compiler, loader: &'a Loader) -> Batch<'a> {
         Batch { compiler, loader, pool: None, output: None, reuse: true }
+    }
+
+    /// Compiles one job on the calling thread. It gives the shaders of all targets, or the first failure.
+    pub fn compile_one(&self, job: Job) -> Result<Vec<CompiledShader>, Failure> {
+        let mut shaders = Vec::new();
+        for report in self.process(vec![job], &mut Buffers::default(), None).remove(0).pipelines {
+            if let Some(failure) = report.failures.into_iter().next() {
+                return Err(failure);
+            }
+            shaders.extend(report.results.into_iter().flat_map(Arc::unwrap_or_clone).flatten().flatten());
+        }
+        Ok(shaders)
+    }
+
+    /// Keeps every pipeline's report, in order. `progress` gets the number of finished jobs after each, and may cancel.
+    pub fn collect(
+        &self,
+        jobs: impl Iterator<Item = Job> + Send,
+        mut progress: impl FnMut(usize) -> ControlFlow<()> + Send,
+    ) -> Result<Vec<PipelineReport>, Cancelled> {
+        let (mut reports, mut done) = (Vec::new(), 0);
+        let flow = self.run(jobs, |report| {
+            reports.extend(report.pipelines);
+            done += 1;
+            progress(done)
+        });
+        flow.continue_value().map(|()| reports).ok_or(Cancelled)
     }
 
     /// Calls `on_report` for each job in turn, on any of the threads. Once it breaks, no thread takes further jobs.

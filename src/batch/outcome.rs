@@ -1,6 +1,6 @@
 //! What a batch says about each job.
 
-use crate::{CompiledShader, Error};
+use crate::{CompiledShader, Error, Target};
 use kiln_inputs::{Job, Loaded};
 use smallvec::SmallVec;
 use std::path::PathBuf;
@@ -20,7 +20,7 @@ pub struct JobReport {
     pub pipelines: SmallVec<[PipelineReport; 1]>,
 }
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct PipelineReport {
     pub name: String,
     /// What went wrong. One target's failure leaves the other targets' shaders.
@@ -50,6 +50,60 @@ pub enum Failure {
         path: PathBuf,
         error: io::Error,
     },
+}
+
+/// The sort of cause, whichever step met it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureKind {
+    /// A file could not be read or written.
+    Io,
+    /// A front end rejected the source text.
+    Source,
+    /// The input breaks its format's rules.
+    Invalid,
+    /// The input is valid, but kiln or the target lacks a feature that it uses.
+    Unsupported,
+    /// The input passes one of the documented limits.
+    Limit,
+    /// A fault in kiln.
+    Internal,
+}
+
+/// The progress callback ended a batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cancelled;
+
+impl Failure {
+    /// The message, after the targets that failed if those are not all of the compiler's.
+    pub fn describe(&self, all: &[Target]) -> String {
+        match self {
+            Failure::Compile { targets, error } if targets.len() < all.len() => {
+                targets.iter().map(|&index| format!("{}: ", all[index])).chain([error.to_string()]).collect()
+            }
+            _ => self.to_string(),
+        }
+    }
+
+    pub fn kind(&self) -> FailureKind {
+        use {kiln_engine::error::ErrorKind as Compile, kiln_inputs::ErrorKind as Input};
+        match self {
+            Failure::Input(error) => match error.kind {
+                Input::Io => FailureKind::Io,
+                Input::Source => FailureKind::Source,
+                Input::Malformed => FailureKind::Invalid,
+                Input::Unsupported => FailureKind::Unsupported,
+                Input::Limit => FailureKind::Limit,
+            },
+            Failure::Compile { error, .. } => match error.kind() {
+                Compile::Invalid => FailureKind::Invalid,
+                Compile::Unsupported => FailureKind::Unsupported,
+                Compile::Limit => FailureKind::Limit,
+                Compile::Internal => FailureKind::Internal,
+            },
+            Failure::Panic(_) | Failure::Listing(_) => FailureKind::Internal,
+            Failure::Output { .. } => FailureKind::Io,
+        }
+    }
 }
 
 impl PipelineReport {
@@ -91,3 +145,11 @@ impl fmt::Display for Failure {
 }
 
 impl std::error::Error for Failure {}
+
+impl fmt::Display for Cancelled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the batch was cancelled")
+    }
+}
+
+impl std::error::Error for Cancelled {}

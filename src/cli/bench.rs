@@ -12,7 +12,12 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::ops::ControlFlow;
 use std::time::Instant;
 
+const EXAMPLES: &str = "Examples:
+  kiln bench shaders
+  kiln bench game.foz --slowest 20 --repeat 1";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The most threads to measure with [default: all cores]
     #[arg(short, long, value_name = "N")]

@@ -2,12 +2,9 @@
 
 use super::Fatal;
 use clap::builder::TypedValueParser;
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use rayon::ThreadPool;
 use shaderkiln::{Compiler, Level, Options, Target};
 use std::num::NonZeroUsize;
-
-/// As much as a main thread has, so that what compiles with `-j 1` compiles on any thread.
-const STACK_BYTES: usize = 8 << 20;
 
 const LEVELS: [(&str, Level); 1] = [("2", Level::O2)];
 
@@ -85,6 +82,6 @@ pub fn threads(asked: Option<NonZeroUsize>) -> usize {
 
 /// One thread needs no pool.
 pub fn pool(threads: usize) -> Result<Option<ThreadPool>, Fatal> {
-    let pool = (threads > 1).then(|| ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).build());
+    let pool = (threads > 1).then(|| shaderkiln::batch::thread_pool(threads));
     pool.transpose().map_err(|error| Fatal::Failed(format!("cannot start {threads} threads: {error}")))
 }

@@ -11,7 +11,7 @@ use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 /// A batch that ends sooner shows no bar.
-const PROGRESS_DELAY: Duration = Duration::from_millis(200);
+pub const PROGRESS_DELAY: Duration = Duration::from_millis(200);
 
 /// Writes a line to standard error in one piece. There is nowhere to report a failure to do so.
 pub fn complain(message: impl Display) {
@@ -25,6 +25,19 @@ pub fn print(text: impl Display) -> Result<(), Fatal> {
 /// `1 shader`, `2 shaders`.
 pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// It draws itself only on a terminal, and only once it is moved.
+pub fn progress_bar() -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}, {eta} left");
+    ProgressBar::no_length().with_style(style.expect("the template is valid"))
+}
+
+/// The files of a pipeline, and its entry point or hash.
+pub fn place(job: &Job, pipeline: &str) -> String {
+    let paths: Vec<_> = job.paths().iter().map(|path| path.display().to_string()).collect();
+    let part = pipeline.rsplit('/').next().and_then(|name| name.rsplit_once(':'));
+    paths.join(", ") + &part.map_or(String::new(), |(_, part)| format!(":{part}"))
 }
 
 #[derive(Default)]
@@ -82,8 +95,7 @@ impl<'a> Console<'a> {
 
     fn advance(&mut self) {
         if let Some(jobs) = self.recount.take_if(|_| self.start.elapsed() > PROGRESS_DELAY) {
-            let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}, {eta} left");
-            let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
+            let bar = progress_bar();
             let (jobs, counter) = (jobs(), bar.downgrade());
             std::thread::spawn(move || {
                 let length = jobs.count() as u64;
@@ -105,20 +117,16 @@ impl<'a> Console<'a> {
 
     /// Each message starts with the file, as editors expect.
     fn describe(&self, job: &Job, pipeline: &PipelineReport, failure: &Failure) -> String {
-        let paths: Vec<_> = job.paths().iter().map(|path| path.display().to_string()).collect();
-        let part = pipeline.name.rsplit('/').next().and_then(|name| name.rsplit_once(':'));
-        let place = paths.join(", ") + &part.map_or(String::new(), |(_, part)| format!(":{part}"));
+        let place = place(job, &pipeline.name);
         let replay = || format!("\n  This is a bug in kiln. To reproduce it, add: --only '{}' --validate", job.name());
         match failure {
             Failure::Input(error) => error.to_string(),
             Failure::Output { .. } => format!("{place}: {failure}"),
             Failure::Listing(error) => format!("{place}: {error}{}", replay()),
             Failure::Panic(message) => format!("{place}: internal error: {}{}", panics::with_place(message), replay()),
-            Failure::Compile { targets, error } => {
-                let names = targets.iter().filter(|_| targets.len() < self.targets.len());
-                let names: String = names.map(|&index| format!("{}: ", self.targets[index].name())).collect();
+            Failure::Compile { error, .. } => {
                 let replay = if error.kind() == ErrorKind::Internal { replay() } else { String::new() };
-                format!("{place}: {names}{error}{replay}")
+                format!("{place}: {}{replay}", failure.describe(self.targets))
             }
         }
     }

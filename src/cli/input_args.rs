@@ -79,13 +79,17 @@ impl InputArgs {
     }
 
     pub fn loader(&self, uses_cache: bool) -> Result<Loader, Fatal> {
-        Ok(Loader::new(LoadOptions {
+        self.load_options(uses_cache).map(Loader::new)
+    }
+
+    pub fn load_options(&self, uses_cache: bool) -> Result<LoadOptions, Fatal> {
+        Ok(LoadOptions {
             stage: self.stage,
             entry: self.entry.clone(),
             specialization: specialization(&self.spec),
             state: self.state.overrides().and_then(|overrides| overrides.state()).map_err(Fatal::usage)?,
             sources: self.sources.options(uses_cache),
-        }))
+        })
     }
 
     pub fn jobs(&self, output: Option<&Path>) -> Box<dyn Iterator<Item = Job> + Send> {
@@ -118,7 +122,8 @@ impl SourceArgs {
             cache: uses_cache.then(|| self.cache_dir.clone().or_else(default_cache)).flatten(),
             cache_bytes: Some(self.cache_size.saturating_mul(1 << 20)),
             hlsl_compiler: self.hlsl_compiler.clone(),
-            helper: std::env::current_exe().ok().map(|program| (program, vec!["front-end".into()])),
+            line_info: false,
+            helper: super::host::front_end_command(),
         }
     }
 }
@@ -129,7 +134,7 @@ pub fn specialization(constants: &[(u32, String)]) -> Vec<Specialization> {
     constants.iter().map(constant).collect()
 }
 
-fn default_cache() -> Option<PathBuf> {
+pub fn default_cache() -> Option<PathBuf> {
     let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let shared = variable(if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_CACHE_HOME" });
     variable("KILN_CACHE_DIR")

@@ -13,7 +13,12 @@ use shaderkiln::{Compiler, Stretch};
 use std::fmt::Display;
 use std::path::Path;
 
+const EXAMPLES: &str = "Examples:
+  kiln opt blur.comp
+  kiln opt blur.comp -t gfx1100 -p lower,select";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The passes to run. Those that are not optional and come before the last one run too
     #[arg(short, long, value_name = "PASS", value_delimiter = ',')]

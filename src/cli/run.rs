@@ -13,7 +13,12 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+const EXAMPLES: &str = "Examples:
+  kiln run blur.comp --groups 4,1,1 --buffer 0:0=in.bin --out result
+  kiln run blur.comp -t gfx1100 --buffer 0:0=in.bin --out result --trace";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// A compute shader, or a vertex and a fragment shader, as SPIR-V or source
     #[arg(required = true, num_args = 1..=2, value_name = "SHADER")]

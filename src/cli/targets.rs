@@ -4,7 +4,12 @@ use super::{Outcome, console};
 use serde::Serialize;
 use shaderkiln::{Properties, Target};
 
+const EXAMPLES: &str = "Examples:
+  kiln targets
+  kiln targets --json";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Print an array of objects
     #[arg(long)]

@@ -9,7 +9,11 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+const EXAMPLES: &str = "Examples:
+  kiln test piglit/tests/spec/glsl-1.30 -t gfx1030";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// .shader_test files, and folders to search for them
     #[arg(required = true, value_name = "PATH")]

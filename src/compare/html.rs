@@ -1,11 +1,9 @@
-//! A comparison as one page that needs no network. The page's script draws it from embedded JSON.
+//! A comparison as one page.
 
 use super::{Comparison, Metric, Pair, Summary};
 use serde::Serialize;
 use std::time::Duration;
 
-const TEMPLATE: &str = include_str!("page.html");
-const DATA_MARK: &str = "{\"data\":0}";
 /// After this, a diff settles for more changed lines than the fewest.
 const DIFF_TIME: Duration = Duration::from_millis(500);
 
@@ -28,25 +26,39 @@ impl ListingChange {
     }
 }
 
-/// A shader's name, and the two values of each metric.
-type Row = (String, Vec<Option<(u32, u32)>>);
+/// Most shaders do not change, and take only one number.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Values {
+    Same(u32),
+    Changed(u32, u32),
+}
+
+#[derive(Serialize)]
+struct Column {
+    name: &'static str,
+    values: Vec<Option<Values>>,
+}
 
 #[derive(Serialize)]
 struct Data<'a> {
     summary: &'a Summary,
-    metrics: Vec<&'static str>,
     ranked_by: &'static str,
-    shaders: Vec<Row>,
+    names: Vec<String>,
+    metrics: Vec<Column>,
     listings: &'a [ListingChange],
 }
 
 pub fn page(comparison: &Comparison<'_>, summary: &Summary, ranked_by: Metric, listings: &[ListingChange]) -> String {
-    let metrics: Vec<_> = Metric::all().filter(|&metric| comparison.total(metric).shaders > 0).collect();
-    let row = |pair: &Pair<'_>| (pair.after.key.to_string(), metrics.iter().map(|&metric| pair.get(metric)).collect());
-    let shaders = comparison.pairs.iter().map(row).collect();
-    let metrics = metrics.into_iter().map(Metric::name).collect();
-    let data = Data { summary, metrics, ranked_by: ranked_by.name(), shaders, listings };
-    let json = serde_json::to_string(&data).expect("it has only text and numbers");
-    // No name can then end the script element.
-    TEMPLATE.replacen(DATA_MARK, &json.replace('<', "\\u003c"), 1)
+    let column = |metric: Metric| {
+        let values = |pair: &Pair<'_>| {
+            let (before, after) = pair.get(metric)?;
+            Some(if before == after { Values::Same(before) } else { Values::Changed(before, after) })
+        };
+        Column { name: metric.name(), values: comparison.pairs.iter().map(values).collect() }
+    };
+    let metrics = Metric::all().map(column).filter(|column| column.values.iter().any(Option::is_some)).collect();
+    let names = comparison.pairs.iter().map(|pair| pair.after.key.to_string()).collect();
+    let data = Data { summary, ranked_by: ranked_by.name(), names, metrics, listings };
+    crate::page::render("kiln report", include_str!("page.html"), &data)
 }

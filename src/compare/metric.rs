@@ -45,8 +45,9 @@ impl Metric {
 
     /// Looks up kiln's or Fossilize's column name, in any letter case.
     pub fn find(name: &str) -> Option<Metric> {
+        let joined = name.contains(' ').then(|| name.replace(' ', "_"));
         let is_named = |(own, other, _): &Definition| {
-            name.replace(' ', "_").eq_ignore_ascii_case(own) || name.eq_ignore_ascii_case(other)
+            joined.as_deref().unwrap_or(name).eq_ignore_ascii_case(own) || name.eq_ignore_ascii_case(other)
         };
         DEFINITIONS.iter().position(is_named).map(Metric)
     }

@@ -11,6 +11,7 @@
 
 mod comparison;
 mod html;
+mod json;
 mod metric;
 mod number;
 mod summary;

@@ -1,8 +1,8 @@
 //! A statistics file in memory: kiln's CSV or JSON, or Fossilize's CSV, also as a spreadsheet saves them.
 
-use super::{Metric, number};
+use super::{Metric, json, number};
 use crate::report::{STAGES, csv_text};
-use crate::{CompiledShader, Error, Result};
+use crate::{CompiledShader, Error, Result, Statistics};
 use csv::StringRecord;
 use std::fmt;
 use std::path::Path;
@@ -12,7 +12,7 @@ const SEPARATORS: [u8; 4] = *b",;\t|";
 const TITLE_LINES: usize = 20;
 
 /// What rows are joined by.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Key {
     pub name: String,
     pub stage: String,
@@ -59,7 +59,29 @@ impl fmt::Display for Key {
 impl Record {
     pub fn new(name: &str, shader: &CompiledShader) -> Record {
         let key = Key { name: name.into(), stage: shader.stage_name().into(), target: shader.target.name() };
-        Record { key, values: std::array::from_fn(|index| Metric(index).of(&shader.statistics)), known: u32::MAX }
+        Record::from_statistics(key, &shader.statistics)
+    }
+
+    pub fn from_statistics(key: Key, statistics: &Statistics) -> Record {
+        Record { key, values: std::array::from_fn(|index| Metric(index).of(statistics)), known: u32::MAX }
+    }
+
+    pub(super) fn empty(key: Key) -> Record {
+        Record { key, values: [0; Metric::COUNT], known: 0 }
+    }
+
+    pub(super) fn set(&mut self, metric: Metric, value: u32) {
+        self.values[metric.0] = value;
+        self.known |= 1 << metric.0;
+    }
+
+    /// An empty cell leaves the metric without a value.
+    pub(super) fn parse(&mut self, metric: Metric, cell: &str) -> Result<(), String> {
+        let text = cell.trim();
+        if !text.is_empty() {
+            self.set(metric, number::count(text).map_err(|cause| format!("{metric}: `{text}` {cause}"))?);
+        }
+        Ok(())
     }
 
     pub fn get(&self, metric: Metric) -> Option<u32> {
@@ -91,14 +113,9 @@ impl Layout {
             ),
         };
         let target = self.target.map_or(Ok(""), cell)?.trim().to_lowercase();
-        let mut record =
-            Record { key: Key { name, stage: stage.to_lowercase(), target }, values: [0; Metric::COUNT], known: 0 };
+        let mut record = Record::empty(Key { name, stage: stage.to_lowercase(), target });
         for &(place, metric) in &self.metrics {
-            let text = cell(place)?.trim();
-            if !text.is_empty() {
-                record.values[metric.0] = number::count(text).map_err(|cause| format!("{metric}: `{text}` {cause}"))?;
-                record.known |= 1 << metric.0;
-            }
+            record.parse(metric, cell(place)?)?;
         }
         Ok(record)
     }
@@ -117,7 +134,11 @@ impl Table {
     pub fn parse(bytes: &[u8]) -> Result<Table> {
         let (text, ..) = encoding_rs::UTF_8.decode(bytes);
         let is_json = text.trim_start().strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with(['{', ']']));
-        if is_json { Table::parse_json(&text) } else { Table::parse_csv(&text) }
+        if is_json {
+            json::records(&text).map(|records| Table { records }).map_err(Error::invalid)
+        } else {
+            Table::parse_csv(&text)
+        }
     }
 
     fn parse_csv(text: &str) -> Result<Table> {
@@ -149,24 +170,17 @@ impl Table {
         Ok(table)
     }
 
-    fn parse_json(text: &str) -> Result<Table> {
-        let objects: Vec<serde_json::Map<String, serde_json::Value>> =
-            serde_json::from_str(text).map_err(Error::invalid)?;
-        let record = |object: serde_json::Map<_, _>| {
-            let cell = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-            let layout = Layout::of(&object.keys().collect()).ok_or("an object lacks `name` or `stage`")?;
-            layout.record(&object.values().map(cell).collect())
-        };
-        Ok(Table { records: objects.into_iter().map(record).collect::<Result<_, _>>().map_err(Error::invalid)? })
-    }
-
     /// The main metrics as CSV. It has no times, so it changes only when the code does.
     pub fn to_baseline(&self) -> Vec<u8> {
-        let names: Vec<_> = Metric::main().map(Metric::name).collect();
+        self.to_csv(&Vec::from_iter(Metric::main()))
+    }
+
+    pub fn to_csv(&self, metrics: &[Metric]) -> Vec<u8> {
+        let names: Vec<_> = metrics.iter().map(|metric| metric.name()).collect();
         let mut out = format!("name,stage,target,{}\n", names.join(",")).into_bytes();
         for record in &self.records {
             let cell = |metric| record.get(metric).map_or(String::new(), |value| value.to_string());
-            let values: Vec<_> = Metric::main().map(cell).collect();
+            let values: Vec<_> = metrics.iter().copied().map(cell).collect();
             csv_text(&mut out, &record.key.name);
             out.extend(format!(",{},{},{}\n", record.key.stage, record.key.target, values.join(",")).bytes());
         }

@@ -10,7 +10,9 @@ use kiln_engine::pipeline::Stage;
 use kiln_engine::{Error, Result, Shader};
 
 /// The figures of one shader. Sizes are in bytes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+// Packs hold these by name, and older ones lack the newer figures.
+#[serde(default)]
 pub struct Statistics {
     pub wave_size: u32,
     /// Waits and no-ops count; padding and constant data do not, here or in `code_size`.

@@ -4,9 +4,14 @@
 mod adversity;
 mod bad_input;
 mod batches;
+#[cfg(feature = "glslang")]
+mod build;
 mod check;
+#[cfg(all(feature = "glslang", feature = "wgsl"))]
+mod explain;
 #[cfg(feature = "glslang")]
 mod graphics;
+mod help;
 mod modules;
 mod opt;
 #[cfg(all(feature = "glslang", feature = "oracles"))]

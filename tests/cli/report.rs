@@ -89,6 +89,6 @@ fn names_stay_text_and_the_page_has_the_diff() {
     let text = project.succeed("report a.csv b.csv --markdown --html page.html --listings x y");
     assert!(text.contains("| 200 | 300 | +50.00% | \\</script\\>\\|\\*b frag gfx1030 |"), "{text}");
     let page = project.read("page.html");
-    assert_eq!(page.matches("</script>").count(), 2);
+    assert_eq!(page.matches("</script>").count(), 3);
     assert!(page.contains("-s_nop 0\\n+s_nop 1\\n s_endpgm"));
 }

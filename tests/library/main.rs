@@ -3,6 +3,9 @@
 #[cfg(feature = "oracles")]
 mod assembler;
 mod damage;
+#[cfg(feature = "glslang")]
+mod memory;
+mod pack;
 mod same_bytes;
 mod systems;
 

@@ -34,6 +34,8 @@ pub struct Counts {
 pub struct Abi {
     pub program: Program,
     pub counts: Counts,
+    /// The offsets in the code at which the instructions that have a source line start.
+    pub lines: Vec<(u32, kiln_engine::ir::SourceLine)>,
     /// The heap's uniform and the offset of the descriptor that the preamble binds to each state register.
     pub(crate) textures: SmallVec<[(u16, u32); 8]>,
     pub(crate) samplers: SmallVec<[(u16, u32); 8]>,

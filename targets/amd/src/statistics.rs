@@ -87,6 +87,20 @@ pub(crate) struct Tally<'a> {
     usage: [f64; UNITS],
 }
 
+/// For each position of a `Linear` shader, the cycles from the instruction before until the next can start. Stalls count.
+pub fn cycles_by_position(shader: &Shader, program: &Program) -> Vec<u32> {
+    let mut scratch = Scratch::default();
+    let mut tally = Tally::new(shader, program, &mut scratch);
+    let cycles = |position| {
+        let before = tally.now;
+        if let Some(site) = Site::at(shader, position) {
+            tally.add(&site, &crate::code::instruction(shader, site.inst, site.op));
+        }
+        tally.now - before
+    };
+    (0..shader.order.len()).map(cycles).collect()
+}
+
 impl<'a> Tally<'a> {
     pub fn new(shader: &Shader, program: &Program, scratch: &'a mut Scratch) -> Tally<'a> {
         scratch.ready_at.0[..512].fill(0);

@@ -52,6 +52,7 @@ impl System for Emit {
         }
         shader.with_resource(|shader, abi: &mut Abi| {
             abi.program.stack_bytes = stack_bytes;
+            abi.lines.clear();
             scratch.code.clear();
             Emitter { shader, abi, scratch, scoreboard: Scoreboard::default(), spill_start, fault: None }.run()
         })?;
@@ -81,6 +82,7 @@ impl Emitter<'_> {
         for block in self.shader.blocks() {
             let span = self.shader.span(block);
             (span.start.max(start)..span.end - 1).for_each(|position| self.instruction(self.shader.order[position]));
+            self.note_line(self.shader.terminator(block));
             self.terminator(block);
         }
         self.stop();
@@ -136,7 +138,15 @@ impl Emitter<'_> {
     }
 
     #[inline]
+    fn note_line(&mut self, inst: Inst) {
+        if let line @ SourceLine(1..) = self.shader.get(inst) {
+            self.abi.lines.push((self.scratch.code.len() as u32, line));
+        }
+    }
+
+    #[inline]
     fn instruction(&mut self, inst: Inst) {
+        self.note_line(inst);
         let opcode = self.shader.get::<Opcode>(inst);
         let Some(op) = machine_op(opcode) else {
             return match opcode.op {
