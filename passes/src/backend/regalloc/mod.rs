@@ -469,8 +469,9 @@ impl<'a> Allocator<'a> {
                     }
                     _ => self.free.find(&self.wanted, self.shape(file, web.halves.into()))?,
                 };
-                let first = self.plan.files[file as usize].first.0;
-                return (base.0 + hint.offset).checked_sub(before).filter(|&start| start >= first).map(Register);
+                // A mask takes a place past the last register for one of the first.
+                let valid = self.plan.files[file as usize].first.0..Register::COUNT as u16;
+                return (base.0 + hint.offset).checked_sub(before).filter(|start| valid.contains(start)).map(Register);
             }
             before += self.halves(result) as u16;
         }
