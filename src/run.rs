@@ -74,6 +74,26 @@ impl CompiledShader {
         .map_err(Error::invalid)
     }
 
+    /// Makes one draw with a pipeline's shaders, which may include tessellation and geometry shaders.
+    pub fn draw_pipeline(
+        shaders: &[CompiledShader],
+        draw: &Draw,
+        resources: &mut Resources,
+        options: &mut Options,
+    ) -> Result<Counts> {
+        if let [vertex, fragment] = shaders {
+            return vertex.draw(fragment, draw, resources, options);
+        }
+        let load = |shader: &CompiledShader| match shader.load()? {
+            Program::Amd(program) => Ok(program),
+            Program::Agx(_) => Err(Error::invalid("Apple's GPU draws with a vertex and a fragment shader")),
+        };
+        let programs = shaders.iter().map(load).collect::<Result<Vec<_>>>()?;
+        let (pixel, earlier) =
+            programs.split_last().ok_or_else(|| Error::invalid("there are no shaders to draw with"))?;
+        amd::draw_stages(earlier, Some(pixel), draw, resources, options).map_err(Error::invalid)
+    }
+
     /// The emulator sees only the output file, so a run also shows that a loader needs nothing else.
     fn load(&self) -> Result<Program> {
         match self.program {

@@ -27,6 +27,10 @@ impl Stage {
         ["vert", "tesc", "tese", "geom", "task", "mesh", "frag", "comp"][self as usize]
     }
 
+    pub fn has_workgroups(self) -> bool {
+        matches!(self, Stage::Compute | Stage::Task | Stage::Mesh)
+    }
+
     pub fn from_name(name: &str) -> Option<Stage> {
         Stage::ALL.into_iter().find(|stage| stage.name().eq_ignore_ascii_case(name))
     }

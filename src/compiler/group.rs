@@ -140,6 +140,7 @@ impl Compiler {
                     self.prepare_for(index, pipeline, shaders, workspace)
                 });
             }
+            group.advance(|member, workspace| self.arrange(target, &mut member.shaders, workspace));
             if self.options.keep_ir {
                 group.advance(|member, _| {
                     member.ir = member.shaders.iter().map(|shader| text::print(shader, &())).collect();
@@ -151,7 +152,8 @@ impl Compiler {
                 let mut ir = ir.drain(..);
                 let take =
                     |shader: &mut Shader| CompiledShader { ir: ir.next(), ..CompiledShader::take(shader, target) };
-                output.targets.push(status.clone().map(|()| shaders.iter_mut().map(take).collect()));
+                let taken = status.clone().map(|()| shaders.iter_mut().map(take).collect());
+                output.targets.push(taken.map(CompiledShader::join_copy_shader));
                 shaders.drain(..).rev().for_each(|shader| workspace.recycle(shader));
                 if let Some(earlier) = linked.take() {
                     (*shaders, *status) = earlier;

@@ -2,6 +2,7 @@
 
 mod group;
 mod output;
+mod stages;
 mod target;
 
 pub use group::Compiled;
@@ -15,7 +16,7 @@ use kiln_engine::schedule::Observer;
 use kiln_engine::system::AnySystem;
 use kiln_engine::{Error, Result, RunOptions, Schedule, Shader, System, Timings, Workspace};
 use kiln_passes::dead_code::DeadCode;
-use kiln_passes::link::{link, merge};
+use kiln_passes::link::link;
 use kiln_passes::lowering::Setup;
 use kiln_passes::unroll::Unroll;
 use std::collections::BTreeSet;
@@ -160,12 +161,16 @@ impl Compiler {
     }
 
     /// Imports, optimises and links the pipeline's shaders. Any back end's systems can then take them on, one shader at a
-    /// time or in a [`Batch`](kiln_engine::Batch), and [`CompiledShader::take`] collects the result. Cooperative
-    /// matrices are laid out for the first target.
+    /// time or in a [`Batch`](kiln_engine::Batch), and [`CompiledShader::take`] collects the result. Tessellation and
+    /// geometry shaders are arranged as the first target runs them; see also [`CompiledShader::join_copy_shader`]. Cooperative
+    /// matrices are laid out for the first target, and stages merged as it runs them. Where that gives a copy shader, see
+    /// [`CompiledShader::join_copy_shader`].
     pub fn prepare(&self, pipeline: &Pipeline) -> Result<Vec<Shader>> {
         Workspace::with(|workspace| {
             let mut shaders = Vec::new();
-            self.prepare_for(0, pipeline, &mut shaders, workspace).map(|()| shaders)
+            self.prepare_for(0, pipeline, &mut shaders, workspace)?;
+            let target = self.options.targets.first().copied().unwrap_or_default();
+            self.arrange(target, &mut shaders, workspace).map(|()| shaders)
         })
     }
 
@@ -189,7 +194,7 @@ impl Compiler {
         shaders: &mut Vec<Shader>,
         workspace: &mut Workspace,
     ) -> Result<()> {
-        check_stages(pipeline)?;
+        stages::check(pipeline)?;
         let layout = self.options.targets.get(target).map(|target| target.tile_layout()).unwrap_or_default();
         let required =
             Some(pipeline.state.subgroup_sizes[Stage::Compute as usize]).filter(|size| [32, 64].contains(size));
@@ -203,7 +208,7 @@ impl Compiler {
         })
     }
 
-    fn link(&self, pipeline: &Pipeline, shaders: &mut Vec<Shader>, workspace: &mut Workspace) -> Result<()> {
+    fn link(&self, pipeline: &Pipeline, shaders: &mut [Shader], workspace: &mut Workspace) -> Result<()> {
         let run = &self.front.run;
         let mut builtins_read = u32::MAX;
         for index in (0..shaders.len()).rev() {
@@ -217,39 +222,7 @@ impl Compiler {
                 builtins_read = Setup::builtins_read_by(shader);
             }
         }
-        self.merge_stages(shaders, workspace)
-    }
-
-    /// Joins each control or geometry shader to the stage before it.
-    fn merge_stages(&self, shaders: &mut Vec<Shader>, workspace: &mut Workspace) -> Result<()> {
-        for index in (1..shaders.len()).rev() {
-            let info = &shaders[index].info;
-            if matches!(info.stage, Stage::TessControl | Stage::Geometry) && info.merged_with.is_none() {
-                let mut second = shaders.remove(index);
-                let first = &mut shaders[index - 1];
-                second.with_resource(|_, setup: &mut Setup| {
-                    first.with_resource(|_, own: &mut Setup| std::mem::swap(own, setup))
-                });
-                self.front.run.step("link", first, workspace, |first, workspace| merge(first, &second, workspace))?;
-                workspace.recycle(second);
-            }
-        }
         Ok(())
-    }
-}
-
-/// Tessellation and geometry shaders take their inputs in a layout that only linking gives them.
-fn check_stages(pipeline: &Pipeline) -> Result<()> {
-    use Stage::*;
-    let has = |stage| pipeline.stages.iter().any(|source| source.stage == stage);
-    let needs = [(TessControl, TessEval), (TessEval, TessControl), (TessControl, Vertex), (Geometry, Vertex)];
-    match needs.into_iter().find(|&(stage, needed)| has(stage) && !has(needed)) {
-        Some((stage, needed)) => Err(Error::invalid(format_args!(
-            "a {} shader needs a {} shader in its pipeline",
-            stage.name(),
-            needed.name()
-        ))),
-        None => Ok(()),
     }
 }
 

@@ -91,3 +91,18 @@ fn matrix_products_assemble_to_the_same_bytes() {
         assert_eq!(check(target, Some(wave_size), &kinds, false), kinds.len());
     }
 }
+
+#[test]
+fn listings_of_every_stage_assemble() {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/execution/stages");
+    let load = |names: &[&str]| {
+        load(names.iter().map(|name| folder.join(format!("{name}.spv"))).collect()).collect::<Vec<_>>()
+    };
+    let patches = load(&["cell.vert", "cell.tesc", "cell.tese", "cell.geom"]);
+    let meshes = load(&["meshlet.task", "meshlet.mesh", "meshlet.frag", "rows.mesh"]);
+    for target in ["gfx600", "gfx701", "gfx803", "gfx900", "gfx1010", "gfx1012", "gfx1030", "gfx1100", "gfx1201"] {
+        let device = Device::find(target).unwrap();
+        assert_eq!(check(target, None, &patches, false), if device.merged_stages { 2 } else { 4 });
+        assert_eq!(check(target, None, &meshes, !device.mesh_shaders), if device.mesh_shaders { 4 } else { 0 });
+    }
+}

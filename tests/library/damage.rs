@@ -25,7 +25,8 @@ fn originals() -> Vec<(String, Pipeline)> {
     });
     let tests = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/execution");
     let stages = ["vert", "tesc", "tese", "geom"].map(|stage| tests.join(format!("stages/cell.{stage}.spv")));
-    let others = load(stages.into_iter().chain([tests.join("matrices/product.spv")]).collect());
+    let meshes = ["task", "mesh", "frag"].map(|stage| tests.join(format!("stages/meshlet.{stage}.spv")));
+    let others = load(stages.into_iter().chain(meshes).chain([tests.join("matrices/product.spv")]).collect());
     pipelines().into_iter().chain(others).chain(random).collect()
 }
 

@@ -16,6 +16,17 @@ pub fn dispatch(
     resources: &mut Resources,
     options: &mut Options,
 ) -> Result<Counts, Error> {
+    let compute = checked_state(program)?;
+    Loader::scope(resources, |loader| {
+        let loaded = loader.load(program, Command { groups, ..Command::default() })?;
+        let reversed = options.reversed;
+        let (mut machine, mut junk) = (Machine::new(loader.memory(), options), Junk::new(reversed.into()));
+        grid(groups).try_for_each(|group| run_group(&loaded, compute, group, &mut machine, &mut junk))?;
+        Ok(machine.counts)
+    })
+}
+
+pub(super) fn checked_state(program: &Program) -> Result<&Compute, Error> {
     let Stage::Compute(compute) = &program.stage else {
         return Err(Error::Setup("only a compute program can be dispatched".into()));
     };
@@ -23,32 +34,31 @@ pub fn dispatch(
     if !(1..=1024).contains(&invocations) {
         return Err(Error::Setup(format!("a workgroup cannot have the size {:?}", compute.workgroup_size)));
     }
-    Loader::scope(resources, |loader| {
-        let loaded = loader.load(program, Command { groups, ..Command::default() })?;
-        let reversed = options.reversed;
-        let (mut machine, mut junk) = (Machine::new(loader.memory(), options), Junk::new(reversed.into()));
-        for z in 0..groups[2] {
-            for y in 0..groups[1] {
-                for x in 0..groups[0] {
-                    let indices = 0..invocations.div_ceil(program.wave_size);
-                    let mut waves: Vec<_> = indices
-                        .map(|index| start(&loaded, compute, [x, y, z], index, machine.memory, &mut junk))
-                        .collect();
-                    if reversed {
-                        waves.reverse();
-                    }
-                    // Random bits are often a float too small to show in a sum, which a NaN never is.
-                    let size = program.lds_bytes as usize;
-                    machine.run(
-                        &loaded.code,
-                        &mut waves,
-                        &mut if reversed { vec![0xff; size] } else { junk.bytes(size) },
-                    )?;
-                }
-            }
-        }
-        Ok(machine.counts)
-    })
+    Ok(compute)
+}
+
+/// The ids of a dispatch's workgroups, in the order of their indices.
+pub(super) fn grid([width, height, depth]: [u32; 3]) -> impl Iterator<Item = [u32; 3]> {
+    (0..depth).flat_map(move |z| (0..height).flat_map(move |y| (0..width).map(move |x| [x, y, z])))
+}
+
+pub(super) fn run_group(
+    loaded: &Loaded,
+    compute: &Compute,
+    group: [u32; 3],
+    machine: &mut Machine,
+    junk: &mut Junk,
+) -> Result<(), Error> {
+    let program = loaded.code.program;
+    let indices = 0..compute.workgroup_size.iter().product::<u32>().div_ceil(program.wave_size);
+    let mut waves: Vec<_> = indices.map(|index| start(loaded, compute, group, index, machine.memory, junk)).collect();
+    if machine.is_reversed() {
+        waves.reverse();
+    }
+    // Random bits are often a float too small to show in a sum, which a NaN never is.
+    let size = program.lds_bytes as usize;
+    let mut lds = if machine.is_reversed() { vec![0xff; size] } else { junk.bytes(size) };
+    machine.run(&loaded.code, &mut waves, &mut lds)
 }
 
 fn start(

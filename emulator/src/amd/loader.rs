@@ -10,7 +10,7 @@ use super::descriptor::{BufferView, encode_image, encode_sampler};
 use super::machine::Code;
 use super::wave::Wave;
 use crate::junk::Junk;
-use crate::{Descriptor, Draw, Error, Memory, Resources, Slot};
+use crate::{Buffer, Descriptor, Draw, Error, Memory, Resources, Slot};
 
 /// What the loader maps lies from here up, where 32-bit pointers can reach it.
 const WINDOW: u64 = (ADDRESS_HIGH as u64) << 32;
@@ -33,6 +33,11 @@ pub struct Command<'a> {
     pub attribute_ring: [u32; 4],
     /// The descriptors of the rings of patches and of levels.
     pub tessellation_rings: [[u32; 4]; 2],
+    /// By `GeometryRing`.
+    pub geometry_rings: [[u32; 4]; 4],
+    /// The descriptor of the ring of mesh dispatches and the address of the ring of payloads, after a task program.
+    pub task_rings: Option<[u32; 6]>,
+    pub task_entry: u32,
 }
 
 pub struct Loader<'a> {
@@ -95,6 +100,11 @@ impl<'a> Loader<'a> {
         Ok(pointer)
     }
 
+    /// Maps memory through which one stage passes its results to the next.
+    pub fn map_ring(&mut self, size: usize) -> Result<Buffer, String> {
+        Ok(Buffer { address: Loader::address(self.map(vec![0; size], true)?), size })
+    }
+
     pub fn address(pointer: u32) -> u64 {
         WINDOW | u64::from(pointer)
     }
@@ -154,6 +164,10 @@ impl<'a> Loader<'a> {
                 UserData::SamplePositions => self.map_table(bytes_of(&[0.5f32.to_bits(); 2]))?,
                 UserData::SampleCount => 1,
                 UserData::TessellationRings => self.map_table(bytes_of(command.tessellation_rings.as_flattened()))?,
+                UserData::GeometryRings => self.map_table(bytes_of(command.geometry_rings.as_flattened()))?,
+                UserData::TaskRings => self
+                    .map_table(bytes_of(&command.task_rings.ok_or("only a draw with a task program has a payload")?))?,
+                UserData::TaskEntry => command.task_entry,
                 UserData::AttributeRing => self.map_table(bytes_of(&command.attribute_ring))?,
             });
         }
@@ -225,6 +239,13 @@ fn encode(descriptor: &Descriptor, kind: DescriptorKind, generation: Generation)
 }
 
 impl Loaded<'_> {
+    /// Changes a user SGPR for the waves to come, if the program has it.
+    pub fn set_user_data(&mut self, data: UserData, value: u32) {
+        if let Some(index) = self.code.program.user_data.iter().position(|&own| own == data) {
+            self.user_data[index] = value;
+        }
+    }
+
     /// Fills the SGPRs of a merged program, where the hardware's own follow the first two of the user's.
     pub fn set_merged_sgprs(&self, wave: &mut Wave, system: [u32; 4]) {
         let (first, rest) = self.user_data.split_at(self.user_data.len().min(2));
@@ -232,6 +253,7 @@ impl Loaded<'_> {
         wave.sgprs[2..6].copy_from_slice(&system);
         wave.sgprs[8..8 + rest.len()].copy_from_slice(rest);
     }
+
     /// Makes wave `index` of a group, with junk in its registers and its scratch memory. Also returns its scratch offset,
     /// if the hardware passes that in an SGPR.
     pub fn new_wave(&self, index: usize, label: String, memory: &mut Memory, junk: &mut Junk) -> (Wave, Option<u32>) {

@@ -117,6 +117,10 @@ impl<'a, 'trace> Machine<'a, 'trace> {
         Machine { memory, counts: Counts::default(), options, operands: Box::default() }
     }
 
+    pub fn is_reversed(&self) -> bool {
+        self.options.reversed
+    }
+
     /// Runs a workgroup to its end. A wave that has ended no longer counts at barriers.
     pub fn run(&mut self, code: &Code, waves: &mut [Wave], lds: &mut [u8]) -> Result<(), Error> {
         self.counts.waves += waves.len() as u64;

@@ -17,4 +17,4 @@ mod trace;
 mod wave;
 
 pub use compute::dispatch;
-pub use graphics::{draw, draw_patches};
+pub use graphics::{draw, draw_mesh, draw_stages};

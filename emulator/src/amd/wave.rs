@@ -25,6 +25,12 @@ pub struct Exported {
     pub data: [Plane; 4],
 }
 
+pub struct Message {
+    pub immediate: u16,
+    pub m0: u32,
+    pub lanes: u64,
+}
+
 pub struct Wave {
     pub device: &'static Device,
     pub size: usize,
@@ -49,8 +55,7 @@ pub struct Wave {
     pub scoreboard: Scoreboard,
 
     pub exports: Vec<Exported>,
-    /// Each message's immediate and M0.
-    pub messages: Vec<(u16, u32)>,
+    pub messages: Vec<Message>,
     /// What M0 must hold for interpolation, and each quad's primitive.
     pub primitive_mask: u32,
     pub parameters: Vec<Parameters>,

@@ -98,6 +98,7 @@ impl Kernels {
             tg_size: rsrc2 >> 10 & 1 != 0,
             local_ids: (rsrc2 >> 11 & 3) as u8 + 1,
             wgp_mode: rsrc1 >> 29 & 1 != 0,
+            is_task: false,
         };
         Program {
             code: image[entry.address() as usize..].to_vec(),

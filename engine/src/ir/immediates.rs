@@ -132,6 +132,9 @@ pub mod slot {
     pub const INNER_LEVELS: u16 = PATCH + 4;
     pub const PATCH_GENERIC: u16 = PATCH + 8;
     pub const LINKED_COUNT: u16 = PATCH_GENERIC + GENERIC_COUNT;
+    /// A mesh shader has no patches. In their place are the three vertices of a primitive, and whether it is culled.
+    pub const CORNERS: u16 = PATCH;
+    pub const IS_CULLED: u16 = CORNERS + 3;
 }
 
 field_enum! {
@@ -152,6 +155,8 @@ packed_struct! {
         wide: bool,
         /// For a per-vertex fragment input: the vertex of the primitive, counted from one.
         vertex: u8,
+        /// A mesh shader gives it for each primitive.
+        per_primitive: bool,
     }
 }
 
@@ -208,6 +213,8 @@ field_enum! {
         PatchVertices,
         /// Three weights, from the two of `barycentric`, which are its operands.
         BaryCoord,
+        /// The two halves of the address of what a task shader hands to its mesh shaders.
+        TaskPayload,
     }
 }
 

@@ -88,13 +88,26 @@ pub enum TileLayout {
     Spread,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MeshInfo {
+    pub output: Shape,
+    pub max_vertices: u32,
+    pub max_primitives: u32,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Info {
     pub stage: Stage,
     /// The stage whose code comes before `next_stage`.
     pub merged_with: Option<Stage>,
+    /// The control or geometry shader that follows as a program of its own, and the slots that it takes of each vertex.
+    pub feeds: Option<Stage>,
+    pub output_words: u16,
+    /// It only reads back the vertices that a geometry shader has emitted, and outputs them.
+    pub is_copy_shader: bool,
     pub tessellation: TessellationInfo,
     pub geometry: GeometryInfo,
+    pub mesh: MeshInfo,
     /// Of a control or geometry shader: the slots that linking left of each input vertex.
     pub input_words: u16,
     pub workgroup_size: [u32; 3],

@@ -264,10 +264,12 @@ ops! {
     LoadLinked "load_linked" 1 2 STABLE | VARYING | ABSTRACT: Varying;
     /// A word that a tessellation control shader wrote for a vertex. Slots of the whole patch take vertex zero.
     LoadPatch "load_patch" 1 2 REMOVABLE | VARYING | ABSTRACT: Varying;
-    /// Takes the vertex, then the word.
+    /// Takes the vertex, or in a mesh shader the vertex or primitive, and then the word.
     StorePatch "store_patch" 2 2 EFFECT | ABSTRACT: Varying;
     EmitVertex "emit_vertex" 0 8 EFFECT | ABSTRACT;
     EndPrimitive "end_primitive" 0 1 EFFECT | ABSTRACT;
+    /// A mesh shader's numbers of vertices and primitives and a zero, or the mesh workgroups that a task shader starts.
+    SetCounts "set_counts" 3 1 EFFECT | ABSTRACT;
     /// In a merged shader, outside every branch and loop: the first stage ends and the second starts.
     NextStage "next_stage" 0 1 EFFECT | ABSTRACT;
     /// Where its operand holds, the lane becomes a helper: it has no more effects and may stop.

@@ -175,6 +175,7 @@ impl Importer<'_> {
             ControlBarrier | MemoryBarrier => self.barrier(inst),
 
             EmitVertex | EmitStreamVertex | EndPrimitive | EndStreamPrimitive => self.emit_geometry(inst),
+            SetMeshOutputsEXT => self.set_counts(inst),
             DemoteToHelperInvocation => self.demote(),
             IsHelperInvocationEXT => {
                 self.expect_stage(Stage::Fragment, "a test for helper lanes")?;

@@ -4,7 +4,7 @@ use crate::importer::Importer;
 use crate::limits;
 use crate::module::{Instruction, Module};
 use kiln_engine::Result;
-use kiln_engine::ir::{GeometryInfo, Info, Modifiers, Shape, Spacing, TessellationInfo};
+use kiln_engine::ir::{GeometryInfo, Info, MeshInfo, Modifiers, Shape, Spacing, TessellationInfo};
 use kiln_engine::pipeline::{Stage, StageSource};
 use spirv::{ExecutionMode, ExecutionModel, FPFastMathMode};
 
@@ -67,6 +67,18 @@ fn apply_geometry_mode(mode: ExecutionMode, operand: u32, geometry: &mut Geometr
     }
 }
 
+fn apply_mesh_mode(mode: ExecutionMode, operand: u32, mesh: &mut MeshInfo) {
+    use ExecutionMode::*;
+    match mode {
+        OutputPoints => mesh.output = Shape::Points,
+        OutputLinesEXT => mesh.output = Shape::Lines,
+        OutputTrianglesEXT => mesh.output = Shape::Triangles,
+        OutputVertices => mesh.max_vertices = operand,
+        OutputPrimitivesEXT => mesh.max_primitives = operand,
+        _ => {}
+    }
+}
+
 fn apply_tessellation_mode(mode: ExecutionMode, operand: u32, tessellation: &mut TessellationInfo) {
     use ExecutionMode::*;
     match mode {
@@ -92,10 +104,10 @@ impl<'a> EntryPoint<'a> {
             let name = source.entry.as_ref().map(|name| format!(" named `{name}`")).unwrap_or_default();
             return Err(invalid!("the module has no {} entry point{name}", source.stage.name()));
         };
-        match source.stage {
-            Stage::Task | Stage::Mesh => return Err(unsupported!("task and mesh shaders")),
-            stage => info.stage = stage,
+        if matches!(ExecutionModel::from_u32(inst.word(0)), Some(ExecutionModel::TaskNV | ExecutionModel::MeshNV)) {
+            return Err(unsupported!("the task and mesh shaders of SPV_NV_mesh_shader"));
         }
+        info.stage = source.stage;
         let interface = inst.words_from(3 + inst.string(2).count() / 4);
         let mut entry = EntryPoint { function: inst.word(1), interface, rounds_halves_to_even: false };
         for (mode, inst) in modes(module, &source.spirv, entry.function) {
@@ -107,6 +119,10 @@ impl<'a> EntryPoint<'a> {
             (*max_vertices, *invocations) = ((*max_vertices).max(1), (*invocations).max(1));
             limits::EMITTED_VERTICES.check(*max_vertices as usize)?;
             limits::GEOMETRY_INVOCATIONS.check(*invocations as usize)?;
+        }
+        if source.stage == Stage::Mesh {
+            ensure!(info.mesh.output != Shape::Unspecified, "the output primitive is missing");
+            limits::MESH_OUTPUTS.check(info.mesh.max_vertices.max(info.mesh.max_primitives) as usize)?;
         }
         limits::PATCH_VERTICES.check(info.tessellation.vertices as usize)?;
         Ok(entry)
@@ -131,6 +147,7 @@ impl<'a> EntryPoint<'a> {
             RoundingModeRTE => self.rounds_halves_to_even |= operand == 16,
             Xfb => return Err(unsupported!("transform feedback")),
             _ if info.stage == Stage::Geometry => apply_geometry_mode(mode, operand, &mut info.geometry),
+            _ if info.stage == Stage::Mesh => apply_mesh_mode(mode, operand, &mut info.mesh),
             _ if matches!(info.stage, Stage::TessControl | Stage::TessEval) => {
                 apply_tessellation_mode(mode, operand, &mut info.tessellation);
             }
@@ -166,7 +183,7 @@ impl Importer<'_> {
             }
         }
         self.ir.float_flags = self.float_flags;
-        if self.source.stage != Stage::Compute {
+        if !self.source.stage.has_workgroups() {
             return Ok(());
         }
         if self.module.facts.workgroup_size != 0 {

@@ -21,6 +21,8 @@ pub const MATRIX_SIDE: Limit = Limit { what: "rows or columns in a cooperative m
 pub const PATCH_VERTICES: Limit = Limit { what: "vertices in a patch", most: 32 };
 pub const EMITTED_VERTICES: Limit = Limit { what: "vertices from a geometry shader", most: 256 };
 pub const GEOMETRY_INVOCATIONS: Limit = Limit { what: "invocations of a geometry shader", most: 32 };
+pub const MESH_OUTPUTS: Limit = Limit { what: "vertices or primitives from a mesh shader", most: 256 };
+pub const PAYLOAD_BYTES: Limit = Limit { what: "bytes in a task payload", most: 16 << 10 };
 /// A step is a word of code that is read, or a scalar that is copied.
 pub const INLINED_STEPS: Limit = Limit { what: "words and scalars after inlining", most: 1 << 25 };
 pub const INLINED_VALUES: Limit = Limit { what: "values and instructions after inlining", most: 1 << 22 };

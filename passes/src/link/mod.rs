@@ -4,16 +4,18 @@
 //! constant or never written become constants, equal outputs share a slot, and the slots that remain are packed from
 //! location 0. Only inputs that are read in the same way share a location.
 
+mod apart;
 mod merge;
 mod primitives;
 
+pub use apart::{emitted_slots, feed, write_copy_shader};
 pub use merge::merge;
 
 use crate::dead_code::DeadCode;
 use kiln_engine::ir::*;
 use kiln_engine::pipeline::Stage;
 use kiln_engine::system::AnySystem;
-use kiln_engine::{Block, Inst, Result, Shader, Value, Workspace};
+use kiln_engine::{Block, Error, Inst, Result, Shader, Value, Workspace};
 
 const SLOTS: usize = slot::GENERIC_COUNT as usize;
 
@@ -24,12 +26,13 @@ enum Class {
     InterpolatedHalf,
     Flat,
     PerVertex,
+    PerPrimitive,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
     written: Value,
-    /// A geometry shader stores other values too.
+    /// A geometry or mesh shader stores other values too.
     varies: bool,
     read_as: Option<Class>,
     moved_to: u16,
@@ -50,7 +53,7 @@ fn move_slot(shader: &mut Shader, inst: Inst, slot: u16) {
 
 fn first_storing_block(shader: &Shader) -> Block {
     match shader.info.stage {
-        Stage::Geometry | Stage::TessControl => Block(0),
+        Stage::Geometry | Stage::TessControl | Stage::Mesh => Block(0),
         _ => Block(shader.count::<Block>() as u32 - 1),
     }
 }
@@ -82,15 +85,21 @@ fn make_constant(shader: &mut Shader, inst: Inst, bits: u64) {
 }
 
 pub fn link(producer: &mut Shader, consumer: &mut Shader, workspace: &mut Workspace) -> Result<()> {
-    if consumer.info.stage != Stage::Fragment {
-        return primitives::link(producer, consumer, workspace);
+    match (producer.info.stage, consumer.info.stage) {
+        // Both see the payload as memory.
+        (Stage::Task, Stage::Mesh) => return Ok(()),
+        (Stage::Mesh, Stage::Fragment) => mark_primitive_inputs(producer, consumer)?,
+        (_, Stage::Fragment) => {}
+        _ => return primitives::link(producer, consumer, workspace),
     }
     let mut slots = [Slot::default(); SLOTS];
-    let output_slot = |shader: &Shader, inst| generic_slot(shader, inst).filter(|_| shader.op(inst) == Op::StoreOutput);
+    let store = if producer.info.stage == Stage::Mesh { Op::StorePatch } else { Op::StoreOutput };
+    let output_slot = |shader: &Shader, inst| generic_slot(shader, inst).filter(|_| shader.op(inst) == store);
     for &inst in &producer.order[producer.span(first_storing_block(producer)).start..] {
         if let Some(slot) = output_slot(producer, inst).map(|slot| &mut slots[slot]) {
-            let value = producer.operand(inst, 0);
+            let value = producer.operand(inst, usize::from(store == Op::StorePatch));
             slot.varies |= slot.written.is_some() && slot.written != value;
+            slot.varies |= store == Op::StorePatch && producer.constant(value).is_none();
             slot.written = value;
         }
     }
@@ -112,6 +121,27 @@ pub fn link(producer: &mut Shader, consumer: &mut Shader, workspace: &mut Worksp
         DeadCode.run_in(producer, workspace)?;
     }
     if any_constant { DeadCode.run_in(consumer, workspace) } else { Ok(()) }
+}
+
+/// A fragment shader does not say which built-in inputs belong to the primitive, so the mesh shader decides for all.
+fn mark_primitive_inputs(mesh: &Shader, fragment: &mut Shader) -> Result<()> {
+    let mut per_primitive = [false; slot::LINKED_COUNT as usize];
+    for &inst in mesh.order.iter().filter(|&&inst| mesh.op(inst) == Op::StorePatch) {
+        let varying = mesh.immediate::<Varying>(inst);
+        per_primitive[usize::from(varying.slot)] = varying.per_primitive;
+    }
+    for place in 0..fragment.order.len() {
+        let inst = fragment.order[place];
+        let op @ (Op::LoadInput | Op::Interpolate) = fragment.op(inst) else { continue };
+        let mut varying = fragment.immediate::<Varying>(inst);
+        varying.per_primitive = per_primitive[usize::from(varying.slot)];
+        if varying.per_primitive && (op == Op::Interpolate || varying.vertex != 0) {
+            let location = varying.slot / 4;
+            return Err(Error::invalid(format_args!("location {location} is per primitive in the mesh shader alone")));
+        }
+        fragment.set(inst, Immediate(varying.pack()));
+    }
+    Ok(())
 }
 
 /// Lists the reads that stay, and turns the others into constants. Tells whether there were such.
@@ -136,6 +166,7 @@ fn find_inputs(producer: &Shader, consumer: &mut Shader, slots: &mut [Slot], inp
         slot.read_as = Some(match (op, ty) {
             (Op::Interpolate, Type::B16) => Class::InterpolatedHalf,
             (Op::Interpolate, _) => Class::Interpolated,
+            _ if consumer.immediate::<Varying>(inst).per_primitive => Class::PerPrimitive,
             _ if consumer.immediate::<Varying>(inst).vertex == 0 => Class::Flat,
             _ => Class::PerVertex,
         });
@@ -147,7 +178,9 @@ fn find_inputs(producer: &Shader, consumer: &mut Shader, slots: &mut [Slot], inp
 fn pack(slots: &mut [Slot]) {
     let used = slots.iter().rposition(|slot| slot.read_as.is_some()).map_or(0, |last| last + 1);
     let (slots, mut next) = (&mut slots[..used], 0u16);
-    for class in [Class::Interpolated, Class::InterpolatedHalf, Class::Flat, Class::PerVertex].map(Some) {
+    for class in
+        [Class::Interpolated, Class::InterpolatedHalf, Class::Flat, Class::PerVertex, Class::PerPrimitive].map(Some)
+    {
         next = next.next_multiple_of(4);
         for index in 0..used {
             if slots[index].read_as == class {

@@ -55,7 +55,7 @@ fn check_counts(shader: &Shader, inst: Inst) -> Result<(), Fault> {
     let results_fit = match op {
         _ if op.is(Traits::TERMINATOR) => results == 0,
         Op::Store | Op::ImageStore | Op::StoreOutput | Op::Barrier | Op::Demote => results == 0,
-        Op::StorePatch | Op::EmitVertex | Op::EndPrimitive | Op::NextStage => results == 0,
+        Op::StorePatch | Op::EmitVertex | Op::EndPrimitive | Op::SetCounts | Op::NextStage => results == 0,
         Op::Barycentric => results == 2,
         Op::MatrixProduct => results > 0 && operands > results,
         Op::Atomic | Op::ImageAtomic => results <= 1,
@@ -84,9 +84,13 @@ fn has_right_widths(shader: &Shader, inst: Inst) -> bool {
         }
         Op::Ballot => all(operands, Type::BOOL),
         Op::InverseBallot => all(results, Type::BOOL),
-        Op::MatrixProduct | Op::ReadLane | Op::Shuffle | Op::LoadLinked | Op::LoadPatch | Op::StorePatch => {
-            all(operands, Type::B32) && all(results, Type::B32)
-        }
+        Op::MatrixProduct
+        | Op::ReadLane
+        | Op::Shuffle
+        | Op::LoadLinked
+        | Op::LoadPatch
+        | Op::StorePatch
+        | Op::SetCounts => all(operands, Type::B32) && all(results, Type::B32),
         Op::LoadInput | Op::Interpolate => all(operands, Type::B32) && is_slot(results[0]),
         Op::StoreOutput => is_slot(operands[0]),
         Op::Load | Op::LoadInvariant | Op::Store | Op::Atomic => {

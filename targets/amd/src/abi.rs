@@ -1,6 +1,6 @@
 //! What a shader finds in its registers when it starts, and where its descriptors lie. `docs/abi.md` describes it.
 
-use crate::isa::program::{self, Compute, Pixel, Stage, UserData, Vertex};
+use crate::isa::program::{self, Compute, Feeds, Pixel, Stage, UserData, Vertex};
 use crate::isa::{Device, Generation, Hazard, Location, Program};
 use kiln_engine::pipeline::{Binding, DescriptorKind};
 
@@ -51,6 +51,14 @@ pub enum Argument {
     /// Where the group's patches start in their ring, and where their levels start in theirs.
     PatchOffset,
     LevelOffset,
+    /// Where the wave's vertices start in the ring that it writes, on the ES stage or on the GS stage without NGG.
+    RingOffset,
+    /// What a geometry shader that is not merged sends with its messages.
+    GeometryWave,
+    /// Of a mesh shader from GFX11: its workgroup's x and y. The z is the high half of `AttributeOffset`.
+    MeshGroup,
+    /// On the LS stage: the vertex's index in its group.
+    PatchVertex,
     /// Of a control shader: the patch's index in the draw, then its index in the group with the invocation's.
     HullInput(u8),
     /// Of an evaluation shader: u, v, and the patch's index in the group and in the draw.
@@ -65,13 +73,13 @@ impl Argument {
     pub fn is_per_lane(self) -> bool {
         use Argument::*;
         matches!(self, LocalId(_) | VertexId | InstanceId | Primitive | ThirdVertex | PrimitiveId | PixelInput(..))
-            || matches!(self, HullInput(_) | DomainInput(_) | GeometryInput(_))
+            || matches!(self, PatchVertex | HullInput(_) | DomainInput(_) | GeometryInput(_))
     }
 }
 
 /// The user SGPRs that every shader has.
 const SCRATCH_BASE: [UserData; 2] = [UserData::ScratchBaseLo, UserData::ScratchBaseHi];
-/// An NGG or hull shader's system SGPRs lie between the scratch base and its other user SGPRs.
+/// A merged shader's system SGPRs lie between the scratch base and its other user SGPRs.
 const MERGED_SYSTEM_SGPRS: u16 = 6;
 
 /// System values, then pointers, then push constants.
@@ -85,10 +93,13 @@ fn user_data_order(data: UserData) -> (u8, u16) {
         DrawIndex => (2, 2),
         ViewIndex => (2, 3),
         SampleCount => (2, 4),
+        TaskEntry => (2, 5),
         SamplePositions => (3, 0),
         AttributeRing => (3, 1),
         VertexBuffers => (3, 2),
         TessellationRings => (3, 3),
+        GeometryRings => (3, 4),
+        TaskRings => (3, 5),
         DescriptorSetTable => (4, 0),
         DescriptorSet(set) => (4, set.into()),
         PushConstantPointer => (5, 0),
@@ -112,9 +123,8 @@ impl Abi {
         matches!(&self.program.stage, Stage::Vertex(vertex) if vertex.ngg)
     }
 
-    /// Whether the program has two stages' lanes, each with a count from which it must set EXEC itself.
     pub fn is_merged(&self) -> bool {
-        matches!(&self.program.stage, Stage::Vertex(vertex) if vertex.ngg || vertex.hull.is_some())
+        matches!(&self.program.stage, Stage::Vertex(vertex) if vertex.is_merged(self.program.device))
     }
 
     /// How many user SGPRs are left for system values, pointers and push constants.
@@ -154,7 +164,7 @@ impl Abi {
                 vertex.vgpr_component_count = match () {
                     _ if is_domain => 2 + u8::from(used.contains(&Argument::DomainInput(3))),
                     _ if used.contains(&Argument::InstanceId) => instance_id_component(device, vertex),
-                    _ => 0,
+                    _ => u8::from(vertex.feeds == Some(Feeds::Hull)),
                 };
                 if vertex.primitive_id && !merged {
                     vertex.vgpr_component_count = vertex.vgpr_component_count.max(2);
@@ -163,8 +173,13 @@ impl Abi {
                     let last = (0..5).rfind(|&index| used.contains(&Argument::GeometryInput(index)));
                     geometry.vgpr_component_count = last.unwrap_or(0).min(3);
                 }
-                sgprs += if merged { MERGED_SYSTEM_SGPRS } else { 2 * u16::from(is_domain) };
-                first_vertex_vgpr(device, vertex) + 1 + u16::from(vertex.vgpr_component_count)
+                sgprs += if merged { MERGED_SYSTEM_SGPRS } else { system_sgprs(vertex).len() as u16 };
+                match () {
+                    _ if !merged && vertex.hull.is_some() => 2,
+                    _ if !merged && vertex.geometry.is_some() => 8,
+                    _ if vertex.mesh.is_some() && device.generation >= Generation::Gfx11 => 1,
+                    _ => first_vertex_vgpr(device, vertex) + 1 + u16::from(vertex.vgpr_component_count),
+                }
             }
             Stage::Pixel(pixel) => {
                 let bit = |used: &Argument| if let Argument::PixelInput(bit, _) = used { *bit } else { 0 };
@@ -203,12 +218,17 @@ impl Abi {
                 let axis = if let Argument::WorkgroupId(axis) = argument { axis.into() } else { 3 };
                 Location::sgpr(user_count + compute.workgroup_ids[..axis].iter().filter(|&&id| id).count() as u16)
             }
-            (Argument::GroupInfo, _) => Location::sgpr(2),
+            (_, Stage::Vertex(vertex))
+                if !merged && let Some(at) = system_sgprs(vertex).iter().position(|&own| own == Some(argument)) =>
+            {
+                Location::sgpr(user_count + at as u16)
+            }
+            (Argument::GroupInfo | Argument::RingOffset, _) => Location::sgpr(2),
             (Argument::WaveInfo, _) => Location::sgpr(3),
             (Argument::AttributeOffset, _) => Location::sgpr(5),
             (Argument::LocalId(axis), _) => Location::vgpr(axis.into()),
             (Argument::Primitive, _) => Location::vgpr(0),
-            (Argument::ThirdVertex, _) => Location::vgpr(1),
+            (Argument::ThirdVertex | Argument::PatchVertex, _) => Location::vgpr(1),
             (Argument::PrimitiveId, _) => Location::vgpr(2 - u16::from(program.device.generation >= Generation::Gfx12)),
             (Argument::HullInput(index) | Argument::GeometryInput(index), _) => Location::vgpr(index.into()),
             (Argument::VertexId | Argument::InstanceId | Argument::DomainInput(_), Stage::Vertex(vertex)) => {
@@ -219,12 +239,8 @@ impl Abi {
                 };
                 Location::vgpr(first_vertex_vgpr(program.device, vertex) + u16::from(component))
             }
-            (Argument::PatchOffset, Stage::Vertex(vertex)) => Location::sgpr(match () {
-                _ if vertex.hull.is_some() => 2,
-                _ if merged => 4,
-                _ => user_count + 1,
-            }),
-            (Argument::LevelOffset, _) => Location::sgpr(4),
+            (Argument::PatchOffset, Stage::Vertex(vertex)) => Location::sgpr(if vertex.hull.is_some() { 2 } else { 4 }),
+            (Argument::LevelOffset | Argument::MeshGroup, _) => Location::sgpr(4),
             (Argument::PixelInput(bit, index), Stage::Pixel(pixel)) => {
                 Location::vgpr(pixel_vgprs(pixel.input_address & (bit - 1)) + u16::from(index))
             }
@@ -233,10 +249,23 @@ impl Abi {
     }
 }
 
+/// What follows the user SGPRs of a program that is not merged.
+fn system_sgprs(vertex: &Vertex) -> &'static [Option<Argument>] {
+    use Argument::*;
+    match vertex {
+        Vertex { hull: Some(_), .. } => &[Some(PatchOffset), Some(LevelOffset)],
+        Vertex { geometry: Some(_), .. } => &[Some(RingOffset), Some(GeometryWave)],
+        Vertex { feeds: Some(_), tessellation: Some(_), .. } => &[Some(PatchOffset), None, Some(RingOffset)],
+        Vertex { feeds: Some(Feeds::Geometry(_)), .. } => &[Some(RingOffset)],
+        Vertex { tessellation: Some(_), .. } => &[None, Some(PatchOffset)],
+        _ => &[],
+    }
+}
+
 fn first_vertex_vgpr(device: &Device, vertex: &Vertex) -> u16 {
     match device.generation {
         _ if vertex.hull.is_some() => 2,
-        _ if !vertex.ngg => 0,
+        _ if !vertex.is_merged(device) => 0,
         Generation::Gfx12 => 3,
         _ => 5,
     }
@@ -246,7 +275,7 @@ fn instance_id_component(device: &Device, vertex: &Vertex) -> u8 {
     match device.generation {
         Generation::Gfx12 => 1,
         generation if generation >= Generation::Gfx10 => 3,
-        _ => 1 + u8::from(vertex.hull.is_some()),
+        _ => 1 + u8::from(vertex.hull.is_some() || vertex.feeds == Some(Feeds::Hull)),
     }
 }
 

@@ -7,6 +7,7 @@ layout(location = 0) out vec4 color;
 void main() {
     for (int index = 0; index < 3; index++) {
         gl_Position = gl_in[index].gl_Position;
+        gl_Layer = 1;
         color = before[index] + 1;
         EmitVertex();
     }

@@ -78,6 +78,28 @@ impl BufferView {
         Ok(words)
     }
 
+    /// A ring in which each lane writes a record of `stride` bytes, with the words of `lanes` lanes interleaved.
+    pub fn encode_interleaved(
+        ring: Buffer,
+        stride: u32,
+        lanes: u32,
+        generation: Generation,
+    ) -> Result<[u32; 4], String> {
+        let mut words = encode(ring, stride, Format::R32_FLOAT, IDENTITY, Bounds::Index, generation)?;
+        words[1] |= 1 << 31;
+        if stride != 0 {
+            words[2] = 64;
+        }
+        // Where the lane is the index, these chips take the format for the high bits of the stride.
+        if matches!(generation, Gfx8 | Gfx9) {
+            words[3] &= !(15 << 15);
+        }
+        ELEMENT_SIZE.set(&mut words, (generation < Gfx9).into());
+        INDEX_STRIDE.set(&mut words, lanes.ilog2() - 3);
+        ADD_LANE.set(&mut words, 1);
+        Ok(words)
+    }
+
     pub fn decode(words: [u32; 4], generation: Generation) -> Result<BufferView, Fault> {
         if TYPE.get(&words) != 0 {
             return Err(Fault::BadDescriptor(format!("{words:08x?} is no buffer")));

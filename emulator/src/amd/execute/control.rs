@@ -7,7 +7,7 @@ use kiln_amd_isa::{Instruction, Location, Op, Program, WaitCounts};
 use super::{Action, action, simple};
 use crate::Fault;
 use crate::amd::alu::MAX_LANES;
-use crate::amd::wave::{Exported, PRIVATE_APERTURE, SHARED_APERTURE, Scalar, Wave};
+use crate::amd::wave::{Exported, Message, PRIVATE_APERTURE, SHARED_APERTURE, Scalar, Wave};
 
 const MEMORY_BASES: u8 = 15;
 const SHADER_CYCLES: u8 = 29;
@@ -56,7 +56,7 @@ pub fn prepare(instruction: &Instruction, program: &Program) -> Option<Result<Ac
                 false => Ok(()),
             }
         }),
-        s_sendmsg => simple(move |wave| wave.messages.push((immediate, wave.m0()))),
+        s_sendmsg => simple(move |wave| wave.messages.push(Message { immediate, m0: wave.m0(), lanes: wave.exec() })),
         s_round_mode => set_mode_field(0),
         s_denorm_mode => set_mode_field(4),
         s_getreg_b32 | s_setreg_b32 | s_setreg_imm32_b32 => {

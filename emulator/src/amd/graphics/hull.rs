@@ -1,60 +1,78 @@
-//! Hull waves, which run a vertex and a control shader, and the tessellation of the patches that they leave.
+//! Hull waves, which run a control shader with or after its vertex shader, and the tessellation of their patches.
 
-use kiln_amd_isa::program::{Hull, Stage, Tessellation};
-use kiln_amd_isa::{Generation, Location, Program};
+use kiln_amd_isa::Generation;
+use kiln_amd_isa::program::{Hull, Tessellation};
 
-use super::vertex::{Primitive, Source};
+use super::launch::{Launcher, Primitive, RING_OFFSET, Source};
 use crate::amd::descriptor::BufferView;
-use crate::amd::loader::{Loaded, Loader};
+use crate::amd::loader::Loader;
 use crate::amd::machine::Machine;
-use crate::junk::Junk;
+use crate::amd::wave::Wave;
 use crate::raster::tessellator::tessellate;
 use crate::{Buffer, Draw, Error};
 
-/// Where every group's part of each ring starts, and how large it is.
-pub const RING_OFFSET: u32 = 0x2400;
-const GROUP_BYTES: usize = 32 << 10;
-const RING_BYTES: usize = RING_OFFSET as usize + GROUP_BYTES;
+/// How large a group's part of each ring is.
+const GROUP_BYTES: [usize; 2] = [32 << 10, 2 << 10];
+/// Before GFX9, what must come before a group's levels.
+const CONTROL_WORD: u32 = 1 << 31;
 
 /// The ring of patches, and that of levels.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Rings {
     pub descriptors: [[u32; 4]; 2],
-    addresses: [u64; 2],
+    memory: [Buffer; 2],
 }
 
 impl Rings {
     pub fn new(generation: Generation, loader: &mut Loader) -> Result<Rings, String> {
-        let mut rings = Rings::default();
-        for (descriptor, address) in rings.descriptors.iter_mut().zip(&mut rings.addresses) {
-            *address = Loader::address(loader.map(vec![0; RING_BYTES], true)?);
-            *descriptor = BufferView::encode_raw(Buffer { address: *address, size: RING_BYTES }, generation)?;
-        }
-        Ok(rings)
+        let [patches, levels] = GROUP_BYTES.map(|bytes| loader.map_ring(RING_OFFSET as usize + bytes));
+        let memory = [patches?, levels?];
+        let [patches, levels] = memory.map(|ring| BufferView::encode_raw(ring, generation));
+        Ok(Rings { descriptors: [patches?, levels?], memory })
     }
 }
 
 pub struct HullStage<'a> {
-    loaded: Loaded<'a>,
+    /// The program on the LS stage.
+    feeder: Option<Launcher<'a>>,
+    launcher: Launcher<'a>,
     pub hull: Hull,
     modes: Tessellation,
-    vgpr_component_count: u8,
     rings: Rings,
-    junk: Junk,
 }
 
 impl<'a> HullStage<'a> {
-    pub fn new(loaded: Loaded<'a>, rings: Rings) -> Result<Self, Error> {
-        let Program { stage, wave_size, .. } = loaded.code.program;
-        if let Stage::Vertex(state) = stage
-            && let (Some(hull), Some(modes)) = (state.hull, state.tessellation)
+    pub fn new(feeder: Option<Launcher<'a>>, launcher: Launcher<'a>, rings: Rings) -> Result<Self, Error> {
+        if let (Some(hull), Some(modes)) = (launcher.state.hull, launcher.state.tessellation)
             && hull.input_vertices.min(hull.output_vertices) != 0
-            && (1..=*wave_size).contains(&hull.patches.saturating_mul(hull.input_vertices.max(hull.output_vertices)))
+            && let lanes = hull.patches.saturating_mul(hull.input_vertices.max(hull.output_vertices))
+            && (1..=launcher.wave_size()).contains(&(lanes as usize))
         {
-            let vgpr_component_count = state.vgpr_component_count;
-            return Ok(HullStage { loaded, hull, modes, vgpr_component_count, rings, junk: Junk::new(2) });
+            return Ok(HullStage { feeder, launcher, hull, modes, rings });
         }
         Err(Error::Setup("patches need a hull program whose groups fit one wave".into()))
+    }
+
+    /// Gives the group's hull wave, after running any LS wave.
+    fn start(
+        &mut self,
+        vertices: &[Source],
+        invocations: usize,
+        instance: u32,
+        lds: &mut [u8],
+        machine: &mut Machine,
+    ) -> Result<Wave, Error> {
+        if self.launcher.is_merged() {
+            let counts = (1 << 28 | invocations << 8 | vertices.len()) as u32;
+            let mut wave = self.launcher.merged_wave(0, [RING_OFFSET, counts, RING_OFFSET, 0], machine.memory);
+            self.launcher.provide_vertices(&mut wave, 2, vertices, instance);
+            return Ok(wave);
+        }
+        let feeder = self.feeder.as_mut().ok_or_else(|| Error::Setup("the hull program needs an LS program".into()))?;
+        let mut wave = feeder.separate_wave(0, &[], vertices.len(), machine.memory);
+        feeder.provide_vertices(&mut wave, 0, vertices, instance);
+        machine.run(&feeder.loaded.code, &mut [wave], lds)?;
+        Ok(self.launcher.separate_wave(0, &[RING_OFFSET; 2], invocations, machine.memory))
     }
 
     /// Runs one group, whose first patch has the number `first_patch`. Its patches stay in the ring until the next.
@@ -66,35 +84,24 @@ impl<'a> HullStage<'a> {
         draw: &Draw,
         machine: &mut Machine,
     ) -> Result<Vec<Primitive>, Error> {
-        for address in self.rings.addresses {
-            if let Ok(bytes) = machine.memory.write(address, RING_BYTES) {
-                bytes.copy_from_slice(&self.junk.bytes(RING_BYTES));
-            }
-        }
-        let (mut wave, scratch_offset) = self.loaded.new_wave(0, "hull wave".into(), machine.memory, &mut self.junk);
+        self.rings.memory.into_iter().for_each(|ring| self.launcher.spoil(ring, machine.memory));
         let (patches, size) = (vertices.len() as u32 / self.hull.input_vertices, self.hull.output_vertices);
-        let invocations = (patches * size) as usize;
-        let counts = 1 << 28 | invocations << 8 | vertices.len();
-        self.loaded.set_merged_sgprs(&mut wave, [RING_OFFSET, counts as u32, RING_OFFSET, scratch_offset.unwrap_or(0)]);
-        wave.set_mask(Location::EXEC, 1);
+        let (invocations, mut lds) = ((patches * size) as usize, self.launcher.new_lds());
+        let vertices: Vec<_> = vertices.iter().copied().map(Source::Index).collect();
+        let mut wave = self.start(&vertices, invocations, instance, &mut lds, machine)?;
         wave.provide(0, invocations, |lane| first_patch + lane as u32 / size);
         wave.provide(1, invocations, |lane| (lane as u32 % size) << 8 | (lane as u32 / size));
-        wave.provide(2, vertices.len(), |lane| vertices[lane]);
-        let instance_vgpr = match wave.device.generation {
-            Generation::Gfx12 => 1,
-            generation => 2 + u8::from(generation >= Generation::Gfx10),
-        };
-        if self.vgpr_component_count >= instance_vgpr {
-            wave.provide(2 + usize::from(instance_vgpr), vertices.len(), |_| instance);
-        }
-        let mut lds = self.junk.bytes(self.loaded.code.program.lds_bytes as usize);
-        machine.run(&self.loaded.code, &mut [wave], &mut lds)?;
+        machine.run(&self.launcher.loaded.code, std::slice::from_mut(&mut wave), &mut lds)?;
 
         let count = self.modes.levels().iter().sum::<u32>() as usize;
-        let ring = machine.memory.read(self.rings.addresses[1] + u64::from(RING_OFFSET), GROUP_BYTES);
+        let ring = machine.memory.read(self.rings.memory[1].address + u64::from(RING_OFFSET), GROUP_BYTES[1]);
+        let mut ring = ring.map_err(|fault| Error::Setup(fault.to_string()))?;
+        if wave.device.generation < Generation::Gfx9 {
+            let missing = || super::broke_protocol(&wave, "the levels do not start with the control word");
+            ring = ring.strip_prefix(&CONTROL_WORD.to_le_bytes()).ok_or_else(missing)?;
+        }
         let mut primitives = Vec::new();
-        for (patch, bytes) in (0..patches).zip(ring.map_err(|fault| Error::Setup(fault.to_string()))?.chunks(4 * count))
-        {
+        for (patch, bytes) in (0..patches).zip(ring.chunks(4 * count)) {
             let mut levels: Vec<_> = bytes.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect();
             if count == 2 {
                 levels.reverse();

@@ -5,7 +5,7 @@ use kiln_amd_isa::program::{Attribute, ExportFormat, Pixel, Stage, Vertex};
 use kiln_amd_isa::{Generation, Location};
 
 use super::broke_protocol;
-use super::vertex::Shaded;
+use super::exports::Shaded;
 use crate::amd::loader::Loaded;
 use crate::amd::machine::Machine;
 use crate::amd::wave::{Exported, Parameters, Wave, lanes};
@@ -79,6 +79,9 @@ impl<'a> PixelStage<'a> {
             Some((index / 4, index % 4))
         };
         let state = shader.as_ref().map(|(_, state)| *state);
+        if state.is_some_and(|state| !state.attributes.is_sorted_by_key(|attribute| attribute.per_primitive)) {
+            return Err(Error::Setup("the attributes of primitives must follow those of vertices".into()));
+        }
         let links =
             state.iter().flat_map(|state| &state.attributes).map(|attribute| attribute.channels.map(find)).collect();
         let tests_early = state.is_none_or(|state| {
@@ -119,7 +122,10 @@ impl<'a> PixelStage<'a> {
     }
 
     /// Rasterises a primitive, and runs each wave that its quads fill.
-    pub fn add(&mut self, setup: &Setup, vertices: [&Shaded; 3], machine: &mut Machine) -> Result<(), Error> {
+    pub fn add(&mut self, corners: &[&Shaded], machine: &mut Machine) -> Result<(), Error> {
+        let outline: Vec<_> = corners.iter().map(|vertex| vertex.corner).collect();
+        let Some(setup) = Setup::new(&outline, self.draw) else { return Ok(()) };
+        let vertices = [0, 1, 2].map(|at: usize| corners[at.min(corners.len() - 1)]);
         let provoking = if self.draw.provoking_last { 2 } else { 0 };
         let attributes = self.shader.as_ref().map_or(&[][..], |(_, state)| &state.attributes);
         let (parameters, layer) = (self.parameters(attributes, vertices, provoking), vertices[provoking].corner.layer);

@@ -2,8 +2,8 @@
 
 use super::{number, unknown};
 use crate::ir::{
-    FpMode, GeometryInfo, Info, LocalArray, Phase, Resource, ScalarKind, Shape, Spacing, TessellationInfo, TileLayout,
-    Type, VertexInput,
+    FpMode, GeometryInfo, Info, LocalArray, MeshInfo, Phase, Resource, ScalarKind, Shape, Spacing, TessellationInfo,
+    TileLayout, Type, VertexInput,
 };
 use crate::pipeline::{DescriptorKind, Stage};
 use crate::{Error, Result, Shader};
@@ -38,7 +38,7 @@ macro_rules! number_fields {
 
 number_fields! {
     subgroup_size preserve_specials must_flush shared_bytes scratch_bytes push_constant_bytes clip_distances
-    cull_distances input_words
+    cull_distances input_words output_words
 }
 
 fn fp_flags(mode: &mut FpMode) -> [(&'static str, &mut bool); 4] {
@@ -98,6 +98,16 @@ pub(super) fn print(out: &mut String, shader: &Shader) -> fmt::Result {
     if let Some(stage) = info.merged_with {
         writeln!(out, "merged_with {}", stage.name())?;
     }
+    if let Some(stage) = info.feeds {
+        writeln!(out, "feeds {}", stage.name())?;
+    }
+    if info.is_copy_shader {
+        writeln!(out, "copy_shader")?;
+    }
+    if info.mesh != MeshInfo::default() {
+        let MeshInfo { output, max_vertices, max_primitives } = info.mesh;
+        writeln!(out, "mesh {output:?} {max_vertices} {max_primitives}")?;
+    }
     if info.tessellation != TessellationInfo::default() {
         let TessellationInfo { domain, spacing, clockwise, point_mode, vertices, .. } = info.tessellation;
         writeln!(out, "tessellation {domain:?} {spacing:?} {clockwise} {point_mode} {vertices}")?;
@@ -133,6 +143,12 @@ pub(super) fn parse_line(shader: &mut Shader, line: &str) -> Result<()> {
     match line.split_whitespace().collect::<Vec<_>>()[..] {
         ["stage", name] => info.stage = Stage::from_name(name).ok_or_else(|| unknown("stage", name))?,
         ["merged_with", name] => info.merged_with = Some(Stage::from_name(name).ok_or_else(|| unknown("stage", name))?),
+        ["feeds", name] => info.feeds = Some(Stage::from_name(name).ok_or_else(|| unknown("stage", name))?),
+        ["copy_shader"] => info.is_copy_shader = true,
+        ["mesh", output, vertices, primitives] => {
+            let (max_vertices, max_primitives) = (number(vertices)?, number(primitives)?);
+            info.mesh = MeshInfo { output: variant(&SHAPES, output)?, max_vertices, max_primitives };
+        }
         ["tessellation", domain, spacing, clockwise, point_mode, vertices] => {
             let modes = &mut info.tessellation;
             (modes.domain, modes.spacing) = (variant(&SHAPES, domain)?, variant(&SPACINGS, spacing)?);

@@ -251,6 +251,10 @@ impl Importer<'_> {
                 self.demote()?;
                 Ok(Next::End(if self.tables.control.loops.is_empty() { Exits::new() } else { only(KILLED) }))
             }
+            Spv::EmitMeshTasksEXT => {
+                self.set_counts(inst)?;
+                Ok(Next::End(only(ENTRY_POINT)))
+            }
             Spv::TerminateInvocation => {
                 self.demote()?;
                 Ok(Next::End(only(ENTRY_POINT)))

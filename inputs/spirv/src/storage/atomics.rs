@@ -34,7 +34,9 @@ impl Importer<'_> {
             acquire: semantics.intersects(both | Semantics::ACQUIRE),
             release: semantics.intersects(both | Semantics::RELEASE),
             shared: semantics.intersects(Semantics::WORKGROUP_MEMORY | Semantics::OUTPUT_MEMORY),
-            device: semantics.intersects(device),
+            // A task shader's payload counts as its workgroup's memory.
+            device: semantics.intersects(device)
+                || self.source.stage == Stage::Task && semantics.intersects(Semantics::WORKGROUP_MEMORY),
         })
     }
 

@@ -21,13 +21,14 @@ enum Source {
 fn describe_input(builtin: BuiltIn, stage: Stage) -> Option<(&'static [Stage], Scalar, u16, Source)> {
     use Scalar::{Bool, F32, I32};
     use Source::*;
-    let [vertex, fragment, compute]: [&[_]; 3] = [&[Stage::Vertex], &[Stage::Fragment], &[Stage::Compute]];
+    let [vertex, fragment, compute]: [&[_]; 3] =
+        [&[Stage::Vertex], &[Stage::Fragment], &[Stage::Compute, Stage::Task, Stage::Mesh]];
     Some(match builtin {
         BuiltIn::VertexIndex => (vertex, I32, 1, System(Builtin::VertexIndex)),
         BuiltIn::InstanceIndex => (vertex, I32, 1, System(Builtin::InstanceIndex)),
         BuiltIn::BaseVertex => (vertex, I32, 1, System(Builtin::BaseVertex)),
         BuiltIn::BaseInstance => (vertex, I32, 1, System(Builtin::BaseInstance)),
-        BuiltIn::DrawIndex => (vertex, I32, 1, System(Builtin::DrawIndex)),
+        BuiltIn::DrawIndex => (&[Stage::Vertex, Stage::Task, Stage::Mesh], I32, 1, System(Builtin::DrawIndex)),
         BuiltIn::FragCoord => (fragment, F32, 4, System(Builtin::FragCoord)),
         BuiltIn::FrontFacing => (fragment, Bool, 1, System(Builtin::FrontFacing)),
         BuiltIn::SampleId => (fragment, I32, 1, System(Builtin::SampleId)),

@@ -56,6 +56,7 @@ fn decorate(module: &Module, id: u32, member: u32, port: &mut Port, cursor: &mut
             }
             Some(Decoration::Patch) => port.is_per_patch = true,
             Some(Decoration::Flat) => port.is_flat = true,
+            Some(Decoration::PerPrimitiveEXT) => (port.varying.per_primitive, port.is_flat) = (true, true),
             Some(Decoration::NoPerspective) => port.interpolation.no_perspective = true,
             Some(Decoration::Centroid) => port.interpolation.point = SamplePoint::Centroid,
             Some(Decoration::Sample) => port.interpolation.point = SamplePoint::Sample,
@@ -128,7 +129,7 @@ impl Importer<'_> {
             self.count_distances(first..self.tables.storage.ports.len(), |_, _| true)?;
             return Ok(Pointer::new(Place::Ports, ty, first as u32));
         }
-        ensure!(self.source.stage != Stage::Compute, "compute shaders have no outputs");
+        ensure!(!self.source.stage.has_workgroups(), "compute and task shaders have no outputs");
         let variables = self.new_variables(ty, 0)?;
         for (index, port) in (variables..).zip(&mut self.tables.storage.ports[first..]) {
             port.variable = Some(Variable(index));
@@ -201,7 +202,7 @@ impl Importer<'_> {
     }
 
     /// Counts the clip and cull distances of the arrays that are in use.
-    fn count_distances(
+    pub(super) fn count_distances(
         &mut self,
         ports: std::ops::Range<usize>,
         is_used: impl Fn(&mut Self, Port) -> bool,

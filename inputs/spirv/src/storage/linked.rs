@@ -1,4 +1,4 @@
-//! The inputs and outputs of tessellation and geometry shaders.
+//! The inputs and outputs of tessellation and geometry shaders, and the outputs of mesh shaders.
 
 use super::interface::Port;
 use super::{Place, Pointer, Storage};
@@ -28,7 +28,7 @@ fn describe(builtin: BuiltIn) -> Option<(u16, u16)> {
 /// How a variable is read, if it lives outside the invocation.
 pub fn reading_operation(stage: Stage, class: StorageClass, builtin: Option<BuiltIn>) -> Option<Op> {
     match (stage, class) {
-        (Stage::TessControl, StorageClass::Output) => Some(Op::LoadPatch),
+        (Stage::TessControl | Stage::Mesh, StorageClass::Output) => Some(Op::LoadPatch),
         _ if builtin.is_some_and(|builtin| describe(builtin).is_none()) => None,
         (Stage::TessControl | Stage::TessEval | Stage::Geometry, StorageClass::Input) => Some(Op::LoadLinked),
         _ => None,
@@ -48,6 +48,7 @@ fn at_slot(op: Op, slot: u16) -> NewInst {
 
 impl Importer<'_> {
     pub(super) fn load_linked(&mut self, op: Op, port: Port, vertex: Value) -> Result<Value> {
+        ensure!(self.source.stage != Stage::Mesh, "a mesh shader cannot read its outputs");
         let (slot, vertex) = (first_slot(port)?, self.reach_or_zero(vertex));
         ensure!(
             slot < slot::PATCH || op == Op::LoadPatch || self.source.stage == Stage::TessEval,
@@ -78,15 +79,36 @@ impl Importer<'_> {
                 ensure!(port.linked == Some(Op::LoadPatch), "an input cannot be written");
                 let value = self.scalar_in(run, index);
                 if self.ir.ty(value) == port.scalar.ir() {
-                    for (slot, value) in (first_slot(port)?..).zip(self.slot_values(port, value)) {
-                        let word = resize_float(&mut self.ir, value, Type::B32);
-                        self.ir.effect(at_slot(Op::StorePatch, slot), &[vertex, word]);
-                    }
+                    self.store_port(port, vertex, value)?;
                 }
             }
             if pointer.dynamic.is_some() {
                 self.ir.end_if();
             }
+        }
+        Ok(())
+    }
+
+    fn store_port(&mut self, port: Port, vertex: Value, mut value: Value) -> Result<()> {
+        let is_mesh = self.source.stage == Stage::Mesh;
+        let first = match super::mesh::primitive_output(port).filter(|_| is_mesh) {
+            Some(place) => place,
+            None => {
+                Varying { slot: first_slot(port)?, per_primitive: port.varying.per_primitive, ..Varying::default() }
+            }
+        };
+        if is_mesh && matches!(port.builtin, Some(BuiltIn::ClipDistance | BuiltIn::CullDistance)) {
+            let ports = 0..self.tables.storage.ports.len();
+            self.spend(ports.len())?;
+            self.count_distances(ports, |_, other| other.builtin == port.builtin)?;
+        }
+        if port.scalar == Scalar::Bool {
+            let one = self.ir.uint(1);
+            value = self.ir.select(value, one, self.zero);
+        }
+        for (slot, value) in (first.slot..).zip(self.slot_values(port, value)) {
+            let word = resize_float(&mut self.ir, value, Type::B32);
+            self.ir.effect(NewInst::from(Op::StorePatch).with(Varying { slot, ..first }), &[vertex, word]);
         }
         Ok(())
     }

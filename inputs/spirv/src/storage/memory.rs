@@ -6,7 +6,6 @@ use crate::limits;
 use crate::math::{compare_uint, from_words, to_words};
 use crate::types::{Class, Scalar, TypeRef};
 use kiln_engine::ir::{Barrier, Builtin, DescriptorPart, Element, MemoryAccess, Modifiers, Op, Scope, Space, Type};
-use kiln_engine::pipeline::Stage;
 use kiln_engine::store::NewInst;
 use kiln_engine::{Result, Value};
 use spirv::Decoration;
@@ -173,9 +172,14 @@ impl Importer<'_> {
         self.tables.storage.has_shared_blocks
     }
 
+    pub(super) fn expect_shared_memory(&self) -> Result<()> {
+        let stage = self.source.stage;
+        if stage.has_workgroups() { Ok(()) } else { Err(unsupported!("shared memory in a {} shader", stage.name())) }
+    }
+
     /// Gives a variable its place. Blocks all start at zero, and a shader that has them has no other shared variables.
     pub(super) fn shared_variable(&mut self, variable: u32, ty: TypeRef) -> Result<Pointer> {
-        self.expect_stage(Stage::Compute, "shared memory")?;
+        self.expect_shared_memory()?;
         let found = self.tables.types[ty];
         let (is_block, used) = (self.is_shared_block(found.id), self.ir.info().shared_bytes);
         ensure!(

@@ -6,6 +6,7 @@ mod interface;
 mod linked;
 mod locals;
 mod memory;
+mod mesh;
 mod pointer;
 mod resources;
 mod roots;
@@ -135,6 +136,8 @@ impl Importer<'_> {
                 Some(StorageClass::UniformConstant | StorageClass::Uniform | StorageClass::StorageBuffer) => {
                     self.declare_resource(inst)?;
                 }
+                // Its address must be known on every path.
+                Some(StorageClass::TaskPayloadWorkgroupEXT) if self.has_payload() => self.resolve(inst.result())?,
                 Some(StorageClass::Private | StorageClass::Workgroup) if inst.word(3) != 0 => {
                     self.resolve(inst.result())?
                 }
@@ -157,6 +160,7 @@ impl Importer<'_> {
             StorageClass::Private => self.local_variable(inst, ty, 0)?,
             StorageClass::Input | StorageClass::Output => self.interface_variable(inst, ty, class)?,
             StorageClass::Workgroup => self.shared_variable(inst.result(), ty)?,
+            StorageClass::TaskPayloadWorkgroupEXT if self.has_payload() => self.payload_variable(ty)?,
             StorageClass::PushConstant => {
                 let bytes = self.tables.types[ty].explicit_bytes.checked_next_multiple_of(4).unwrap_or(u32::MAX);
                 let info = self.ir.info();

@@ -40,7 +40,7 @@ impl Importer<'_> {
         }
         let (dynamic, step) = (self.scalar_in(run, 2), self.tables.types[ty].natural_alignment.into());
         if class == StorageClass::Workgroup {
-            self.expect_stage(kiln_engine::pipeline::Stage::Compute, "shared memory")?;
+            self.expect_shared_memory()?;
             let is_natural = !self.has_shared_blocks();
             return Ok(Pointer { dynamic, step, is_natural, ..Pointer::new(Place::Memory(Space::Shared), ty, 0) });
         }

@@ -45,7 +45,7 @@ fn unsupported_features_are_named() {
     ] {
         refuses(import_text(Stage::Vertex, &format!("OpCapability {capability}; {VERTEX}")), Unsupported, feature);
     }
-    refuses(import_text(Stage::Mesh, &VERTEX.replace("Vertex", "MeshEXT")), Unsupported, "mesh shaders");
+    refuses(import_text(Stage::Mesh, &VERTEX.replace("Vertex", "MeshNV")), Unsupported, "mesh shaders");
     refuses(import_text(Stage::Fragment, VERTEX), Invalid, "no frag entry point");
 }
 

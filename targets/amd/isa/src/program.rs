@@ -1,18 +1,23 @@
 //! A compiled shader with all that a loader needs to run it.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Device, Generation, Usage};
 
 /// The high half of every 32-bit pointer.
 pub const ADDRESS_HIGH: u32 = 0xffff_8000;
+/// Where code may start.
+pub const ENTRY_ALIGNMENT: usize = 256;
+const NOP: u32 = 0xbf80_0000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Program {
     pub device: &'static Device,
     pub stage: Stage,
     pub wave_size: u32,
-    /// Instructions, then padding, then constant data.
+    /// Instructions, then padding, then constant data, then any copy shader.
     #[serde(skip)]
     pub code: Vec<u8>,
     pub instruction_bytes: u32,
@@ -29,6 +34,17 @@ pub struct Program {
     pub user_data: Vec<UserData>,
     pub bindings: Vec<Binding>,
     pub push_constant_bytes: u32,
+    /// Of a geometry shader without NGG.
+    #[serde(default)]
+    pub copy_shader: Option<Box<CopyShader>>,
+}
+
+/// The vertex program that exports what a geometry shader has left in its ring.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CopyShader {
+    /// The no-ops in the geometry shader's code that align this one's, which is all that follows them.
+    pub gap: Range<u32>,
+    pub program: Program,
 }
 
 /// The contents of one user SGPR. Pointers are 32 bits wide, below [`ADDRESS_HIGH`].
@@ -58,6 +74,29 @@ pub enum UserData {
     AttributeRing,
     /// Points at the buffer descriptors of the ring that holds patches, and then of the ring of tessellation levels.
     TessellationRings,
+    /// Points at a buffer descriptor for each [`GeometryRing`].
+    GeometryRings,
+    /// Points at the buffer descriptor of the ring of mesh dispatches, and then at the address of the ring of payloads.
+    TaskRings,
+    /// The place in both rings: of a mesh shader's task, or of a task shader's first workgroup. It has yet to wrap around.
+    TaskEntry,
+}
+
+/// The views of the two rings around a geometry shader without NGG: ESGS for its inputs, and GSVS for its outputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GeometryRing {
+    WriteInputs,
+    ReadInputs,
+    WriteOutputs,
+    ReadOutputs,
+}
+
+/// The sizes of the two rings between task and mesh shaders.
+pub mod task_rings {
+    pub const ENTRIES: u32 = 256;
+    /// Three workgroup counts, and a byte whose lowest bit says that they are ready.
+    pub const DISPATCH_BYTES: u32 = 16;
+    pub const PAYLOAD_BYTES: u32 = 16 << 10;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -105,6 +144,9 @@ pub struct Compute {
     /// Local invocation id components that the hardware provides: 1 to 3.
     pub local_ids: u8,
     pub wgp_mode: bool,
+    /// Each workgroup ends by starting mesh workgroups.
+    #[serde(default)]
+    pub is_task: bool,
 }
 
 /// What the four channels of a parameter carry: each a varying's `location * 4 + component`.
@@ -113,7 +155,7 @@ pub type Channels = [Option<u16>; 4];
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Vertex {
     pub ngg: bool,
-    /// The hardware provides the primitive id, and no two primitives share their first vertex. An NGG shader is then not
+    /// The hardware provides the primitive id, and no two primitives share their provoking vertex. An NGG shader is then not
     /// in the passthrough mode.
     pub primitive_id: bool,
     /// VGPR_COMP_CNT: the index of the last input VGPR that the hardware provides.
@@ -127,6 +169,34 @@ pub struct Vertex {
     /// The program ends in a control shader, runs on the HS stage and exports nothing.
     pub hull: Option<Hull>,
     pub geometry: Option<Geometry>,
+    /// Before GFX9: the program exports nothing, and leaves its vertices to the next.
+    #[serde(default)]
+    pub feeds: Option<Feeds>,
+    #[serde(default)]
+    pub mesh: Option<Mesh>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Feeds {
+    /// It runs on the LS stage, and writes to the LDS of the hull program's group.
+    Hull,
+    /// It runs on the ES stage, and writes this many words of each vertex to the ESGS ring.
+    Geometry(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mesh {
+    /// The size of a group: enough for the shader's invocations, for its vertices and for its primitives.
+    pub lanes: u32,
+    pub output: Shape,
+    pub max_vertices: u32,
+    pub max_primitives: u32,
+    /// How many of the last parameters belong to primitives.
+    pub primitive_parameters: u32,
+    /// What the second channel of a primitive's export holds.
+    pub layer: bool,
+    pub viewport: bool,
+    pub shading_rate: bool,
 }
 
 /// What the tessellator cuts up, or what a geometry shader emits.
@@ -136,6 +206,12 @@ pub enum Shape {
     Lines,
     Triangles,
     Quads,
+}
+
+impl Shape {
+    pub fn corners(self) -> u32 {
+        self as u32 + 1
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -193,6 +269,9 @@ pub struct Geometry {
     pub splits_invocations: bool,
     /// GS_VGPR_COMP_CNT.
     pub vgpr_component_count: u8,
+    /// Without NGG: the words of each vertex in the GSVS ring.
+    #[serde(default)]
+    pub output_words: u32,
 }
 
 impl Geometry {
@@ -205,6 +284,15 @@ impl Geometry {
 impl Vertex {
     /// The most vertices in an NGG group.
     pub const MOST_IN_GROUP: u32 = 256;
+
+    /// Whether a wave has lanes of two kinds, each with a count from which it must set EXEC itself.
+    pub fn is_merged(&self, device: &Device) -> bool {
+        self.ngg || device.merged_stages && (self.hull.is_some() || self.geometry.is_some())
+    }
+
+    pub fn needs_copy_shader(&self) -> bool {
+        self.geometry.is_some() && !self.ngg
+    }
 }
 
 /// What follows the position in the position exports: a vector of the first four if any is set, then the distances.
@@ -277,6 +365,9 @@ pub struct Attribute {
     pub explicit: bool,
     pub fp16: bool,
     pub point_coord: bool,
+    /// It comes from a mesh shader's primitive. These attributes are the last.
+    #[serde(default)]
+    pub per_primitive: bool,
     pub channels: Channels,
 }
 
@@ -314,13 +405,13 @@ impl Program {
             user_data: Vec::new(),
             bindings: Vec::new(),
             push_constant_bytes: 0,
+            copy_shader: None,
         }
     }
 
     /// Lays out the code. The constant data starts [`Device::padding_bytes`] after the instructions.
     pub fn set_code(&mut self, instructions: &[u32], constant_data: &[u8]) {
         const CODE_END: u32 = 0xbf9f_0000;
-        const NOP: u32 = 0xbf80_0000;
         self.instruction_bytes = 4 * instructions.len() as u32;
         self.padding_bytes = self.device.padding_bytes(self.instruction_bytes);
         let filler = if self.device.generation >= Generation::Gfx10 { CODE_END } else { NOP };
@@ -333,12 +424,20 @@ impl Program {
         self.code.extend_from_slice(constant_data);
     }
 
+    pub fn attach_copy_shader(&mut self, program: Program) {
+        let gap = self.code.len() as u32..self.code.len().next_multiple_of(ENTRY_ALIGNMENT) as u32;
+        self.code.extend(NOP.to_le_bytes().into_iter().cycle().take(gap.len()));
+        self.code.extend_from_slice(&program.code);
+        self.copy_shader = Some(Box::new(CopyShader { gap, program }));
+    }
+
     pub fn constant_data_offset(&self) -> u32 {
         self.instruction_bytes + self.padding_bytes
     }
 
     pub fn constant_data(&self) -> &[u8] {
-        &self.code[self.constant_data_offset() as usize..]
+        let end = self.copy_shader.as_ref().map_or(self.code.len(), |copy| copy.gap.start as usize);
+        &self.code[self.constant_data_offset() as usize..end]
     }
 
     /// The instructions as dwords, without the padding.
@@ -354,10 +453,12 @@ impl Program {
                 Usage { workgroup_size: compute.workgroup_size.iter().product(), wgp_mode: compute.wgp_mode, ..usage }
             }
             Stage::Pixel(pixel) => Usage { pixel_inputs: pixel.attributes.len() as u32, ..usage },
-            Stage::Vertex(Vertex { geometry: Some(geometry), .. }) => {
+            Stage::Vertex(Vertex { geometry: Some(geometry), ngg, .. }) if self.device.merged_stages => {
                 let inputs = geometry.primitives * geometry.input_vertices;
-                Usage { workgroup_size: inputs.max(geometry.lanes() * geometry.max_vertices), ..usage }
+                let outputs = geometry.lanes() * if *ngg { geometry.max_vertices } else { 1 };
+                Usage { workgroup_size: inputs.max(outputs), ..usage }
             }
+            Stage::Vertex(Vertex { mesh: Some(mesh), .. }) => Usage { workgroup_size: mesh.lanes, ..usage },
             Stage::Vertex(Vertex { hull: None, .. }) if lds_bytes > 0 => {
                 Usage { workgroup_size: Vertex::MOST_IN_GROUP, ..usage }
             }

@@ -269,7 +269,7 @@ impl Linearizer<'_> {
         if self.writes_only_exec(inst, op) && !self.reads_exec(inst) {
             self.drop_dead_exec_writes();
         }
-        self.push(inst, 1);
+        self.push(inst, if op.info().class == Class::Message { UNSKIPPABLE } else { 1 });
     }
 
     fn writes_only_exec(&self, inst: Inst, op: isa::Op) -> bool {

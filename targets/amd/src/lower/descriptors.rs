@@ -60,8 +60,15 @@ impl Lowerer<'_> {
         program.push_constant_bytes = layout.map_or(info.push_constant_bytes, |layout| layout.push_constant_bytes);
         let bindings = self.setup.bindings(info);
         program.bindings = abi::place_bindings(&bindings, program.push_constant_bytes);
-        let (mut sets, mut dwords, mut system_values) =
-            (0u32, 0u64, if info.stage == Stage::Compute { 0 } else { 6 + u32::from(info.tessellation.vertices != 0) });
+        let has_rings = info.feeds == Some(Stage::Geometry) || info.stage == Stage::Geometry && !self.device.ngg;
+        // The most that the stage could ask for.
+        let mut system_values = match info.stage {
+            Stage::Compute => 0,
+            Stage::Task => 7,
+            Stage::Mesh => 8,
+            _ => 6 + u32::from(info.tessellation.vertices != 0) + u32::from(has_rings),
+        };
+        let (mut sets, mut dwords) = (0u32, 0u64);
         let mut needs_pointer = program.bindings.iter().any(|binding| abi::is_dynamic(binding.kind));
         for &inst in &source.order {
             match source.op(inst) {
@@ -72,7 +79,7 @@ impl Lowerer<'_> {
                         .ok_or_else(|| Error::limit(format_args!("descriptor set {set}; there are {MOST_SETS}")))?;
                 }
                 Op::SystemValue if source.immediate::<SystemValue>(inst).builtin == Builtin::NumWorkgroups => {
-                    system_values = 3
+                    system_values = system_values.max(3)
                 }
                 Op::LoadInvariant | Op::Load if source.immediate::<MemoryAccess>(inst).space == Space::PushConstant => {
                     let first = constant_address(source, source.immediate(inst), source.operand(inst, 1));

@@ -2,7 +2,16 @@
 
 use crate::isa::{self, Device, Generation};
 use kiln_engine::ir::{Builtin, FpMode, ImageAccess, ImageOp, Info, Op, SystemValue, Varying, slot};
+use kiln_engine::pipeline::Stage;
 use kiln_engine::{Error, Inst, Result, Shader};
+
+pub(super) fn has_stage(device: &Device, stage: Stage) -> bool {
+    match stage {
+        Stage::Compute => true,
+        Stage::Task | Stage::Mesh => device.graphics && device.mesh_shaders,
+        _ => device.graphics,
+    }
+}
 
 /// Fails with the name of the first feature that the shader uses and the chip lacks.
 pub(super) fn check(device: &Device, shader: &Shader) -> Result<()> {

@@ -8,12 +8,47 @@ use crate::isa::program::{Attribute, Pixel, Stage, UserData};
 use crate::isa::{self, Generation};
 use kiln_engine::ir::*;
 use kiln_engine::store::NewInst;
-use kiln_engine::{Error, Result, Value};
+use kiln_engine::{Error, Result, Shader, Value};
 use kiln_passes::build::Builder;
 
 const MOST_ATTRIBUTES: usize = 32;
 
+/// The attribute and channel of a varying, which it gets at its first use.
+fn place_attribute(pixel: &mut Pixel, varying: Varying, flat: bool) -> (usize, usize) {
+    let point_coord = (slot::POINT_COORD..slot::POINT_COORD + 2).contains(&varying.slot);
+    let channel = usize::from(if point_coord { varying.slot - slot::POINT_COORD } else { varying.slot % 4 });
+    let (explicit, per_primitive) = (varying.vertex != 0, varying.per_primitive);
+    let wanted = Attribute { flat, explicit, point_coord, per_primitive, ..Attribute::default() };
+    let matches = |known: &Attribute| {
+        Attribute { channels: [None; 4], ..*known } == wanted
+            && known.channels.iter().flatten().all(|slot| slot / 4 == varying.slot / 4)
+    };
+    let index = pixel.attributes.iter().position(matches).unwrap_or_else(|| {
+        pixel.attributes.push(wanted);
+        pixel.attributes.len() - 1
+    });
+    pixel.attributes[index].channels[channel] = Some(varying.slot);
+    (index, channel)
+}
+
 impl Lowerer<'_> {
+    /// The attributes of primitives must follow all those of vertices.
+    pub(super) fn plan_attributes(&mut self, source: &Shader) {
+        let Stage::Pixel(pixel) = &mut self.abi.program.stage else { return };
+        let is_per_primitive =
+            |&inst| source.op(inst) == Op::LoadInput && source.immediate::<Varying>(inst).per_primitive;
+        if !self.device.mesh_shaders || !source.order.iter().any(is_per_primitive) {
+            return;
+        }
+        for &inst in &source.order {
+            let op @ (Op::LoadInput | Op::Interpolate) = source.op(inst) else { continue };
+            let varying = source.immediate::<Varying>(inst);
+            if !varying.per_primitive && varying.slot != slot::LAYER {
+                place_attribute(pixel, varying, op == Op::LoadInput);
+            }
+        }
+    }
+
     /// `weights` are the barycentrics, or none for an input that is not interpolated.
     pub(super) fn fragment_input(&mut self, b: &mut Builder<'_>, varying: Varying, weights: &[Value]) -> Result<Value> {
         if varying.slot == slot::LAYER && self.device.generation >= Generation::Gfx9 {
@@ -27,22 +62,10 @@ impl Lowerer<'_> {
         let Stage::Pixel(pixel) = &mut self.abi.program.stage else {
             return Err(Error::invalid("a compute shader reads a stage input"));
         };
-        let point_coord = (slot::POINT_COORD..slot::POINT_COORD + 2).contains(&varying.slot);
-        let channel = usize::from(if point_coord { varying.slot - slot::POINT_COORD } else { varying.slot % 4 });
-        let wanted =
-            Attribute { flat: weights.is_empty(), explicit: varying.vertex != 0, point_coord, ..Attribute::default() };
-        let matches = |known: &Attribute| {
-            Attribute { channels: [None; 4], ..*known } == wanted
-                && known.channels.iter().flatten().all(|slot| slot / 4 == varying.slot / 4)
-        };
-        let index = pixel.attributes.iter().position(matches).unwrap_or_else(|| {
-            pixel.attributes.push(wanted);
-            pixel.attributes.len() - 1
-        });
+        let (index, channel) = place_attribute(pixel, varying, weights.is_empty());
         if index >= MOST_ATTRIBUTES {
             return Err(Error::limit(format_args!("more than {MOST_ATTRIBUTES} input locations")));
         }
-        pixel.attributes[index].channels[channel] = Some(varying.slot);
         let parameter =
             [Parameter::P0, Parameter::P0, Parameter::P10, Parameter::P20][usize::from(varying.vertex.min(3))];
         let mut control = Interp { attribute: index as u8, channel: channel as u8, ..Interp::default() };

@@ -1,30 +1,32 @@
-//! Geometry shaders, merged with the stage before them into one NGG program.
+//! Geometry shaders. From GFX9 they are merged with the stage before them, and the LDS holds their input vertices.
 //!
-//! The LDS holds the input vertices, and then room for every vertex that the group could emit. Each of those records
+//! With NGG the LDS also has room for every vertex that the group could emit. Each of those records
 //! starts with the primitive that the vertex completes, ready to be exported, or with the null primitive. At the end, one
 //! lane for each record exports both.
 
-use super::lds::{lds_barrier, load_lds, padded_words, scaled, store_lds};
+use super::Lowerer;
+use super::geometry_rings::cut_strip;
+use super::lds::{is_below, lds_barrier, load_lds, padded_words, scaled, store_lds};
 use super::tessellation::shape;
-use super::{Lowerer, export};
+use super::vertex_outputs::export_primitive;
 use crate::abi::Argument;
 use crate::isa::Generation;
-use crate::isa::control::Export;
 use crate::isa::program::Geometry;
-use kiln_engine::ir::{GeometryInfo, Modifiers, Op, Shape, Varying};
+use kiln_engine::ir::{GeometryInfo, Modifiers, Op, Shape};
 use kiln_engine::{Error, Result, Shader, Value};
 use kiln_passes::build::{Builder, Variable};
+use kiln_passes::link::emitted_slots;
 
 const MOST_INPUT_VERTICES: u32 = 128;
 const MOST_OUTPUT_VERTICES: u32 = 256;
 /// Leaves room for the groups of other stages.
 const LDS_TARGET: u32 = 28 << 10;
-const NULL_PRIMITIVE: u32 = 1 << 31;
+pub(super) const NULL_PRIMITIVE: u32 = 1 << 31;
 
 #[derive(Default)]
 pub(super) struct Emitter {
-    /// The slots of a record, after its primitive.
-    slots: Vec<u16>,
+    /// The slots of an emitted vertex.
+    pub(super) slots: Vec<u16>,
     first_record: u32,
     /// How many vertices the invocation has emitted, and how many of them belong to its current strip.
     counters: Option<[Variable; 2]>,
@@ -40,42 +42,47 @@ impl Emitter {
     }
 }
 
-fn is_below(b: &mut Builder<'_>, value: Value, bound: u32) -> Value {
-    let bound = b.uint(bound);
-    b.compare(Op::ULt, value, bound)
-}
-
 impl Lowerer<'_> {
     pub(super) fn begin_geometry(&mut self, b: &mut Builder<'_>, source: &Shader) -> Result<()> {
-        if !self.abi.is_ngg() {
-            return Err(Error::unsupported(format_args!("geometry shaders on {}, which has no NGG", self.device)));
-        }
-        let own = source.order.iter().rev().take_while(|&&inst| source.op(inst) != Op::NextStage);
-        let stores = own.filter(|&&inst| source.op(inst) == Op::StoreOutput);
-        self.emitter.slots = stores.map(|&inst| source.immediate::<Varying>(inst).slot).collect();
-        self.emitter.slots.sort_unstable();
-        self.emitter.slots.dedup();
-
         let GeometryInfo { input_vertices, output, max_vertices, invocations } = source.info.geometry;
-        let input_bytes = 4 * input_vertices * padded_words(source.info.input_words.into());
-        let bytes = |invocations: u32| input_bytes + invocations * max_vertices * self.emitter.record_bytes();
-        let splits_invocations =
-            invocations > 1 && (invocations * max_vertices > MOST_OUTPUT_VERTICES || bytes(invocations) > LDS_TARGET);
-        let together = if splits_invocations { 1 } else { invocations };
-        let most = (MOST_INPUT_VERTICES / input_vertices).min(MOST_OUTPUT_VERTICES / (together * max_vertices));
-        let primitives = if splits_invocations { 1 } else { most.min(LDS_TARGET / bytes(together)).max(1) };
-        let lds_bytes = primitives * bytes(together);
-        self.emitter.first_record = primitives * input_bytes;
-        self.vertex_state().geometry = Some(Geometry {
+        if input_vertices > 6 || [input_vertices, max_vertices, invocations].contains(&0) {
+            return Err(Error::invalid("the geometry shader's primitives have no valid size"));
+        }
+        let zero = b.uint(0);
+        self.emitter.counters = Some([(); 2].map(|()| b.outer_variable(zero, 0)));
+        self.emitter.slots = emitted_slots(source);
+        let mut state = Geometry {
             input_vertices,
             output: shape(output),
             max_vertices,
             invocations,
-            primitives,
-            splits_invocations,
+            primitives: 1,
+            splits_invocations: false,
             vgpr_component_count: 0,
-        });
-        self.begin_merged(b, lds_bytes)
+            output_words: 0,
+        };
+        let input_words = if self.device.merged_stages { padded_words(source.info.input_words.into()) } else { 0 };
+        let input_bytes = 4 * input_vertices * input_words;
+        let mut lds_bytes = input_bytes;
+        if self.abi.is_ngg() {
+            let bytes = |invocations: u32| input_bytes + invocations * max_vertices * self.emitter.record_bytes();
+            state.splits_invocations = invocations > 1
+                && (invocations * max_vertices > MOST_OUTPUT_VERTICES || bytes(invocations) > LDS_TARGET);
+            if !state.splits_invocations {
+                let most =
+                    (MOST_INPUT_VERTICES / input_vertices).min(MOST_OUTPUT_VERTICES / (invocations * max_vertices));
+                state.primitives = most.min(LDS_TARGET / bytes(invocations)).max(1);
+            }
+            lds_bytes = bytes(if state.splits_invocations { 1 } else { invocations });
+        } else {
+            self.plan_rings(&mut state, LDS_TARGET / 2 / input_bytes.max(1))?;
+        }
+        self.emitter.first_record = state.primitives * input_bytes;
+        self.vertex_state().geometry = Some(state);
+        if !self.abi.is_ngg() {
+            self.name_wave(b);
+        }
+        self.begin_group(b, state.primitives * lds_bytes)
     }
 
     /// Opens an `if` for one lane per record, and gives that record's address.
@@ -86,12 +93,10 @@ impl Lowerer<'_> {
         scaled(b, lane, self.emitter.record_bytes())
     }
 
-    pub(super) fn begin_emitting(&mut self, b: &mut Builder<'_>) {
+    pub(super) fn clear_records(&mut self, b: &mut Builder<'_>) {
         let (address, null) = (self.begin_records(b), b.uint(NULL_PRIMITIVE));
         store_lds(b, address, self.emitter.first_record, null);
         b.end_if();
-        let zero = b.uint(0);
-        self.emitter.counters = Some([(); 2].map(|()| b.outer_variable(zero, 0)));
     }
 
     pub(super) fn geometry_input(&mut self, b: &mut Builder<'_>, vertex: Value, word: u16) -> Value {
@@ -99,12 +104,17 @@ impl Lowerer<'_> {
         for corner in 0..b.shader.info.geometry.input_vertices {
             let (register, offset, width) = match self.device.generation {
                 Generation::Gfx12 => (corner / 3 * 2, corner % 3 * 9, 8),
-                _ => ([0, 1, 4][corner as usize / 2], corner % 2 * 16, 16),
+                _ if self.device.merged_stages => ([0, 1, 4][corner as usize / 2], corner % 2 * 16, 16),
+                _ => (corner + u32::from(corner >= 2), 0, 32),
             };
             let indices = self.argument(b, Argument::GeometryInput(register as u8));
-            let (own, corner) = (b.extract_bits(indices, offset, width), b.uint(corner));
+            let own = if width == 32 { indices } else { b.extract_bits(indices, offset, width) };
+            let corner = b.uint(corner);
             let is_chosen = b.compare(Op::IEq, vertex, corner);
             index = if index.is_some() { b.select(is_chosen, own, index) } else { own };
+        }
+        if !self.device.merged_stages {
+            return self.load_fed(b, index, word);
         }
         let address = scaled(b, index, 4 * padded_words(b.shader.info.input_words.into()));
         load_lds(b, address, 4 * u32::from(word))
@@ -114,12 +124,31 @@ impl Lowerer<'_> {
         let (counters, most) = (self.emitter.counters(), b.shader.info.geometry.max_vertices);
         let [emitted, in_strip] = counters.map(|counter| b.read(counter));
         let has_room = is_below(b, emitted, most);
+        if b.as_constant(has_room) == Some(0) {
+            return self.slots.fill(Value::NONE);
+        }
         let is_guarded = b.as_constant(has_room) != Some(1);
         if is_guarded {
             b.begin_if(has_room, Modifiers::KEEP);
         }
+        if self.abi.is_ngg() {
+            self.store_record(b, emitted, in_strip);
+        } else {
+            self.emit_to_ring(b, emitted);
+        }
+        if is_guarded {
+            b.end_if();
+        }
+        self.slots.fill(Value::NONE);
+        for (counter, count) in counters.into_iter().zip([emitted, in_strip]) {
+            let next = b.with_uint(Op::IAdd, count, 1);
+            b.write(counter, next);
+        }
+    }
+
+    fn store_record(&mut self, b: &mut Builder<'_>, emitted: Value, in_strip: Value) {
         let lane = self.index_in_group(b);
-        let first = scaled(b, lane, most);
+        let first = scaled(b, lane, b.shader.info.geometry.max_vertices);
         let record = b.binary(Op::IAdd, first, emitted);
         let primitive = self.completed_primitive(b, record, in_strip);
         let (address, start) = match b.as_constant(emitted) {
@@ -133,21 +162,14 @@ impl Lowerer<'_> {
         for (word, &slot) in (1..).zip(&self.emitter.slots).filter(|&(_, &slot)| self.slot(slot).is_some()) {
             store_lds(b, address, start + 4 * word, self.slot(slot));
         }
-        if is_guarded {
-            b.end_if();
-        }
-        self.slots.fill(Value::NONE);
-        for (counter, count) in counters.into_iter().zip([emitted, in_strip]) {
-            let next = b.with_uint(Op::IAdd, count, 1);
-            b.write(counter, next);
-        }
     }
 
     /// The export of the primitive that ends at a record, after `in_strip` other vertices of its strip.
     fn completed_primitive(&mut self, b: &mut Builder<'_>, record: Value, in_strip: Value) -> Value {
-        let field = if self.device.generation >= Generation::Gfx12 { 1 << 9 } else { 1 << 10 };
-        // How far back each corner lies. Every other triangle swaps its last two, so that all face the same way.
+        let field = 1 << self.index_bits();
+        // How far back each corner lies. Every other triangle swaps the two that do not provoke, to face the same way.
         let (even, odd): (&[u32], &[u32]) = match b.shader.info.geometry.output {
+            Shape::Triangles if self.setup.state.provoking_last => (&[2, 1, 0], &[1, 2, 0]),
             Shape::Triangles => (&[2, 1, 0], &[2, 0, 1]),
             Shape::Lines => (&[1, 0], &[1, 0]),
             _ => (&[0], &[0]),
@@ -163,11 +185,18 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn end_primitive(&mut self, b: &mut Builder<'_>) {
+        if !self.abi.is_ngg() {
+            return cut_strip(b);
+        }
         let zero = b.uint(0);
         b.write(self.emitter.counters()[1], zero);
     }
 
     pub(super) fn end_geometry(&mut self, b: &mut Builder<'_>) -> Result<()> {
+        if !self.abi.is_ngg() {
+            self.finish_emitting(b);
+            return Ok(());
+        }
         b.end_if();
         self.allocate_exports(b, 12);
         lds_barrier(b);
@@ -176,8 +205,7 @@ impl Lowerer<'_> {
         for (word, &slot) in (1..).zip(&self.emitter.slots) {
             self.slots[usize::from(slot)] = load_lds(b, address, start + 4 * word);
         }
-        let control = Export { target: Export::PRIMITIVE, done: true, ..Export::default() };
-        export(b, control, [primitive, Value::NONE, Value::NONE, Value::NONE]);
+        export_primitive(b, primitive, Value::NONE);
         self.export_vertex(b)
     }
 }

@@ -1,4 +1,4 @@
-//! Words that the lanes of a group hand to each other through the LDS.
+//! Words that the lanes of a group hand to each other through the LDS, with their addresses and barriers.
 
 use kiln_engine::Value;
 use kiln_engine::ir::{Barrier, MemoryAccess, Modifiers, Op, Scope, Space, Type};
@@ -12,6 +12,11 @@ pub(super) fn scaled(b: &mut Builder<'_>, index: Value, stride: u32) -> Value {
 
 pub(super) fn sum(b: &mut Builder<'_>, x: Value, y: Value) -> Value {
     b.arithmetic(Op::IAdd, Type::B32, [x, y, Value::NONE], Modifiers::NO_WRAP)
+}
+
+pub(super) fn is_below(b: &mut Builder<'_>, value: Value, bound: u32) -> Value {
+    let bound = b.uint(bound);
+    b.compare(Op::ULt, value, bound)
 }
 
 fn in_lds(op: Op, offset: u32) -> NewInst {
@@ -32,6 +37,12 @@ pub(super) fn lds_barrier(b: &mut Builder<'_>) {
     let (execution, memory) = (Scope::Workgroup, Scope::Workgroup);
     let barrier = Barrier { execution, memory, acquire: true, release: true, shared: true, device: false };
     b.effect(NewInst::from(Op::Barrier).with(barrier), &[]);
+}
+
+/// Waits until the wave's stores to memory can be seen by the whole device.
+pub(super) fn finish_stores(b: &mut Builder<'_>) {
+    let release = Barrier { memory: Scope::Device, release: true, device: true, ..Barrier::default() };
+    b.effect(NewInst::from(Op::Barrier).with(release), &[]);
 }
 
 /// An odd number of words spreads neighbouring vertices over the banks.

@@ -6,11 +6,14 @@ mod features;
 mod fragment_inputs;
 mod fragment_outputs;
 mod geometry;
+mod geometry_rings;
 mod image;
 mod lds;
+mod mesh;
 mod primitive_id;
 mod subgroup;
 mod system_values;
+mod task;
 mod tessellation;
 mod vertex_inputs;
 mod vertex_outputs;
@@ -24,7 +27,7 @@ use kiln_engine::ir::*;
 use kiln_engine::pipeline::Stage;
 use kiln_engine::store::NewInst;
 use kiln_engine::{Error, Result, Shader, System, Value};
-use kiln_passes::build::{Builder, NativeArithmetic};
+use kiln_passes::build::{Builder, NativeArithmetic, Variable};
 use kiln_passes::lowering::{Abstract, Lowering, Setup, Values};
 use kiln_passes::rebuild::{self, RebuildQuery, RebuildScratch};
 
@@ -61,6 +64,8 @@ impl System for Lower {
                 stage: shader.info.merged_with.unwrap_or(shader.info.stage),
                 patches: Default::default(),
                 emitter: Default::default(),
+                meshlet: Default::default(),
+                counts: None,
             };
             rebuild::lower(shader, spare, scratch, &mut lowerer)?;
             let abi = lowerer.abi;
@@ -71,34 +76,42 @@ impl System for Lower {
 }
 
 fn start_program(device: &'static Device, info: &Info, setup: &Setup) -> Result<Program> {
-    let small = info.stage == Stage::Compute && info.workgroup_invocations() <= 32;
-    let wanted =
-        setup.required_wave_size(info.stage, if device.wave32 { &[32, 64] } else { &[64] })?.or(setup.wave_size);
-    let wave_size = if device.wave32 { wanted.unwrap_or(if small { 32 } else { 64 }) } else { 64 };
+    let is_dispatched = matches!(info.stage, Stage::Compute | Stage::Task);
+    let small = is_dispatched && info.workgroup_invocations() <= 32;
+    // The rings of a geometry shader without NGG are laid out for 64 lanes.
+    let has_choice = device.wave32 && (device.ngg || info.stage != Stage::Geometry);
+    let wanted = setup.required_wave_size(info.stage, if has_choice { &[32, 64] } else { &[64] })?.or(setup.wave_size);
+    let wave_size = if has_choice { wanted.unwrap_or(if small { 32 } else { 64 }) } else { 64 };
     let wave_size = features::matrix_wave_size(device, info)?.unwrap_or(wave_size);
     let stage = match info.stage {
-        Stage::Compute => program::Stage::Compute(program::Compute {
-            workgroup_size: info.workgroup_size,
-            wgp_mode: device.wgp,
-            ..Default::default()
-        }),
-        stage if !device.graphics => {
+        stage if !features::has_stage(device, stage) => {
             return Err(Error::unsupported(format_args!("{} shaders on {device}", stage.name())));
         }
-        Stage::Vertex => program::Stage::Vertex(program::Vertex { ngg: device.ngg, ..Default::default() }),
-        Stage::TessControl | Stage::TessEval | Stage::Geometry => program::Stage::Vertex(program::Vertex {
-            ngg: device.ngg && info.stage != Stage::TessControl,
-            tessellation: tessellation::modes(device, info)?,
+        Stage::Compute | Stage::Task => program::Stage::Compute(program::Compute {
+            workgroup_size: info.workgroup_size,
+            wgp_mode: device.wgp,
+            is_task: info.stage == Stage::Task,
             ..Default::default()
         }),
+        Stage::Vertex | Stage::TessControl | Stage::TessEval | Stage::Geometry | Stage::Mesh => {
+            check_arrangement(device, info)?;
+            program::Stage::Vertex(program::Vertex {
+                ngg: device.ngg && info.stage != Stage::TessControl,
+                tessellation: tessellation::modes(info)?,
+                feeds: info.feeds.map(|stage| match stage {
+                    Stage::TessControl => program::Feeds::Hull,
+                    _ => program::Feeds::Geometry(info.output_words.into()),
+                }),
+                ..Default::default()
+            })
+        }
         Stage::Fragment => program::Stage::Pixel(program::Pixel {
             early_tests: info.fragment.early_tests,
             per_sample: setup.state.samples > 1 && (info.fragment.per_sample || setup.state.sample_shading),
             ..Default::default()
         }),
-        stage => return Err(Error::unsupported(format_args!("{} shaders", stage.name()))),
     };
-    if info.stage == Stage::Compute && info.workgroup_invocations() > 1024 {
+    if is_dispatched && info.workgroup_invocations() > 1024 {
         return Err(Error::limit(format_args!(
             "a workgroup of {} invocations; 1024 fit",
             info.workgroup_invocations()
@@ -110,6 +123,15 @@ fn start_program(device: &'static Device, info: &Info, setup: &Setup) -> Result<
     }
     let float_mode = crate::code::float_mode(info.fp_mode);
     Ok(Program { lds_bytes: info.shared_bytes, float_mode, ..Program::new(device, stage, wave_size) })
+}
+
+/// IR text may have its stages merged or apart in another way than the chip runs them.
+fn check_arrangement(device: &Device, info: &Info) -> Result<()> {
+    let follows = matches!(info.stage, Stage::TessControl | Stage::Geometry) && !info.is_copy_shader;
+    let fits = info.merged_with.is_some() == (follows && device.merged_stages)
+        && (info.feeds.is_none() || !device.merged_stages && matches!(info.stage, Stage::Vertex | Stage::TessEval))
+        && (!info.is_copy_shader || !device.ngg && info.stage == Stage::Geometry);
+    if fits { Ok(()) } else { Err(Error::invalid(format_args!("the shader has not been linked for {device}"))) }
 }
 
 struct Lowerer<'a> {
@@ -126,6 +148,9 @@ struct Lowerer<'a> {
     stage: Stage,
     patches: tessellation::Patches,
     emitter: geometry::Emitter,
+    meshlet: mesh::Meshlet,
+    /// What a task or mesh shader has given `set_counts`.
+    counts: Option<[Variable; 3]>,
 }
 
 impl Lowerer<'_> {
@@ -234,8 +259,11 @@ impl Lowering for Lowerer<'_> {
         self.plan_descriptors(source)?;
         match source.info.stage {
             Stage::TessControl => self.begin_hull(b, source)?,
-            Stage::Geometry => self.begin_geometry(b, source)?,
-            Stage::Vertex | Stage::TessEval => self.begin_vertex(b),
+            Stage::Geometry if !source.info.is_copy_shader => self.begin_geometry(b, source)?,
+            Stage::Vertex | Stage::TessEval if source.info.feeds.is_none() => self.begin_vertex(b),
+            Stage::Task => self.begin_counts(b),
+            Stage::Mesh => self.begin_mesh(b, source)?,
+            Stage::Fragment => self.plan_attributes(source),
             _ => {}
         }
         if self.stage == Stage::Vertex {
@@ -277,13 +305,18 @@ impl Lowering for Lowerer<'_> {
             Op::LoadLinked | Op::LoadPatch => {
                 let word = Varying::unpack(new.immediate).slot;
                 match self.stage {
+                    Stage::Geometry if b.shader.info.is_copy_shader => self.load_emitted(b, word),
                     Stage::Geometry => self.geometry_input(b, operands[0], word),
                     _ if let Some(value) = self.own_input(b, inst.source, inst.results[0]) => value,
                     _ => self.load_from_patch(b, new.opcode.op, operands[0], word),
                 }
             }
-            op @ (Op::StorePatch | Op::EmitVertex | Op::EndPrimitive | Op::NextStage) => {
+            op @ (Op::StorePatch | Op::EmitVertex | Op::EndPrimitive | Op::SetCounts | Op::NextStage) => {
                 match op {
+                    Op::StorePatch if self.stage == Stage::Mesh => {
+                        self.store_to_mesh(b, operands[0], Packed::unpack(new.immediate), operands[1])
+                    }
+                    Op::SetCounts => self.set_counts(b, operands)?,
                     Op::StorePatch => {
                         self.store_to_patch(b, operands[0], Varying::unpack(new.immediate).slot, operands[1])
                     }
@@ -300,15 +333,17 @@ impl Lowering for Lowerer<'_> {
     }
 
     fn end(&mut self, b: &mut Builder<'_>) -> Result<()> {
-        match self.abi.program.stage {
-            _ if self.stage == Stage::TessControl => {
-                self.end_hull(b);
-                Ok(())
-            }
-            _ if self.stage == Stage::Geometry => self.end_geometry(b),
-            program::Stage::Vertex(_) => self.export_vertex(b),
-            program::Stage::Pixel(_) => self.export_fragment(b),
-            program::Stage::Compute(_) => Ok(()),
+        match (self.stage, b.shader.info.feeds) {
+            (_, Some(Stage::TessControl)) => self.feed_hull(b),
+            (_, Some(_)) => self.feed_geometry(b),
+            (Stage::TessControl, _) => self.end_hull(b),
+            (Stage::Geometry, _) if !b.shader.info.is_copy_shader => return self.end_geometry(b),
+            (Stage::Vertex | Stage::TessEval | Stage::Geometry, _) => return self.export_vertex(b),
+            (Stage::Task, _) => self.end_task(b),
+            (Stage::Mesh, _) => return self.end_mesh(b),
+            (Stage::Fragment, _) => return self.export_fragment(b),
+            (Stage::Compute, _) => {}
         }
+        Ok(())
     }
 }

@@ -6,6 +6,7 @@ use crate::isa::Generation;
 use crate::isa::program::{Pixel, Stage, UserData};
 use kiln_engine::Value;
 use kiln_engine::ir::{Builtin, Op, SystemValue, Type};
+use kiln_engine::pipeline;
 use kiln_passes::build::Builder;
 
 /// Vulkan's limit on workgroups in y and z; x has all 32 bits.
@@ -14,7 +15,13 @@ const MOST_WORKGROUPS: u32 = 65535;
 impl Lowerer<'_> {
     pub(super) fn system_value(&mut self, b: &mut Builder<'_>, value: SystemValue, operands: &[Value]) -> Value {
         let axis = value.component.min(2);
+        if self.stage == pipeline::Stage::Mesh
+            && let Some(own) = self.mesh_system_value(b, value.builtin, axis)
+        {
+            return own;
+        }
         match value.builtin {
+            Builtin::TaskPayload => self.payload_address(b)[usize::from(axis.min(1))],
             Builtin::LocalInvocationId => self.local_id(b, axis),
             Builtin::LocalInvocationIndex => self.local_index(b),
             Builtin::WorkgroupId if self.device.architected_sgprs && axis > 0 => {
@@ -118,7 +125,7 @@ impl Lowerer<'_> {
         id
     }
 
-    fn local_index(&mut self, b: &mut Builder<'_>) -> Value {
+    pub(super) fn local_index(&mut self, b: &mut Builder<'_>) -> Value {
         (0..3).rev().fold(b.uint(0), |outer, axis| {
             let size = b.shader.info.workgroup_size[usize::from(axis)];
             let (rows, id) = (b.with_uint(Op::IMul, outer, size), self.local_id(b, axis));

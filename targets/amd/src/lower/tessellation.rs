@@ -2,15 +2,15 @@
 //!
 //! A hull group is one wave of whole patches. Its LDS holds the input vertices and then, for each patch, the levels and
 //! any outputs that the control shader reads back. Where both shaders have as many vertices, an invocation's own input
-//! stays in its registers. What the evaluation shader reads goes to a ring, patch by patch.
+//! stays in its registers, unless the chip runs the two as separate programs. What the evaluation shader reads goes to a ring, patch by patch.
 
 use super::Lowerer;
 use super::descriptors::load_descriptor;
-use super::lds::{lds_barrier, load_lds, padded_words, scaled, store_lds, sum};
+use super::lds::{is_below, lds_barrier, load_lds, padded_words, scaled, store_lds, sum};
 use super::vertex_outputs::raise_priority;
 use crate::abi::Argument;
+use crate::isa::Generation;
 use crate::isa::program::{self, Hull, Tessellation, UserData};
-use crate::isa::{Device, Generation};
 use kiln_engine::ir::*;
 use kiln_engine::pipeline::Stage;
 use kiln_engine::store::NewInst;
@@ -24,6 +24,8 @@ const MOST_PATCH_VERTICES: u32 = 32;
 const RING_BLOCK_BYTES: u32 = 32 << 10;
 /// Leaves room for four groups in the LDS.
 const LDS_TARGET: u32 = 16 << 10;
+/// Before GFX9 a group's levels start with this word, which says that its patches are in the ring.
+const CONTROL_WORD: u32 = 1 << 31;
 
 /// A patch as its own words and then those of each vertex.
 #[derive(Clone, Copy, Default)]
@@ -84,15 +86,12 @@ pub(super) fn shape(shape: Shape) -> program::Shape {
 }
 
 /// The tessellator's state, for a program before or after it.
-pub(super) fn modes(device: &Device, info: &Info) -> Result<Option<Tessellation>> {
+pub(super) fn modes(info: &Info) -> Result<Option<Tessellation>> {
     let TessellationInfo { domain, spacing, clockwise, point_mode, .. } = info.tessellation;
-    let is_tessellated = info.stage != Stage::Geometry || info.merged_with == Some(Stage::TessEval);
-    if info.stage != Stage::TessEval && info.merged_with.is_none() || is_tessellated && info.tessellation.vertices == 0
-    {
+    let is_tessellated =
+        matches!(info.merged_with.unwrap_or(info.stage), Stage::TessEval) || info.stage == Stage::TessControl;
+    if is_tessellated && info.tessellation.vertices == 0 {
         return Err(Error::invalid("the shader has not been linked to the stage before it"));
-    }
-    if is_tessellated && device.generation < Generation::Gfx9 {
-        return Err(Error::unsupported(format_args!("tessellation shaders on {device}")));
     }
     let spacing = match spacing {
         Spacing::FractionalEven => program::Spacing::FractionalEven,
@@ -113,13 +112,15 @@ impl Lowerer<'_> {
         if input_vertices > MOST_PATCH_VERTICES {
             return Err(Error::limit(format_args!("a patch of {input_vertices} vertices; {MOST_PATCH_VERTICES} fit")));
         }
-        let own_inputs = (input_vertices == modes.vertices).then(Vec::new);
+        let own_inputs = (input_vertices == modes.vertices && self.device.merged_stages).then(Vec::new);
         let is_shared = |&&inst: &&Inst| {
             source.op(inst) == Op::LoadLinked && !(own_inputs.is_some() && reads_own_vertex(source, inst))
         };
         let shared_inputs: Vec<_> =
             source.order.iter().filter(is_shared).map(|&inst| source.immediate::<Varying>(inst).slot).collect();
-        let vertex_words = padded_words(shared_inputs.iter().max().map_or(0, |&last| u32::from(last) + 1));
+        let read_words = shared_inputs.iter().max().map_or(0, |&last| last + 1);
+        let vertex_words =
+            padded_words(if self.device.merged_stages { read_words } else { source.info.input_words }.into());
         let inputs = PatchLayout { own_words: 0, vertex_words, vertices: input_vertices };
         let mut kept = PatchLayout { own_words: LEVEL_WORDS, vertex_words: 0, vertices: modes.vertices };
         for &inst in source.order.iter().filter(|&&inst| source.op(inst) == Op::LoadPatch) {
@@ -135,11 +136,23 @@ impl Lowerer<'_> {
             .max(1);
         self.patches = Patches { inputs, kept, kept_start: patches * inputs.bytes(), own_inputs, shared_inputs };
         self.vertex_state().hull = Some(Hull { input_vertices, output_vertices: modes.vertices, patches });
-        self.begin_merged(b, patches * (inputs.bytes() + kept.bytes()))
+        self.begin_group(b, patches * (inputs.bytes() + kept.bytes()))
     }
 
-    /// Claims the LDS, and opens the branch of the first stage.
-    pub(super) fn begin_merged(&mut self, b: &mut Builder<'_>, lds_bytes: u32) -> Result<()> {
+    /// Ends a vertex shader on the LS stage.
+    pub(super) fn feed_hull(&mut self, b: &mut Builder<'_>) {
+        let (vertex, words) = (self.argument(b, Argument::PatchVertex), u32::from(b.shader.info.output_words));
+        b.assume_at_most(vertex, self.wave_size() - 1);
+        // The hull program claims the LDS.
+        b.info().shared_bytes = 4 * padded_words(words) * self.wave_size();
+        let address = scaled(b, vertex, 4 * padded_words(words));
+        for (word, &value) in (0..words).zip(&self.slots).filter(|(_, value)| value.is_some()) {
+            store_lds(b, address, 4 * word, value);
+        }
+    }
+
+    /// Claims the LDS, and in a merged program opens the branch of the first stage.
+    pub(super) fn begin_group(&mut self, b: &mut Builder<'_>, lds_bytes: u32) -> Result<()> {
         if lds_bytes > self.device.lds_limit {
             return Err(Error::limit(format_args!(
                 "{lds_bytes} bytes of vertices in the LDS; {} fit",
@@ -147,9 +160,11 @@ impl Lowerer<'_> {
             )));
         }
         (self.abi.program.lds_bytes, b.info().shared_bytes) = (lds_bytes, lds_bytes);
-        raise_priority(b);
-        let wave = self.argument(b, Argument::WaveInfo);
-        self.begin_first_lanes(b, wave, 0);
+        if self.abi.is_merged() {
+            raise_priority(b);
+            let wave = self.argument(b, Argument::WaveInfo);
+            self.begin_first_lanes(b, wave, 0);
+        }
         Ok(())
     }
 
@@ -173,8 +188,8 @@ impl Lowerer<'_> {
             return lds_barrier(b);
         }
         b.end_if();
-        if is_geometry {
-            self.begin_emitting(b);
+        if self.abi.is_ngg() {
+            self.clear_records(b);
         }
         lds_barrier(b);
         let wave = self.argument(b, Argument::WaveInfo);
@@ -197,7 +212,7 @@ impl Lowerer<'_> {
             Stage::TessControl => (Argument::HullInput(1), 8),
             _ if b.shader.info.geometry.invocations == 1 => return b.uint(0),
             _ if self.device.generation >= Generation::Gfx12 => (Argument::GeometryInput(0), 27),
-            _ => (Argument::GeometryInput(3), 0),
+            _ => (Argument::GeometryInput(if self.device.merged_stages { 3 } else { 7 }), 0),
         };
         let ids = self.argument(b, argument);
         b.extract_bits(ids, offset, 5)
@@ -296,12 +311,25 @@ impl Lowerer<'_> {
         }
         let patch = self.patch(b);
         let within = scaled(b, patch, 4 * levels.len() as u32);
-        for (offset, words) in [0, 16].into_iter().zip(levels.chunks(4)) {
-            let (store, mut operands) = self.in_ring(b, Op::Store, Argument::LevelOffset, (within, offset));
-            operands.extend_from_slice(words);
-            b.effect(store, &operands);
+        let has_control_word = self.device.generation < Generation::Gfx9;
+        for (offset, words) in (4 * u32::from(has_control_word)..).step_by(16).zip(levels.chunks(4)) {
+            self.store_levels(b, (within, offset), words);
+        }
+        if has_control_word {
+            let (is_first_patch, word) = (is_below(b, patch, 1), b.uint(CONTROL_WORD));
+            b.begin_if(is_first_patch, Modifiers::KEEP);
+            self.store_levels(b, (within, 0), &[word]);
+            b.end_if();
         }
         b.end_if();
-        b.end_if();
+        if self.abi.is_merged() {
+            b.end_if();
+        }
+    }
+
+    fn store_levels(&mut self, b: &mut Builder<'_>, place: (Value, u32), words: &[Value]) {
+        let (store, mut operands) = self.in_ring(b, Op::Store, Argument::LevelOffset, place);
+        operands.extend_from_slice(words);
+        b.effect(store, &operands);
     }
 }

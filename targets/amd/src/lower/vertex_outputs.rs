@@ -4,15 +4,16 @@
 //! mode, in which a primitive arrives ready to be exported.
 
 use super::descriptors::load_descriptor;
+use super::lds::{finish_stores, lds_barrier};
+use super::tessellation::shape;
 use super::{Lowerer, export};
 use crate::abi::Argument;
 use crate::code::native;
 use crate::isa::control::{Buffer, Cache, Export, Scope};
-use crate::isa::program::{self, Channels, Positions, Shape, UserData};
+use crate::isa::program::{Channels, Positions, Shape, UserData};
 use crate::isa::{self, Generation, Hazard};
-use kiln_engine::ir::{self, Barrier, Modifiers, Op, Type, slot};
+use kiln_engine::ir::{Modifiers, Op, Type, slot};
 use kiln_engine::pipeline::{Stage, Topology};
-use kiln_engine::store::NewInst;
 use kiln_engine::{Error, Result, Value};
 use kiln_passes::build::Builder;
 use smallvec::SmallVec;
@@ -23,6 +24,36 @@ const MOST_PARAMETERS: usize = 32;
 /// Vertex work goes first, so that pixel waves have something to do.
 pub(super) fn raise_priority(b: &mut Builder<'_>) {
     b.effect(native(Op::NativeEffect, isa::Op::s_setprio).with(3), &[]);
+}
+
+/// `m0` is empty where M0 is already set.
+pub(super) fn send_message(b: &mut Builder<'_>, message: u64, m0: &[Value]) {
+    b.effect(native(Op::NativeEffect, isa::Op::s_sendmsg).with(message), m0);
+}
+
+/// Asks for room for an NGG group's exports.
+pub(super) fn allocate(b: &mut Builder<'_>, vertices: Value, primitives: Value) {
+    let shifted = b.with_uint(Op::Shl, primitives, 12);
+    let counts = b.binary(Op::IAdd, shifted, vertices);
+    send_message(b, ALLOCATE_MESSAGE, &[counts]);
+}
+
+pub(super) fn export_primitive(b: &mut Builder<'_>, indices: Value, state: Value) {
+    let control = Export { target: Export::PRIMITIVE, done: true, ..Export::default() };
+    export(b, control, [indices, state, Value::NONE, Value::NONE]);
+}
+
+pub(super) fn export_parameters(b: &mut Builder<'_>, first: usize, parameters: &[[Value; 4]]) {
+    for (index, &channels) in (first..).zip(parameters) {
+        export(b, Export { target: Export::PARAM0 + index as u8, ..Export::default() }, channels);
+    }
+}
+
+pub(super) fn check_parameter_count(count: usize) -> Result<()> {
+    match count > MOST_PARAMETERS {
+        true => Err(Error::limit(format_args!("{count} output locations; {MOST_PARAMETERS} fit"))),
+        false => Ok(()),
+    }
 }
 
 impl Lowerer<'_> {
@@ -38,11 +69,10 @@ impl Lowerer<'_> {
         }
         self.begin_first_lanes(b, wave, 8);
         let primitive = if passes_id { self.leave_primitive_id(b) } else { self.argument(b, Argument::Primitive) };
-        let control = Export { target: Export::PRIMITIVE, done: true, ..Export::default() };
-        export(b, control, [primitive, Value::NONE, Value::NONE, Value::NONE]);
+        export_primitive(b, primitive, Value::NONE);
         b.end_if();
         if passes_id {
-            super::lds::lds_barrier(b);
+            lds_barrier(b);
         }
         self.begin_first_lanes(b, wave, 0);
     }
@@ -55,24 +85,44 @@ impl Lowerer<'_> {
         b.begin_if(is_first_wave, Modifiers::KEEP);
         let group = self.argument(b, Argument::GroupInfo);
         let (vertices, primitives) = (b.extract_bits(group, 12, 9), b.extract_bits(group, primitives_at, 9));
-        let shifted = b.with_uint(Op::Shl, primitives, 12);
-        let counts = b.binary(Op::IAdd, shifted, vertices);
-        b.effect(native(Op::NativeEffect, isa::Op::s_sendmsg).with(ALLOCATE_MESSAGE), &[counts]);
+        allocate(b, vertices, primitives);
         b.end_if();
     }
 
     /// Holds in its low byte how many lanes of an NGG wave export a vertex.
     pub(super) fn exporting_lanes(&mut self, b: &mut Builder<'_>) -> Value {
-        let wave = self.argument(b, Argument::WaveInfo);
-        if self.stage != Stage::Geometry {
-            return wave;
-        }
-        let group = self.argument(b, Argument::GroupInfo);
-        let (records, wave_index) = (b.extract_bits(group, 12, 9), b.extract_bits(wave, 24, 4));
+        let vertices = match self.stage {
+            Stage::Geometry => {
+                let group = self.argument(b, Argument::GroupInfo);
+                b.extract_bits(group, 12, 9)
+            }
+            Stage::Mesh => self.meshlet.vertices,
+            _ => return self.argument(b, Argument::WaveInfo),
+        };
+        self.lanes_among_first(b, vertices)
+    }
+
+    /// How many of the group's first `count` lanes are in this wave.
+    pub(super) fn lanes_among_first(&mut self, b: &mut Builder<'_>, count: Value) -> Value {
+        let wave_index = self.wave_index(b);
         let earlier = b.with_uint(Op::IMul, wave_index, self.wave_size());
-        let left = b.binary(Op::ISub, records, earlier);
+        let left = b.binary(Op::ISub, count, earlier);
         let some = b.with_uint(Op::IMax, left, 0);
         b.with_uint(Op::IMin, some, self.wave_size())
+    }
+
+    /// The wave's index in the group of a merged program.
+    pub(super) fn wave_index(&mut self, b: &mut Builder<'_>) -> Value {
+        if self.abi.program.usage().workgroup_size <= self.wave_size() && self.stage == Stage::Mesh {
+            return b.uint(0);
+        }
+        let wave = self.argument(b, Argument::WaveInfo);
+        b.extract_bits(wave, 24, 4)
+    }
+
+    /// The distance between the vertex indices in the export of a primitive.
+    pub(super) fn index_bits(&self) -> u32 {
+        if self.device.generation >= Generation::Gfx12 { 9 } else { 10 }
     }
 
     /// Opens an `if` for as many lanes as the byte at bit `offset` of `counts` says.
@@ -89,41 +139,45 @@ impl Lowerer<'_> {
         } else if self.passes_primitive_id() {
             self.output_primitive_id(b);
         }
-        if self.setup.state.view_mask != 0 {
+        if self.setup.state.view_mask != 0 && self.stage != Stage::Mesh {
             self.slots[usize::from(slot::LAYER)] = self.user(b, UserData::ViewIndex);
         }
-        let mut parameters: Vec<Channels> = Vec::new();
-        let mut values: SmallVec<[[Value; 4]; 8]> = SmallVec::new();
-        for first in (0..=slot::PRIMITIVE_ID).step_by(4).filter(|&first| first != slot::POSITION) {
-            let is_read =
-                |slot: u16| slot < slot::GENERIC_COUNT || self.setup.builtins_read >> (slot - slot::POSITION) & 1 != 0;
-            let channels: Channels = std::array::from_fn(|channel| {
-                Some(first + channel as u16).filter(|&slot| self.slot(slot).is_some() && is_read(slot))
-            });
-            if channels != [None; 4] {
-                values.push(channels.map(|slot| slot.map_or(Value::NONE, |slot| self.slot(slot))));
-                parameters.push(channels);
-            }
-        }
-        if parameters.len() > MOST_PARAMETERS {
-            return Err(Error::limit(format_args!("{} output locations; {MOST_PARAMETERS} fit", parameters.len())));
-        }
+        let parameters = self.parameters_of(|slot| self.slot(slot).is_some());
+        check_parameter_count(parameters.len())?;
+        let mut values = self.parameter_values(&parameters);
         let positions = if self.device.attribute_ring && !values.is_empty() {
             self.export_with_ring(b, &mut values)
         } else {
             let positions = self.export_positions(b);
-            for (index, channels) in values.into_iter().enumerate() {
-                export(b, Export { target: Export::PARAM0 + index as u8, ..Export::default() }, channels);
-            }
+            export_parameters(b, 0, &values);
             positions
         };
         if self.abi.is_ngg() {
             b.end_if();
         }
-        if let program::Stage::Vertex(vertex) = &mut self.abi.program.stage {
-            (vertex.positions, vertex.parameters) = (positions, parameters);
-        }
+        let vertex = self.vertex_state();
+        (vertex.positions, vertex.parameters) = (positions, parameters);
         Ok(())
+    }
+
+    /// The parameters that carry the slots that are written, as far as the fragment shader may read them.
+    pub(super) fn parameters_of(&self, is_written: impl Fn(u16) -> bool) -> Vec<Channels> {
+        let is_read =
+            |slot: u16| slot < slot::GENERIC_COUNT || self.setup.builtins_read >> (slot - slot::POSITION) & 1 != 0;
+        let channels = |first: u16| -> Channels {
+            std::array::from_fn(|channel| {
+                Some(first + channel as u16).filter(|&slot| is_written(slot) && is_read(slot))
+            })
+        };
+        let firsts = (0..=slot::PRIMITIVE_ID).step_by(4).filter(|&first| first != slot::POSITION);
+        firsts.map(channels).filter(|&channels| channels != [None; 4]).collect()
+    }
+
+    pub(super) fn parameter_values(&self, parameters: &[Channels]) -> SmallVec<[[Value; 4]; 8]> {
+        parameters
+            .iter()
+            .map(|channels| channels.map(|slot| slot.map_or(Value::NONE, |slot| self.slot(slot))))
+            .collect()
     }
 
     /// The ring is much faster where whole cache lines are written, so its stores run in a multiple of eight lanes.
@@ -140,26 +194,24 @@ impl Lowerer<'_> {
         let padded = b.with_uint(Op::IAdd, wave, 7);
         let lines = b.with_uint(Op::And, padded, 0x78);
         self.begin_first_lanes(b, lines, 0);
-        self.store_attributes(b, parameters);
+        self.store_attributes(b, 0, parameters);
         early.unwrap_or_else(|| {
             b.end_if();
             self.begin_first_lanes(b, wave, 0);
-            let release = Barrier { memory: ir::Scope::Device, release: true, device: true, ..Barrier::default() };
-            b.effect(NewInst::from(Op::Barrier).with(release), &[]);
+            finish_stores(b);
             self.export_positions(b)
         })
     }
 
     /// The lane's vertex among those of its NGG group.
     pub(super) fn index_in_group(&mut self, b: &mut Builder<'_>) -> Value {
-        let (wave, lane) = (self.argument(b, Argument::WaveInfo), self.lane_id(b));
-        let wave_index = b.extract_bits(wave, 24, 4);
+        let (lane, wave_index) = (self.lane_id(b), self.wave_index(b));
         let earlier = b.with_uint(Op::IMul, wave_index, self.wave_size());
         b.binary(Op::IAdd, earlier, lane)
     }
 
     /// From GFX11 parameters go to memory, at the vertex's index in its group.
-    fn store_attributes(&mut self, b: &mut Builder<'_>, parameters: &[[Value; 4]]) {
+    pub(super) fn store_attributes(&mut self, b: &mut Builder<'_>, first: usize, parameters: &[[Value; 4]]) {
         let (ring, zero) = (self.pointer(b, UserData::AttributeRing), b.uint(0));
         let descriptor = load_descriptor(b, Type::B128, ring, zero, 0);
         let index = self.index_in_group(b);
@@ -170,7 +222,7 @@ impl Lowerer<'_> {
             Generation::Gfx12 => Cache { scope: Scope::Device, ..Cache::default() },
             _ => Cache::default(),
         };
-        for (place, channels) in parameters.iter().enumerate() {
+        for (place, channels) in (first..).zip(parameters) {
             let [x, y, z, w] = channels.map(|value| if value.is_some() { value } else { b.undef(Type::B32) });
             let control = Buffer { offset: place as u32 * 16, idxen: true, cache, ..Buffer::default() };
             b.effect(
@@ -189,9 +241,11 @@ impl Lowerer<'_> {
         vectors.push(position);
 
         let [mut size, layer, viewport, rate] = self.location(slot::POINT_SIZE);
-        let vertex = self.vertex_state();
-        let shape =
-            vertex.geometry.map(|geometry| geometry.output).or(vertex.tessellation.map(|modes| modes.primitive()));
+        let shape = match self.stage {
+            Stage::Geometry => Some(shape(b.shader.info.geometry.output)),
+            Stage::Mesh => Some(shape(b.shader.info.mesh.output)),
+            _ => self.vertex_state().tessellation.map(|modes| modes.primitive()),
+        };
         if !shape.map_or(self.setup.state.topology == Topology::Points, |shape| shape == Shape::Points) {
             size = Value::NONE;
         }
@@ -235,7 +289,7 @@ impl Lowerer<'_> {
     }
 
     /// Vulkan has two bits for each axis; the hardware only knows fragments of one or two pixels.
-    fn hardware_rate(&mut self, b: &mut Builder<'_>, rate: Value) -> Value {
+    pub(super) fn hardware_rate(&mut self, b: &mut Builder<'_>, rate: Value) -> Value {
         let shifts = if self.device.generation >= Generation::Gfx11 { [4, 2] } else { [2, 4] };
         [0b1100, 0b0011].into_iter().zip(shifts).fold(b.uint(0), |word, (mask, shift)| {
             let axis = b.with_uint(Op::And, rate, mask);

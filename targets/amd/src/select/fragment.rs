@@ -173,7 +173,7 @@ impl Selector<'_> {
         }
     }
 
-    /// An export, a message or a priority change.
+    /// An export, a message, a value for M0 or a priority change.
     pub(super) fn effect(&mut self, inst: Inst) {
         let (mid, new) = (self.mid, self.mid.describe(inst));
         match code::machine_op(new.opcode) {
@@ -189,6 +189,15 @@ impl Selector<'_> {
                     self.drop_helpers();
                 }
                 self.emit(new, &operands, &[], Constraints::default());
+            }
+            Some(isa::Op::s_mov_b32) => {
+                let source = self.get(mid.operand(inst, 0));
+                let value = self.scalar(source);
+                self.write_m0(value);
+            }
+            // It must stay behind the stores that it announces.
+            Some(op @ isa::Op::s_sendmsg) if mid.operands(inst).is_empty() => {
+                self.emit(native(Op::MaskChange, op).with(new.immediate), &[], &[], Constraints::default())
             }
             Some(isa::Op::s_sendmsg) => {
                 let source = self.get(mid.operand(inst, 0));

@@ -84,7 +84,8 @@ impl Selector<'_> {
         let excess = control.offset & !self.device.max_buffer_offset;
         control.offset -= excess;
         let offset = sources.get(2).copied().unwrap_or_else(|| self.uint(excess));
-        let mut operands = Grouped::of(&[sources[0].value, self.vgpr(sources[1]), self.scalar_offset(offset)]);
+        let address = if control.idxen || control.offen { self.vgpr(sources[1]) } else { self.absent };
+        let mut operands = Grouped::of(&[sources[0].value, address, self.scalar_offset(offset)]);
         let tied =
             self.push_data(&mut operands, sources.get(3..).unwrap_or(&[]), if control.tfe { kept.len() } else { 0 });
         Chosen { op, control: control.pack(), operands, tied }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::registers::registers;
 use crate::Program;
-use crate::program::Stage;
+use crate::program::{Feeds, Stage, Vertex};
 
 /// The last version of PAL's metadata that gives registers by number.
 const PAL_VERSION: [u32; 2] = [2, 6];
@@ -20,7 +20,17 @@ pub(super) struct HardwareStage {
 impl HardwareStage {
     pub fn of(program: &Program) -> HardwareStage {
         let [key, entry, api_stage, pipeline] = match &program.stage {
+            Stage::Compute(compute) if compute.is_task => [".cs", "_amdgpu_cs_main", ".task", "TaskMesh"],
             Stage::Compute(_) => [".cs", "_amdgpu_cs_main", ".compute", "Cs"],
+            Stage::Vertex(Vertex { mesh: Some(_), .. }) => [".gs", "_amdgpu_gs_main", ".mesh", "Mesh"],
+            Stage::Vertex(Vertex { feeds: Some(Feeds::Hull), .. }) => [".ls", "_amdgpu_ls_main", ".vertex", "Tess"],
+            Stage::Vertex(Vertex { feeds: Some(_), tessellation: None, .. }) => {
+                [".es", "_amdgpu_es_main", ".vertex", "Gs"]
+            }
+            Stage::Vertex(Vertex { feeds: Some(_), .. }) => [".es", "_amdgpu_es_main", ".domain", "GsTess"],
+            Stage::Vertex(vertex) if vertex.needs_copy_shader() => {
+                [".gs", "_amdgpu_gs_main", ".geometry", if vertex.tessellation.is_some() { "GsTess" } else { "Gs" }]
+            }
             Stage::Vertex(vertex) if vertex.hull.is_some() => {
                 [".hs", "_amdgpu_hs_main", ".hull", if program.device.ngg { "NggTess" } else { "Tess" }]
             }
@@ -65,7 +75,7 @@ struct Pipeline<'a> {
     #[serde(rename = ".internal_pipeline_hash")]
     hash: [u64; 2],
     #[serde(rename = ".shaders")]
-    shaders: Map<'a, &'static str, Shader>,
+    shaders: Map<'a, &'static str, Shader<'a>>,
     #[serde(rename = ".hardware_stages")]
     stages: Map<'a, &'static str, Resources>,
     #[serde(rename = ".registers")]
@@ -73,11 +83,11 @@ struct Pipeline<'a> {
 }
 
 #[derive(Serialize)]
-struct Shader {
+struct Shader<'a> {
     #[serde(rename = ".api_shader_hash")]
     hash: [u64; 2],
     #[serde(rename = ".hardware_mapping")]
-    mapping: [&'static str; 1],
+    mapping: &'a [&'static str],
 }
 
 #[derive(Serialize)]
@@ -101,22 +111,29 @@ struct Resources {
 pub(super) fn write(program: &Program) -> Vec<u8> {
     let stage = HardwareStage::of(program);
     let hash = [xxhash_rust::xxh3::xxh3_64(&program.code), 0];
-    let resources = Resources {
-        entry: stage.entry,
-        vgprs: program.vgprs,
-        sgprs: program.sgprs,
-        user_sgprs: program.user_data.len(),
-        lds_bytes: program.lds_bytes,
-        scratch_bytes: program.scratch_bytes_per_lane,
-        wave_size: program.wave_size,
+    let resources = |(_, program): (u32, &Program)| {
+        let HardwareStage { key, entry, .. } = HardwareStage::of(program);
+        let resources = Resources {
+            entry,
+            vgprs: program.vgprs,
+            sgprs: program.sgprs,
+            user_sgprs: program.user_data.len(),
+            lds_bytes: program.lds_bytes,
+            scratch_bytes: program.scratch_bytes_per_lane,
+            wave_size: program.wave_size,
+        };
+        (key, resources)
     };
+    let stages: Vec<_> = program.entries().map(resources).collect();
+    let mapping: Vec<_> = stages.iter().map(|stage| stage.0).collect();
+    let registers: Vec<_> = program.entries().flat_map(|entry| registers(entry.1)).collect();
     let pipeline = Pipeline {
         api: "Vulkan",
         kind: stage.pipeline,
         hash,
-        shaders: Map(&[(stage.api_stage, Shader { hash, mapping: [stage.key] })]),
-        stages: Map(&[(stage.key, resources)]),
-        registers: Map(&registers(program)),
+        shaders: Map(&[(stage.api_stage, Shader { hash, mapping: &mapping })]),
+        stages: Map(&stages),
+        registers: Map(&registers),
     };
     let mut bytes = Vec::with_capacity(2048);
     let document = Document { version: PAL_VERSION, pipelines: [pipeline], program };

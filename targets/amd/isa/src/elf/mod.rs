@@ -1,4 +1,4 @@
-//! Programs as relocatable amdpal ELF files: the code, an entry symbol and a metadata note.
+//! Programs as relocatable amdpal ELF files: the code, its entry symbols and a metadata note.
 
 mod metadata;
 mod registers;
@@ -12,14 +12,14 @@ use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian as LE, U16, U32, U64, bytes_of, bytes_of_slice};
 
 use crate::Program;
+use crate::program::ENTRY_ALIGNMENT;
 
 const OS_ABI_PAL: OsAbi = OsAbi(65);
 const NOTE_METADATA: NoteType = NoteType(32);
 const NOTE_OWNER: &str = "AMDGPU";
 const FLAG_XNACK: u32 = 0x100;
 const FLAG_SRAM_ECC: u32 = 0x200;
-const ENTRY_ALIGNMENT: usize = 256;
-/// The section names, each eight bytes after the last. The entry's name follows them.
+/// The section names, each eight bytes after the last. The entries' names follow them.
 const NAMES: &[u8; 40] = b"\0\0\0\0\0\0\0\0.text\0\0\0.note\0\0\0.symtab\0.strtab\0";
 const TEXT: u16 = 1;
 const STRINGS: u16 = 4;
@@ -44,13 +44,18 @@ impl Program {
             n_descsz: U32::new(LE, metadata.len() as u32),
             n_type: U32::new(LE, NOTE_METADATA),
         };
-        let entry = Sym64 {
-            st_name: U32::new(LE, NAMES.len() as u32),
-            st_info: SymbolInfo::new(elf::STB_GLOBAL, elf::STT_FUNC),
-            st_shndx: U16::new(LE, SymbolSection(TEXT)),
-            st_size: U64::new(LE, self.instruction_bytes.into()),
-            ..Sym64::default()
-        };
+        let (mut symbols, mut names) = (vec![Sym64::default()], NAMES.to_vec());
+        for (offset, program) in self.entries() {
+            symbols.push(Sym64 {
+                st_name: U32::new(LE, names.len() as u32),
+                st_info: SymbolInfo::new(elf::STB_GLOBAL, elf::STT_FUNC),
+                st_shndx: U16::new(LE, SymbolSection(TEXT)),
+                st_value: U64::new(LE, offset.into()),
+                st_size: U64::new(LE, program.instruction_bytes.into()),
+                ..Sym64::default()
+            });
+            names.extend(metadata::HardwareStage::of(program).entry.bytes().chain([0]));
+        }
 
         let mut file = Vec::with_capacity(self.code.len() + metadata.len() + 1024);
         file.resize(size_of::<FileHeader64<LE>>(), 0);
@@ -78,8 +83,8 @@ impl Program {
             section(0, elf::SHT_NULL, 1, &[]),
             section(1, elf::SHT_PROGBITS, ENTRY_ALIGNMENT, &[&self.code]),
             section(2, elf::SHT_NOTE, 4, &[bytes_of(&note), NOTE_OWNER.as_bytes(), &[0; 2], &metadata, padding]),
-            section(3, elf::SHT_SYMTAB, 8, &[bytes_of_slice(&[Sym64::default(), entry])]),
-            section(4, elf::SHT_STRTAB, 1, &[NAMES, metadata::HardwareStage::of(self).entry.as_bytes(), &[0]]),
+            section(3, elf::SHT_SYMTAB, 8, &[bytes_of_slice(&symbols)]),
+            section(4, elf::SHT_STRTAB, 1, &[&names]),
         ];
         file.resize(file.len().next_multiple_of(8), 0);
         let header = self.file_header(file.len(), sections.len());
@@ -117,6 +122,11 @@ impl Program {
         }
     }
 
+    /// The programs in the file, each with the offset of its code.
+    fn entries(&self) -> impl Iterator<Item = (u32, &Program)> {
+        [(0, self)].into_iter().chain(self.copy_shader.iter().map(|copy| (copy.gap.end, &copy.program)))
+    }
+
     /// Reads what [`Program::to_elf`] wrote.
     pub fn from_elf(file: &[u8]) -> Result<Program, ElfError> {
         read(file).map_err(|error| ElfError(error.to_string()))
@@ -131,14 +141,25 @@ fn read(file: &[u8]) -> Result<Program, Box<dyn std::error::Error>> {
     let mut notes = notes.map_while(Result::ok);
     let note = notes.find(|note| note.name() == NOTE_OWNER.as_bytes() && note.n_type(LE) == NOTE_METADATA);
     let mut program = metadata::read(note.ok_or("no metadata note")?.desc())?;
-    program.code = section(".text")?.1.data(LE, file).map_err(text)?.to_vec();
+    take_code(&mut program, section(".text")?.1.data(LE, file).map_err(text)?)?;
+    Ok(program)
+}
 
+fn take_code(program: &mut Program, code: &[u8]) -> Result<(), Box<dyn std::error::Error>> {
+    const WRONG_SIZE: &str = "the code's size does not match its metadata";
+    program.code = code.to_vec();
+    let mut end = code.len();
+    if let Some(copy) = &mut program.copy_shader {
+        end = copy.gap.start as usize;
+        let gap = code.get(end..copy.gap.end as usize).ok_or(WRONG_SIZE)?;
+        take_code(&mut copy.program, &code[end + gap.len()..])?;
+    }
     let (instructions, padding) = (u64::from(program.instruction_bytes), u64::from(program.padding_bytes));
-    if instructions + padding > program.code.len() as u64 || (instructions | padding) % 4 != 0 {
-        return Err("the code's size does not match its metadata".into());
+    if instructions + padding > end as u64 || (instructions | padding) % 4 != 0 {
+        return Err(WRONG_SIZE.into());
     }
     if program.wave_size != 64 && !(program.wave_size == 32 && program.device.wave32) {
         return Err(format!("{} has no wave size {}", program.device, program.wave_size).into());
     }
-    Ok(program)
+    Ok(())
 }

@@ -1,13 +1,15 @@
 //! The values of the registers that start a program, by dword address.
 
-use crate::program::{ExportFormat, Stage};
+use crate::program::{ExportFormat, Feeds, Stage};
 use crate::{Generation, Program};
 
 /// Each stage's PGM_RSRC1. PGM_RSRC2 follows it.
 const PIXEL_RESOURCES: u32 = 0x2c0a;
 const VERTEX_RESOURCES: u32 = 0x2c4a;
 const GEOMETRY_RESOURCES: u32 = 0x2c8a;
+const EXPORT_RESOURCES: u32 = 0x2cca;
 const HULL_RESOURCES: u32 = 0x2d0a;
+const LOCAL_RESOURCES: u32 = 0x2d4a;
 const COMPUTE_RESOURCES: u32 = 0x2e12;
 const COMPUTE_NUM_THREAD_X: u32 = 0x2e07;
 /// SPI_SHADER_POS_FORMAT, which the depth and colour formats follow, before GFX12 and on it.
@@ -46,13 +48,24 @@ pub(super) fn registers(program: &Program) -> Vec<(u32, u32)> {
             run(COMPUTE_NUM_THREAD_X, &compute.workgroup_size);
             run(COMPUTE_RESOURCES, &[first | bit(compute.wgp_mode, 29) | bit(gfx10, 30), second]);
         }
+        Stage::Vertex(vertex) if let Some(feeds) = vertex.feeds => {
+            let start = if feeds == Feeds::Hull { LOCAL_RESOURCES } else { EXPORT_RESOURCES };
+            let components = u32::from(vertex.vgpr_component_count);
+            run(start, &[first | components << 24, second | bit(vertex.tessellation.is_some(), 7)]);
+        }
+        Stage::Vertex(vertex) if vertex.hull.is_some() && !device.merged_stages => {
+            run(HULL_RESOURCES, &[first, second | bit(true, 7)]);
+        }
+        Stage::Vertex(vertex) if vertex.geometry.is_some() && !device.merged_stages => {
+            run(GEOMETRY_RESOURCES, &[first, second]);
+        }
         Stage::Vertex(vertex) if vertex.hull.is_some() => {
             let second = graphics_second | lds(device.lds_encoding_granule) << if gfx10 { 18 } else { 16 };
             run(HULL_RESOURCES, &[first | ordered(24) | u32::from(vertex.vgpr_component_count) << 28, second]);
         }
         Stage::Vertex(vertex) => {
             let (components, reads_patches) = (u32::from(vertex.vgpr_component_count), vertex.tessellation.is_some());
-            if vertex.ngg {
+            if vertex.is_merged(device) {
                 let for_id = if vertex.primitive_id { 2 - u32::from(gfx12) } else { 0 };
                 let own = vertex.geometry.map_or(for_id, |geometry| u32::from(geometry.vgpr_component_count));
                 let second = graphics_second | components << 16 | lds(device.lds_encoding_granule) << 19;
@@ -63,7 +76,9 @@ pub(super) fn registers(program: &Program) -> Vec<(u32, u32)> {
                     &[first | components << 24 | ordered(27), graphics_second | bit(reads_patches, 7)],
                 );
             }
-            run(formats, &[(0..vertex.positions.exports()).map(|index| FOUR_COMPONENTS << (4 * index)).sum()]);
+            if !vertex.needs_copy_shader() {
+                run(formats, &[(0..vertex.positions.exports()).map(|index| FOUR_COMPONENTS << (4 * index)).sum()]);
+            }
         }
         Stage::Pixel(pixel) => {
             run(PIXEL_RESOURCES, &[first | ordered(25), graphics_second | lds(device.pixel_lds_encoding_granule) << 8]);

@@ -5,7 +5,18 @@ use crate::{Class, DecodeError, Format, Instruction, Program, decode};
 
 /// Decodes a program and prints it with labels, padding and constant data. llvm-mc assembles it to `program.code`.
 pub fn listing(program: &Program) -> Result<String, DecodeError> {
-    let (code, data) = program.code.split_at(program.constant_data_offset() as usize);
+    let mut text = format!("; {}, wave{}\n\t.text\nmain:\n", program.device, program.wave_size);
+    text += &body(program)?;
+    if let Some(copy) = &program.copy_shader {
+        text += &"\ts_nop 0\n".repeat(copy.gap.len() / 4);
+        text += ".Lcopy_shader:\n";
+        text += &body(&copy.program)?.replace(".L", ".Lcopy_");
+    }
+    Ok(text)
+}
+
+fn body(program: &Program) -> Result<String, DecodeError> {
+    let (code, data) = (&program.code[..program.constant_data_offset() as usize], program.constant_data());
     let words: Vec<u32> = code.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
     let (mut instructions, mut position) = (Vec::new(), 0);
     while position < words.len() {
@@ -23,7 +34,7 @@ pub fn listing(program: &Program) -> Result<String, DecodeError> {
     labels.sort_unstable();
     labels.dedup();
 
-    let mut text = format!("; {}, wave{}\n\t.text\nmain:\n", program.device, program.wave_size);
+    let mut text = String::new();
     for entry @ (position, instruction) in &instructions {
         if let Ok(label) = labels.binary_search(position) {
             text += &format!(".LBB{label}:\n");

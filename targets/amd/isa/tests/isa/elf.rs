@@ -13,7 +13,10 @@ fn a_program_survives_its_elf_file() {
 
 #[test]
 fn a_damaged_file_gives_an_error_or_a_usable_program() {
-    let file = programs::compute(Device::find("gfx1030").unwrap()).to_elf();
+    let [mut program, copy, _] = programs::all(Device::find("gfx1030").unwrap());
+    program.attach_copy_shader(copy);
+    let file = program.to_elf();
+    assert_eq!(Program::from_elf(&file), Ok(program));
     for end in 0..file.len() {
         assert!(Program::from_elf(&file[..end]).is_err());
         for byte in [0, 0x7f, 0xdd, 0xff] {

@@ -11,6 +11,7 @@ pub fn compute(device: &'static Device) -> Program {
         tg_size: false,
         local_ids: 2,
         wgp_mode: device.wgp,
+        is_task: false,
     };
     let add = Instruction::with_operands(Op::v_add_f32, &[Location::vgpr(1)], &[Location::LITERAL, Location::vgpr(0)]);
     let instructions = [
