@@ -11,7 +11,8 @@ use kiln_inputs::ShaderTest;
 use std::num::NonZeroU32;
 use std::ops::Range;
 
-const MODES: [(&str, Topology); 13] = [
+const MODES: [(&str, Topology); 14] = [
+    ("GL_PATCHES", Topology::Patches),
     ("GL_LINES_ADJACENCY", Topology::LinesWithAdjacency),
     ("GL_LINE_STRIP_ADJACENCY", Topology::LineStripWithAdjacency),
     ("GL_TRIANGLES_ADJACENCY", Topology::TrianglesWithAdjacency),
@@ -47,6 +48,7 @@ pub(super) struct Graphics<'a> {
     clip_distances: u8,
     tests_depth: bool,
     pub(super) provoking_last: bool,
+    pub(super) patch_vertices: u32,
     /// The code for each state that a draw has had.
     compiled: Vec<(PipelineState, Vec<CompiledShader>)>,
 }
@@ -65,6 +67,7 @@ impl<'a> Graphics<'a> {
             clip_distances: 0,
             tests_depth: false,
             provoking_last: true,
+            patch_vertices: 3,
             compiled,
         })
     }
@@ -82,7 +85,7 @@ impl<'a> Graphics<'a> {
         match (name, plane.and_then(|number| 1u8.checked_shl(number.parse().ok()?))) {
             (_, Some(_))
                 if is_on
-                    && ![Stage::Vertex, Stage::Geometry]
+                    && ![Stage::Vertex, Stage::TessEval, Stage::Geometry]
                         .iter()
                         .any(|&stage| self.mentions(stage, "gl_ClipDistance")) =>
             {
@@ -107,7 +110,13 @@ impl<'a> Graphics<'a> {
 
 impl Session<'_> {
     /// Each area is x, y, width and height.
-    pub(super) fn draw_rect(&mut self, area: [f32; 4], texture_area: [f32; 4], instances: u32) -> Result {
+    pub(super) fn draw_rect(
+        &mut self,
+        area: [f32; 4],
+        texture_area: [f32; 4],
+        is_patch: bool,
+        instances: u32,
+    ) -> Result {
         let corners = |[x, y, width, height]: [f32; 4]| {
             [[x, y], [x + width, y], [x, y + height], [x + width, y + height]].map(|[x, y]| [x, y, 0.0, 1.0])
         };
@@ -119,7 +128,10 @@ impl Session<'_> {
         let coordinates =
             ["gl_MultiTexCoord0", "piglit_texcoord"].map(|name| Column::of_vectors(name, &corners(texture_area)));
         let upload = self.upload(&Table { columns: [coordinates, positions].concat(), vertices: 4 });
-        self.draw(upload, Topology::TriangleStrip, 0..4, None, instances)
+        let patch_vertices = std::mem::replace(&mut self.graphics.patch_vertices, 4);
+        self.draw(upload, if is_patch { Topology::Patches } else { Topology::TriangleStrip }, 0..4, None, instances)?;
+        self.graphics.patch_vertices = patch_vertices;
+        Ok(())
     }
 
     pub(super) fn draw_arrays(&mut self, mode: &str, first: u32, count: u32, instances: u32) -> Result {
@@ -165,9 +177,11 @@ impl Session<'_> {
                 Topology::TrianglesWithAdjacency | Topology::TriangleStripWithAdjacency => {
                     pipeline::Topology::TrianglesWithAdjacency
                 }
+                Topology::Patches => pipeline::Topology::Patches,
                 _ => pipeline::Topology::Triangles,
             },
             provoking_last: self.graphics.provoking_last,
+            patch_control_points: if topology == Topology::Patches { self.graphics.patch_vertices } else { 0 },
             ..PipelineState::default()
         };
         let known = self.graphics.compiled.iter().position(|known| known.0 == state);
@@ -177,9 +191,7 @@ impl Session<'_> {
         }
         self.bind_units()?;
         let Graphics { ref compiled, ref window, clip_distances, tests_depth, provoking_last, .. } = self.graphics;
-        let [vertex, pixel] = &compiled[known.unwrap_or(compiled.len() - 1)].1[..] else {
-            return Err(failure("the program has nothing to draw with"));
-        };
+        let shaders = &compiled[known.unwrap_or(compiled.len() - 1)].1;
         let plain = Draw::new(self.color_target, 0);
         let draw = Draw {
             topology,
@@ -193,12 +205,12 @@ impl Session<'_> {
             front_is_clockwise: true,
             provoking_last,
             depth_from_minus_one: true,
+            domain_from_lower_left: true,
             clip_distances,
             depth: tests_depth.then_some(DepthTarget { image: self.depth_target, compare: Compare::Less, write: true }),
             ..plain
         };
-        vertex
-            .draw(pixel, &draw, &mut self.resources, &mut emulator_options())
+        CompiledShader::draw_pipeline(shaders, &draw, &mut self.resources, &mut emulator_options())
             .map_err(|error| failure(error.message()))?;
         Ok(())
     }

@@ -88,10 +88,11 @@ impl Window {
         let mut fragment = test.shaders.iter().filter(|shader| shader.0 == Stage::Fragment);
         let notices_size = asked.is_some()
             || has(&[Role::Sampler])
-            || test
-                .shaders
-                .iter()
-                .any(|shader| shader.0 == Stage::Geometry && !shader.1.text.contains("triangle_strip"))
+            || test.shaders.iter().any(|(stage, section)| match stage {
+                Stage::Geometry => !section.text.contains("triangle_strip"),
+                Stage::TessEval => ["isolines", "point_mode"].iter().any(|word| section.text.contains(word)),
+                _ => false,
+            })
             || fragment.any(|(_, section)| SIZE_WORDS.iter().any(|word| section.text.contains(word)))
             || script.clone().any(|command| match command {
                 Command::Probe(probe) => probe.region != Region::All,

@@ -19,12 +19,9 @@ const LIMITS: [(&str, u32); 6] = [
 ];
 
 pub(super) fn check(test: &ShaderTest) -> Result {
-    for (stage, _) in &test.shaders {
-        match stage {
-            Stage::TessControl | Stage::TessEval => return skip("draws of patches"),
-            Stage::Geometry => return skip("draws with geometry shaders"),
-            _ => {}
-        }
+    let has = |stage| test.shaders.iter().any(|shader| shader.0 == stage);
+    if has(Stage::TessControl) != has(Stage::TessEval) {
+        return skip("tessellation with only one of its two shaders");
     }
     for (_, line) in test.require.lines() {
         let words: Vec<_> = line.trim_start_matches("INT ").split_whitespace().collect();

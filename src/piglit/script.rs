@@ -23,6 +23,7 @@ pub(super) enum Command<'a> {
     DrawRect {
         area: [f32; 4],
         in_pixels: bool,
+        is_patch: bool,
         texture_area: [f32; 4],
         instances: u32,
     },
@@ -32,6 +33,7 @@ pub(super) enum Command<'a> {
         count: u32,
         instances: u32,
     },
+    PatchVertices(u32),
     Compute([u32; 3]),
     Enable(&'a str, bool),
     ProvokingLast(bool),
@@ -62,7 +64,7 @@ pub(super) fn parse(line: &str) -> Result<Command<'_>> {
     use Command::*;
     let words: Vec<_> = line.split([' ', '\t', '(', ')', ',', ';']).filter(|word| !word.is_empty()).collect();
     let rect = |area: &[&str], in_pixels, texture_area, instances| -> Result<_> {
-        Ok(DrawRect { area: numbers(area)?, in_pixels, texture_area, instances })
+        Ok(DrawRect { area: numbers(area)?, in_pixels, is_patch: words.contains(&"patch"), texture_area, instances })
     };
     let arrays = |mode, first, count, instances| -> Result<_> {
         Ok(DrawArrays { mode, first: number(first)?, count: number(count)?, instances })
@@ -80,14 +82,22 @@ pub(super) fn parse(line: &str) -> Result<Command<'_>> {
         ["ortho"] => Ortho(None),
         ["ortho", ref sides @ ..] => Ortho(Some(numbers(sides)?)),
         ["frustum", ref sides @ ..] => Frustum(numbers(sides)?),
-        ["draw", "rect", "ortho", ref area @ ..] => rect(area, true, [0.0; 4], 1)?,
+        ["draw", "rect", "ortho", "patch", ref area @ ..] | ["draw", "rect", "ortho", ref area @ ..] => {
+            rect(area, true, [0.0; 4], 1)?
+        }
         ["draw", "rect", "tex", ref areas @ ..] => rect(areas, false, numbers(areas.get(4..).unwrap_or(&[]))?, 1)?,
-        ["draw", "rect", ref area @ ..] => rect(area, false, [0.0; 4], 1)?,
-        ["draw", "instanced", "rect", count, ref area @ ..] => rect(area, false, [0.0; 4], number(count)?)?,
+        ["draw", "rect", "patch", ref area @ ..] | ["draw", "rect", ref area @ ..] => rect(area, false, [0.0; 4], 1)?,
+        ["draw", "instanced", "rect", "ortho", "patch", count, ref area @ ..]
+        | ["draw", "instanced", "rect", "ortho", count, ref area @ ..] => rect(area, true, [0.0; 4], number(count)?)?,
+        ["draw", "instanced", "rect", "patch", count, ref area @ ..]
+        | ["draw", "instanced", "rect", count, ref area @ ..] => rect(area, false, [0.0; 4], number(count)?)?,
         ["draw", "arrays", "instanced", mode, first, count, instances] => {
             arrays(mode, first, count, number(instances)?)?
         }
         ["draw", "arrays", mode, first, count] => arrays(mode, first, count, 1)?,
+        ["patch", "parameter", "vertices", count] => PatchVertices(number(count)?),
+        // Only a program without a control shader would use them.
+        ["patch", "parameter", "default", "level", ..] => Nothing,
         ["compute", ref groups @ ..] => Compute(numbers(groups)?),
         [verb @ ("enable" | "disable"), name] => Enable(name, verb == "enable"),
         ["provoking", "vertex", which] => ProvokingLast(which == "last"),

@@ -88,12 +88,13 @@ impl<'a> Session<'a> {
                 self.fill(self.depth_target, [self.clear_depth; 4])?;
             }
             Command::Color(color) => self.graphics.set_color(color),
-            Command::DrawRect { area, in_pixels, texture_area, instances } => {
+            Command::DrawRect { area, in_pixels, is_patch, texture_area, instances } => {
                 let [x, y] = [width, height].map(|size| 2.0 / size as f32);
                 let scaled = [area[0] * x - 1.0, area[1] * y - 1.0, area[2] * x, area[3] * y];
-                self.draw_rect(if in_pixels { scaled } else { area }, texture_area, instances)?;
+                self.draw_rect(if in_pixels { scaled } else { area }, texture_area, is_patch, instances)?;
             }
             Command::DrawArrays { mode, first, count, instances } => self.draw_arrays(mode, first, count, instances)?,
+            Command::PatchVertices(count) => self.graphics.patch_vertices = count,
             Command::Compute(groups) => self.dispatch(groups)?,
             Command::Enable(name, is_on) => self.graphics.enable(name, is_on)?,
             Command::ProvokingLast(is_last) => self.graphics.provoking_last = is_last,

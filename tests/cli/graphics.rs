@@ -139,3 +139,61 @@ fn tests_pass_fail_and_are_skipped_by_reason() {
         run.stderr
     );
 }
+
+/// A patch whose colour passes through every stage in OpenGL's old varyings, and is clamped at the end.
+const OLD_VARYINGS: &str = "[require]\nGLSL >= 4.00\n[vertex shader]
+    in vec4 piglit_vertex; out gl_PerVertex { vec4 gl_Position; vec4 gl_TexCoord[2]; };
+    void main() { gl_Position = piglit_vertex; gl_TexCoord[1] = vec4(0.125, 1, -1, 0.25); }
+[tessellation control shader]
+    layout(vertices = 4) out; patch out float own[32];
+    void main() {
+        gl_out[gl_InvocationID].gl_Position = gl_in[gl_InvocationID].gl_Position;
+        gl_out[gl_InvocationID].gl_TexCoord[0] = gl_in[gl_InvocationID].gl_TexCoord[1];
+        gl_TessLevelOuter = float[](2, 2, 2, 2); gl_TessLevelInner = float[](2, 2); own[31] = 2;
+    }
+[tessellation evaluation shader]
+    layout(quads) in; patch in float own[32]; out Many { float f[64]; };
+    void main() {
+        gl_Position = mix(gl_in[0].gl_Position, gl_in[3].gl_Position, gl_TessCoord.xyxx);
+        gl_TexCoord[0] = gl_in[2].gl_TexCoord[0];
+        for (int i = 0; i < 64; i++) f[i] = i * own[31];
+    }
+[geometry shader]
+    layout(triangles) in; layout(triangle_strip, max_vertices = 3) out; in Many { float f[64]; } many[];
+    void main() {
+        for (int i = 0; i < 3; i++) {
+            gl_Position = gl_in[i].gl_Position;
+            gl_FrontColor = gl_in[i].gl_TexCoord[0] * (many[i].f[63] - many[2 - i].f[62]);
+            EmitVertex();
+        }
+    }
+[fragment shader]
+    void main() { gl_FragColor = gl_Color * 0.5 + 0.25; }
+[test]
+    draw rect patch -1 -1 2 2
+    probe all rgba 0.375 0.75 0.25 0.5";
+
+/// Each triangle of a strip takes the flat varying of its last vertex.
+const FLAT_STRIP: &str = "[require]\nGLSL >= 1.50\n[vertex shader passthrough]\n[geometry shader]
+    layout(points) in; layout(triangle_strip, max_vertices = 4) out; flat out float shade;
+    void main() {
+        for (int i = 0; i < 6; i++) {
+            gl_Position = vec4(i % 2 * 2 - 1, i / 2 * 2 - 1, 0, 1); shade = i / 4.0; EmitVertex();
+        }
+    }
+[fragment shader]
+    flat in float shade; void main() { gl_FragColor = vec4(shade); }
+[test]
+    draw arrays GL_POINTS 0 1
+    probe rgb 2 2 0.5 0.5 0.5
+    probe rgb 240 240 0.75 0.75 0.75";
+
+#[test]
+fn tests_draw_with_tessellation_and_geometry_shaders() {
+    let project = Project::new();
+    project.write("in/old.shader_test", OLD_VARYINGS);
+    project.write("in/flat.shader_test", FLAT_STRIP);
+    for target in ["gfx600", "gfx900", "gfx1030"] {
+        assert_eq!(project.succeed(&format!("test in --validate -t {target}")), "2 passed, 0 failed, 0 skipped\n");
+    }
+}

@@ -9,10 +9,21 @@ fn is_known(failure: &str) -> bool {
     include_str!("../../docs/piglit.md").contains(&format!("`{name}`"))
 }
 
-#[test]
-fn a_sample_passes() {
+/// Runs a sample of some folders, of which at least `fewest` must pass.
+fn passes(folders: &[&str], arguments: &str, fewest: u32) {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/piglit");
     assert!(root.is_dir(), "run scripts/fetch-piglit first");
+    let mut command = Command::new(env!("CARGO_BIN_EXE_kiln"));
+    command.arg("test").args(folders.iter().map(|folder| root.join(folder))).arg("--validate");
+    let output = command.args(arguments.split(' ')).output().unwrap();
+    let (summary, failures) = (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
+    assert!(failures.lines().all(is_known), "{arguments}: {failures}");
+    let passed: u32 = summary.lines().last().unwrap().split(' ').next().unwrap().parse().unwrap();
+    assert!(passed >= fewest, "{arguments}: {summary}");
+}
+
+#[test]
+fn a_sample_passes() {
     for (folder, arguments, fewest) in [
         ("tests", "--sample 400 -t gfx1030", 320),
         ("generated_tests", "--sample 400 -t gfx1030", 340),
@@ -20,13 +31,27 @@ fn a_sample_passes() {
         ("tests", "--sample 200 --seed 2 -t agx-g13", 140),
         ("generated_tests", "--sample 200 --seed 2 -t agx-g13", 60),
     ] {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_kiln"));
-        let output =
-            command.arg("test").arg(root.join(folder)).arg("--validate").args(arguments.split(' ')).output().unwrap();
-        let (summary, failures) =
-            (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
-        assert!(failures.lines().all(is_known), "{failures}");
-        let passed: u32 = summary.lines().last().unwrap().split(' ').next().unwrap().parse().unwrap();
-        assert!(passed >= fewest, "{summary}");
+        passes(&[folder], arguments, fewest);
     }
+}
+
+#[test]
+fn tessellation_and_geometry_pass_on_every_generation() {
+    let folders = [
+        "tests/spec/arb_tessellation_shader",
+        "tests/spec/glsl-1.50/execution/geometry",
+        "generated_tests/spec/arb_tessellation_shader/execution/tes-input",
+    ];
+    let targets = ["gfx600", "gfx701", "gfx803", "gfx900", "gfx1010", "gfx1030", "gfx1100", "gfx1201"];
+    for (seed, target) in targets.into_iter().enumerate() {
+        passes(&folders, &format!("--sample 24 --seed {seed} -t {target}"), 18);
+        passes(&["generated_tests/spec/glsl-1.50"], &format!("--sample 8 --seed {seed} -t {target}"), 8);
+        passes(&["tests", "generated_tests"], &format!("--sample 12 --seed {seed} -t {target}"), 10);
+    }
+}
+
+/// It fills the register file, so that hints point past its end.
+#[test]
+fn the_largest_geometry_inputs_pass() {
+    passes(&["tests/spec/glsl-1.50/execution/geometry/max-input-components.shader_test"], "-t gfx900", 1);
 }

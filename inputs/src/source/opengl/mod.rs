@@ -26,6 +26,9 @@ const PREFIX: &str = "kiln_";
 /// Goes in front of a uniform's name to name the variable that holds its initialiser.
 const INITIALIZER_PREFIX: &str = "kiln_init_";
 
+/// Follows the name of a built-in varying that is an input, in the stages that also have it as an output.
+const INPUT_SUFFIX: &str = "In";
+
 /// How glslang refuses a function with the signature of a built-in one.
 const REPLACES_BUILT_IN: &str = "must have the same parameter precision";
 

@@ -2,7 +2,7 @@
 
 use crate::module::string;
 use crate::source::opengl::reflection::{Member, Scalar, Shape, Type};
-use crate::source::opengl::{INITIALIZER_PREFIX, original_names};
+use crate::source::opengl::{INITIALIZER_PREFIX, INPUT_SUFFIX, original_names};
 use crate::{Error, Module};
 use kiln_engine::pipeline::Stage;
 use spirv::{Decoration, Op, StorageClass};
@@ -39,6 +39,7 @@ pub(super) struct Global {
     pub(super) binding: u32,
     pub(super) is_used: bool,
     pub(super) is_block: bool,
+    pub(super) is_per_patch: bool,
     /// It is a block whose members have their own locations, from `location` on.
     has_placed_members: bool,
 }
@@ -273,10 +274,15 @@ impl<'a> Ids<'a> {
         });
         let span = spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         locations = span.map_or(locations, |(start, end)| locations.max(end - start));
+        let mut name = original_names(&string(if has(Decoration::Block) { core.name } else { own.name }));
+        if is_per_vertex && name.starts_with("gl_") {
+            name.truncate(name.trim_end_matches(INPUT_SUFFIX).len());
+        }
         Some(Global {
             id,
             class,
-            name: original_names(&string(if has(Decoration::Block) { core.name } else { own.name })),
+            name,
+            is_per_patch: has(Decoration::Patch),
             kind: whole.kind.clone()?,
             location: own.find(Decoration::Location).or(span.map(|span| span.0)),
             locations,

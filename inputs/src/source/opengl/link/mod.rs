@@ -21,17 +21,18 @@ const SECOND_SOURCES: [&str; 1] = ["fsSecondaryColorOut"];
 
 /// `modules` are in pipeline order. `bound` has locations for attributes, as `glBindAttribLocation` gives them.
 pub(crate) fn link(modules: &[(Stage, Module)], bound: &[(&str, u32)]) -> Result<Program, Error> {
-    let error = match link_as_declared(modules, bound) {
-        Err(error) if error.kind == ErrorKind::Limit => error,
+    match link_as_declared(modules, bound) {
+        Err(error) if error.kind == ErrorKind::Limit => {}
         linked => return linked,
-    };
-    let last = modules.iter().position(|module| module.0 == Stage::Fragment).filter(|&at| at > 0);
-    let read = |at: usize| Interface::read(modules[at].0, &modules[at].1);
-    let Some((at, packed)) = last.and_then(|at| Some((at, packing::pack(&read(at - 1), &read(at))?))) else {
-        return Err(error);
-    };
+    }
     let mut modules = modules.to_vec();
-    [modules[at - 1].1, modules[at].1] = packed?;
+    for at in 1..modules.len() {
+        let read = |at: usize| Interface::read(modules[at].0, &modules[at].1);
+        let can_pack = matches!(modules[at].0, Stage::Geometry | Stage::Fragment);
+        if let Some(packed) = can_pack.then(|| packing::pack(&read(at - 1), &read(at))).flatten() {
+            [modules[at - 1].1, modules[at].1] = packed?;
+        }
+    }
     link_as_declared(&modules, bound)
 }
 
@@ -51,7 +52,7 @@ fn link_as_declared(modules: &[(Stage, Module)], bound: &[(&str, u32)]) -> Resul
             reflection.attributes = variables(&inputs);
         } else {
             inputs.append(&mut earlier);
-            place(&mut inputs, "locations between two stages", limits::VARYING_LOCATIONS)?;
+            place_varyings(&mut inputs)?;
             if *stage == Stage::Fragment {
                 reflection.varyings = variables(&inputs[..count]);
             }
@@ -61,9 +62,17 @@ fn link_as_declared(modules: &[(Stage, Module)], bound: &[(&str, u32)]) -> Resul
             reflection.outputs = place_colors(std::mem::take(&mut earlier))?;
         }
     }
-    place(&mut earlier, "locations between two stages", limits::VARYING_LOCATIONS)?;
+    place_varyings(&mut earlier)?;
     let modules = stages.iter().map(|interface| Ok((interface.stage, interface.write()?)));
     Ok(Program { modules: modules.collect::<Result<_, Error>>()?, reflection })
+}
+
+/// Those of a whole patch have locations of their own.
+fn place_varyings(varyings: &mut [&mut Global]) -> Result<(), Error> {
+    [false, true].into_iter().try_for_each(|per_patch| {
+        let of_kind = varyings.iter_mut().map(|global| &mut **global).filter(|global| global.is_per_patch == per_patch);
+        place(&mut of_kind.collect::<Vec<_>>(), "locations between two stages", limits::VARYING_LOCATIONS)
+    })
 }
 
 fn place_colors(outputs: Vec<&mut Global>) -> Result<Vec<Variable>, Error> {

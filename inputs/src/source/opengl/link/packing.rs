@@ -1,12 +1,13 @@
-//! Packs the varyings that reach the fragment shader, for a program that has too many to give each its own locations.
+//! Packs the varyings that reach a geometry or fragment shader, for a program with too many to give each its own locations.
 //!
-//! Each becomes a private variable. Its scalars travel in shared vectors, which are copied when the fragment shader starts
-//! and when the stage before it ends or emits a vertex. Blocks, doubles and variables with a location stay as they are.
+//! Each becomes a private variable. Its scalars travel in shared vectors, which are copied when the reader starts and
+//! when the stage before it ends or emits a vertex. Doubles, variables with a location and a fragment shader's blocks stay.
 
 use super::interface::{Global, Interface, instructions};
 use crate::module::string;
 use crate::source::opengl::reflection::{Scalar, Type};
 use crate::{Error, Module, limits};
+use kiln_engine::pipeline::Stage;
 use spirv::{Capability, Decoration, Op, StorageClass};
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -24,9 +25,9 @@ const FLAT: Interpolation = 1;
 type Plan<'a> = HashMap<&'a str, (Interpolation, std::ops::Range<usize>)>;
 
 /// Gives the two modules again. `None` if a varying may be interpolated by a function, which needs the variable itself.
-pub(super) fn pack(producer: &Interface<'_>, fragment: &Interface<'_>) -> Option<Result<[Module; 2], Error>> {
+pub(super) fn pack(producer: &Interface<'_>, consumer: &Interface<'_>) -> Option<Result<[Module; 2], Error>> {
     let (mut interpolations, mut plan, mut counts) = (HashMap::new(), Plan::new(), [0; 1 << INTERPOLATIONS.len()]);
-    for instruction in instructions(fragment.words) {
+    for instruction in instructions(consumer.words) {
         match instruction {
             (Op::Capability, &[_, capability]) if capability == Capability::InterpolationFunction as u32 => {
                 return None;
@@ -39,20 +40,28 @@ pub(super) fn pack(producer: &Interface<'_>, fragment: &Interface<'_>) -> Option
         }
     }
     let outputs: HashMap<_, _> = varyings(producer, StorageClass::Output).map(|own| (&*own.name, own)).collect();
-    for input in varyings(fragment, StorageClass::Input) {
+    let has_vertices = consumer.stage == Stage::Geometry;
+    for input in varyings(consumer, StorageClass::Input).filter(|input| has_vertices || !input.is_block) {
         let written = outputs.get(&*input.name).and_then(|output| scalars(output));
-        let Some(count) = written.and(scalars(input)).map(|read| read.len()) else { continue };
-        let interpolation = interpolations.get(&input.id).copied().unwrap_or(0);
+        let vertices = vertices(consumer, input).unwrap_or(1).max(1);
+        let Some(count) = written.and(scalars(input)).map(|read| read.len() / vertices as usize) else { continue };
+        let interpolation = if has_vertices { FLAT } else { interpolations.get(&input.id).copied().unwrap_or(0) };
         let next = &mut counts[interpolation as usize];
         plan.insert(&input.name, (interpolation, *next..*next + count));
         *next += count;
     }
     let rewrite = |interface, class| Module::from_words(Rewriter::new(interface, class, &plan).module().into());
-    Some(rewrite(producer, StorageClass::Output).and_then(|first| Ok([first, rewrite(fragment, StorageClass::Input)?])))
+    Some(rewrite(producer, StorageClass::Output).and_then(|first| Ok([first, rewrite(consumer, StorageClass::Input)?])))
 }
 
 fn varyings<'a>(interface: &'a Interface<'_>, class: StorageClass) -> impl Iterator<Item = &'a Global> {
     interface.globals.iter().filter(move |global| global.class == class && global.is_used)
+}
+
+/// The length of a geometry shader's input, which is an array of vertices.
+fn vertices(interface: &Interface<'_>, global: &Global) -> Option<u32> {
+    let &Type::Array { length, .. } = &*global.kind else { return None };
+    (interface.stage == Stage::Geometry && global.class == StorageClass::Input).then_some(length)
 }
 
 /// The indices and type of each scalar of a variable that can be packed.
@@ -74,15 +83,16 @@ fn scalars(global: &Global) -> Option<Vec<(Vec<u32>, Scalar)>> {
         }
     }
     let mut out = Vec::new();
-    let is_free = global.location.is_none() && !global.is_block;
     let fits = global.locations as usize <= 4 * limits::VARYING_LOCATIONS;
-    (is_free && fits && walk(&global.kind, &[], &mut out).is_some()).then_some(out)
+    (global.location.is_none() && fits && walk(&global.kind, &[], &mut out).is_some()).then_some(out)
 }
 
 struct Rewriter<'a> {
     words: &'a [u32],
     class: StorageClass,
     moved: Vec<(&'a Global, Interpolation, std::ops::Range<usize>)>,
+    /// Where the shared vectors are arrays too.
+    vertices: Option<u32>,
     bound: u32,
     /// Numeric types by their opcode and operands, and what each pointer type points to.
     types: HashMap<Vec<u32>, u32>,
@@ -117,6 +127,7 @@ impl<'a> Rewriter<'a> {
             words: interface.words,
             class,
             moved: varyings(interface, class).filter_map(planned).collect(),
+            vertices: varyings(interface, class).find_map(|global| vertices(interface, global)),
             bound: interface.words[3],
             types,
             pointees,
@@ -142,6 +153,16 @@ impl<'a> Rewriter<'a> {
         })
     }
 
+    fn array_type(&mut self, element: u32, length: u32) -> u32 {
+        let key = vec![Op::Constant as u32, length];
+        if !self.types.contains_key(&key) {
+            let (kind, id) = (self.scalar_type(Scalar::Unsigned), self.new_id());
+            push(&mut self.globals, Op::Constant, &[kind, id, length]);
+            self.types.insert(key.clone(), id);
+        }
+        self.type_id(Op::TypeArray, &[element, self.types[&key]])
+    }
+
     fn scalar_type(&mut self, scalar: Scalar) -> u32 {
         match scalar {
             Scalar::Float => self.type_id(Op::TypeFloat, &[32]),
@@ -158,7 +179,10 @@ impl<'a> Rewriter<'a> {
     /// A shared vector's variable, its type, and the type of its components.
     fn vector(&mut self, interpolation: Interpolation, index: usize) -> [u32; 3] {
         let component = self.scalar_type(if interpolation & FLAT != 0 { Scalar::Unsigned } else { Scalar::Float });
-        let kind = self.type_id(Op::TypeVector, &[component, 4]);
+        let mut kind = self.type_id(Op::TypeVector, &[component, 4]);
+        if let Some(vertices) = self.vertices {
+            kind = self.array_type(kind, vertices);
+        }
         if !self.vectors.contains_key(&(interpolation, index)) {
             let (pointer, id) = (self.type_id(Op::TypePointer, &[self.class as u32, kind]), self.new_id());
             push(&mut self.globals, Op::Variable, &[pointer, id, self.class as u32]);
@@ -178,11 +202,13 @@ impl<'a> Rewriter<'a> {
     fn copy(&mut self, kinds: &HashMap<u32, u32>, code: &mut Vec<u32>) {
         for (global, interpolation, places) in self.moved.clone() {
             let kind = kinds[&global.id];
+            let places = std::iter::repeat_n(places, self.vertices.unwrap_or(1) as usize).flatten();
             let mut whole = self.value(code, Op::Load, kind, &[global.id]);
             for ((path, scalar), place) in scalars(global).unwrap_or_default().into_iter().zip(places) {
                 let ([variable, vector, component], own) =
                     (self.vector(interpolation, place / 4), self.scalar_type(scalar));
-                let (shared, lane) = (self.value(code, Op::Load, vector, &[variable]), [place as u32 % 4]);
+                let shared = self.value(code, Op::Load, vector, &[variable]);
+                let lane: Vec<_> = self.vertices.map(|_| path[0]).into_iter().chain([place as u32 % 4]).collect();
                 let mut sides = [(shared, vector, component, &lane[..]), (whole, kind, own, &path[..])];
                 if self.class == StorageClass::Output {
                     sides.reverse();

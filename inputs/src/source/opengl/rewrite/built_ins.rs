@@ -1,8 +1,8 @@
 //! The built-in variables that Vulkan lacks. Those in use are declared as ordinary inputs, outputs and uniforms.
 
 use super::names::Names;
-use crate::source::opengl::PREFIX;
 use crate::source::opengl::token::{Token, text_at};
+use crate::source::opengl::{INPUT_SUFFIX, PREFIX};
 use kiln_engine::pipeline::Stage;
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -14,6 +14,8 @@ const ARRAY_LENGTH: u32 = 8;
 enum Role {
     Attribute,
     Varying,
+    /// A varying of each vertex of a patch or primitive.
+    VertexInput,
     /// With its layout.
     Color(&'static str),
     Uniform,
@@ -87,6 +89,11 @@ const REPLACEMENTS: [(&str, &str); 10] = [
 /// Functions that are gone, and their result types. OpenGL lets the noise functions return zero.
 const NOISE: [(&str, &str); 4] = [("noise1", "float"), ("noise2", "vec2"), ("noise3", "vec3"), ("noise4", "vec4")];
 
+pub(super) fn is_varying(word: &str) -> bool {
+    let mut names = VARIABLES.iter().filter(|row| row.0 == Role::Varying).flat_map(|row| row.3.split(' '));
+    word.strip_prefix("gl_").is_some_and(|word| names.any(|name| name == word))
+}
+
 /// What the units of one stage use.
 pub(super) struct BuiltIns<'a> {
     stage: Stage,
@@ -129,6 +136,10 @@ impl<'a> BuiltIns<'a> {
 
     /// The role, the type, and whether it is an array, if this stage has such a variable.
     fn variable(&self, name: &str) -> Option<(Role, &'static str, bool)> {
+        if let Some(varying) = name.strip_suffix(INPUT_SUFFIX).filter(|&varying| is_varying(varying)) {
+            let (_, kind, is_array) = self.variable(varying)?;
+            return Some((Role::VertexInput, kind, is_array));
+        }
         let name = name.strip_prefix("gl_")?;
         let matrix = name.trim_end_matches("Transpose").trim_end_matches("Inverse");
         if MATRICES.contains(&matrix) {
@@ -137,7 +148,7 @@ impl<'a> BuiltIns<'a> {
         let &(role, kind, is_array, _) = VARIABLES.iter().find(|row| row.3.split(' ').any(|known| known == name))?;
         let exists = match role {
             Role::Attribute => self.stage == Stage::Vertex,
-            Role::Varying => self.stage != Stage::Compute,
+            Role::Varying | Role::VertexInput => self.stage != Stage::Compute,
             Role::Color(_) => self.stage == Stage::Fragment,
             Role::Uniform => true,
         };
@@ -148,7 +159,8 @@ impl<'a> BuiltIns<'a> {
     pub(super) fn rewrite(&self, word: &str, is_call: bool, names: &Names<'_>, out: &mut String) -> bool {
         if !word.starts_with("gl_") {
             let is_gone = is_call && (word == "ftransform" || NOISE.iter().any(|noise| noise.0 == word));
-            if !is_gone || names.defines_function(word) {
+            let clamps = is_call && word == "EmitVertex" && self.colors().next().is_some();
+            if !(is_gone || clamps) || names.defines_function(word) {
                 return false;
             }
             out.extend([PREFIX, word]);
@@ -185,9 +197,12 @@ impl<'a> BuiltIns<'a> {
                 Role::Uniform => write!(out, "uniform "),
                 Role::Color(layout) => write!(out, "layout({layout}) out "),
                 Role::Varying if self.stage != Stage::Fragment => write!(out, "out "),
-                Role::Varying | Role::Attribute => write!(out, "in "),
+                Role::Varying | Role::VertexInput | Role::Attribute => write!(out, "in "),
             };
             let _ = write!(out, "{}{kind} {PREFIX}{name}", if kind.starts_with("gl_") { PREFIX } else { "" });
+            let has_vertices = role == Role::VertexInput || role == Role::Varying && self.stage == Stage::TessControl;
+            out.push_str(if has_vertices { "[]" } else { "" });
+            let length = if has_vertices { ARRAY_LENGTH } else { length };
             let _ = if is_array { writeln!(out, "[{length}];") } else { writeln!(out, ";") };
         }
         if self.used.contains_key("gl_Vertex") {
@@ -196,16 +211,25 @@ impl<'a> BuiltIns<'a> {
                 "#define {PREFIX}ftransform() ({PREFIX}gl_ModelViewProjectionMatrix * {PREFIX}gl_Vertex)"
             );
         }
+        if self.stage == Stage::Geometry {
+            let _ = writeln!(out, "#define {PREFIX}EmitVertex() ({}EmitVertex())", self.clamps(','));
+        }
         for (name, kind) in NOISE.iter().filter(|noise| self.used.contains_key(noise.0)) {
             let _ = writeln!(out, "#define {PREFIX}{name}(x) ((x), {kind}(0))");
         }
     }
 
-    /// What must run after `main`: OpenGL clamps the colours that a vertex shader writes.
+    fn colors(&self) -> impl Iterator<Item = &str> {
+        self.used.keys().copied().filter(|name| name.ends_with("Color") && is_varying(name))
+    }
+
+    /// OpenGL clamps the colours of a vertex.
+    fn clamps(&self, separator: char) -> String {
+        self.colors().map(|name| format!("{PREFIX}{name} = clamp({PREFIX}{name}, 0.0, 1.0){separator} ")).collect()
+    }
+
+    /// What must run after `main`.
     pub(super) fn epilogue(&self) -> String {
-        let is_color =
-            |name: &&&str| name.ends_with("Color") && self.variable(name).is_some_and(|v| v.0 == Role::Varying);
-        let colors = self.used.keys().filter(|_| self.stage == Stage::Vertex).filter(is_color);
-        colors.map(|name| format!("{PREFIX}{name} = clamp({PREFIX}{name}, 0.0, 1.0); ")).collect()
+        if matches!(self.stage, Stage::Vertex | Stage::TessEval) { self.clamps(';') } else { String::new() }
     }
 }

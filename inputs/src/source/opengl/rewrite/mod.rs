@@ -5,6 +5,7 @@
 mod built_ins;
 mod declarations;
 mod names;
+mod per_vertex;
 mod repeats;
 mod textures;
 
@@ -44,6 +45,7 @@ impl<'a> Rewriter<'a> {
     pub(super) fn new(stage: Stage, mut units: Vec<Preprocessed<'a>>, arena: &'a Bump) -> Rewriter<'a> {
         let mut built_ins = BuiltIns::new(stage);
         for unit in &mut units {
+            per_vertex::rewrite(&mut unit.tokens, arena);
             unit.tokens = declarations::rewrite(stage, &unit.tokens, &mut built_ins, arena);
             repeats::roll(&mut unit.tokens, arena);
         }
