@@ -166,9 +166,8 @@ impl<'a> Launcher<'a> {
         let wave_info = count << 28 | index << 24 | (wave_id(index) as usize) << 16 | lanes.len() << 8 | vertices.len();
         let patch_offset = if self.state.tessellation.is_some() { RING_OFFSET } else { self.junk.word() };
         let mut wave = self.merged_wave(index, [system[0], wave_info as u32, patch_offset, system[1]], memory);
-        let inputs: Vec<_> = lanes.iter().map(|lane| self.primitive_vgprs(lane)).collect();
-        for vgpr in 0..inputs.first().map_or(0, Vec::len) {
-            wave.provide(vgpr, lanes.len(), |lane| inputs[lane][vgpr]);
+        for (lane, primitive) in lanes.iter().enumerate() {
+            wave.vgprs.iter_mut().zip(self.primitive_vgprs(primitive)).for_each(|(plane, word)| plane[lane] = word);
         }
         let first_vgpr = if self.device().generation >= Generation::Gfx12 { 3 } else { 5 };
         self.provide_vertices(&mut wave, first_vgpr, vertices, group.instance);
