@@ -18,7 +18,8 @@ impl ListingChange {
     pub fn new(shader: String, before: &str, after: &str) -> ListingChange {
         let instructions = |listing: &str| {
             let lines = listing.lines().filter_map(|line| line.split(';').next()).map(str::trim);
-            lines.filter(|line| !line.is_empty()).flat_map(|line| [line, "\n"]).collect::<String>()
+            // The padding is no part of the program.
+            lines.filter(|line| !matches!(*line, "" | "s_code_end")).flat_map(|line| [line, "\n"]).collect::<String>()
         };
         let (before, after) = (instructions(before), instructions(after));
         let diff = similar::TextDiff::configure().timeout(DIFF_TIME).diff_lines(&before, &after);

@@ -69,7 +69,12 @@ impl Occupancy {
             Some(resource) => format!("limited by {}", resource.name()),
         };
         let saving = |Saving { resource, used, allowed }: &Saving| {
-            format!("{} {} ({used} to {allowed})", used - allowed, resource.name())
+            let one = ["VGPR", "SGPR", "byte of LDS", "workgroup", "register half"][*resource as usize];
+            format!(
+                "{} {} ({used} to {allowed})",
+                used - allowed,
+                if used - allowed == 1 { one } else { resource.name() }
+            )
         };
         let savings = Vec::from_iter(self.savings.iter().map(saving)).join(" and ");
         let advice = self.next_waves.map_or(String::new(), |next| format!(" For {next} waves, save {savings}."));

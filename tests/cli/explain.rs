@@ -116,7 +116,8 @@ fn it_says_what_to_save_for_more_waves() {
     let waves = 256 / used.next_multiple_of(4);
     let allowed = 256 / (waves + 1) / 4 * 4;
     assert_eq!((number(&occupancy["waves"]), &occupancy["limited_by"]), (waves, &"vgprs".into()));
-    let advice = format!("For {} waves, save {} VGPRs ({used} to {allowed}).", waves + 1, used - allowed);
+    let plural = if used - allowed == 1 { "" } else { "s" };
+    let advice = format!("For {} waves, save {} VGPR{plural} ({used} to {allowed}).", waves + 1, used - allowed);
     assert!(project.succeed("explain wide.comp -t gfx900 --show lines").contains(&advice));
     let most = list(wide, "lines").iter().map(|line| number(&line["live"]["vgprs"])).max().unwrap();
     assert!((80..=used).contains(&most), "{most}");

@@ -85,10 +85,10 @@ fn names_stay_text_and_the_page_has_the_diff() {
     let named = |text: &str| text.replace("game/sky", "</script>|*b");
     let project = project(named(BEFORE), &named(AFTER));
     project.write("x/gfx1030/</script>|*b.frag.s", "  s_nop 0 ; a comment\n  s_endpgm\n");
-    project.write("y/gfx1030/</script>|*b.frag.s", "  s_nop 1\n  s_endpgm\n");
+    project.write("y/gfx1030/</script>|*b.frag.s", "  s_nop 1\n  s_endpgm\n  s_code_end\n");
     let text = project.succeed("report a.csv b.csv --markdown --html page.html --listings x y");
     assert!(text.contains("| 200 | 300 | +50.00% | \\</script\\>\\|\\*b frag gfx1030 |"), "{text}");
     let page = project.read("page.html");
     assert_eq!(page.matches("</script>").count(), 3);
-    assert!(page.contains("-s_nop 0\\n+s_nop 1\\n s_endpgm"));
+    assert!(page.contains("-s_nop 0\\n+s_nop 1\\n s_endpgm") && !page.contains("s_code_end"));
 }
