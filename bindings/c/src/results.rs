@@ -1,0 +1,155 @@
+//! What a batch gives.
+
+use crate::boundary::{Fault, KilnBuffer, KilnBytes, KilnStatus, call, free, object};
+use shaderkiln::batch::PipelineReport;
+use shaderkiln::{CompiledShader, Statistics, Target};
+use std::ffi::{CString, c_char};
+
+/// The columns of `kiln compile --stats`.
+#[repr(C)]
+pub struct KilnStatistics {
+    pub wave_size: u32,
+    pub instructions: u32,
+    pub code_size: u32,
+    pub vgprs: u32,
+    pub sgprs: u32,
+    pub spilled_vgprs: u32,
+    pub spilled_sgprs: u32,
+    pub lds: u32,
+    pub scratch: u32,
+    pub waves: u32,
+    pub latency: u32,
+    pub inv_throughput: u32,
+    pub valu: u32,
+    pub salu: u32,
+    pub vmem: u32,
+    pub smem: u32,
+    pub copies: u32,
+    pub branches: u32,
+    pub used_vgprs: u32,
+    pub used_sgprs: u32,
+    pub workgroup_size: [u32; 3],
+    pub hash: u64,
+}
+
+#[repr(C)]
+pub struct KilnShader {
+    pub name: *const c_char,
+    pub stage: *const c_char,
+    pub target: *const c_char,
+    /// The instructions, their padding and the constant data.
+    pub code: KilnBytes,
+    pub statistics: KilnStatistics,
+}
+
+#[repr(C)]
+pub struct KilnFailure {
+    /// The pipeline's.
+    pub name: *const c_char,
+    pub status: KilnStatus,
+    pub message: *const c_char,
+}
+
+/// It owns all that its shaders and failures point to, and may outlive its compiler.
+pub struct KilnResults {
+    reports: Vec<PipelineReport>,
+    /// For each shader, its report and its index there.
+    places: Vec<(usize, usize)>,
+    shaders: Vec<KilnShader>,
+    failures: Vec<KilnFailure>,
+    _strings: Vec<CString>,
+}
+
+impl From<Statistics> for KilnStatistics {
+    fn from(statistics: Statistics) -> KilnStatistics {
+        macro_rules! copy {
+            ($($field:ident)*) => { KilnStatistics { $($field: statistics.$field),* } };
+        }
+        copy!(wave_size instructions code_size vgprs sgprs spilled_vgprs spilled_sgprs lds scratch waves latency
+            inv_throughput valu salu vmem smem copies branches used_vgprs used_sgprs workgroup_size hash)
+    }
+}
+
+impl KilnResults {
+    pub(crate) fn new(reports: Vec<PipelineReport>, targets: &[Target]) -> KilnResults {
+        let (mut places, mut shaders, mut failures, mut strings) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut keep =
+            |text: &str| strings.push_mut(CString::new(text.replace('\0', "?")).unwrap_or_default()).as_ptr();
+        for (number, report) in reports.iter().enumerate() {
+            let name = keep(&report.name);
+            for (index, shader) in report.shaders().enumerate() {
+                let (stage, target) = (keep(shader.stage_name()), keep(&shader.target.name()));
+                shaders.push(KilnShader {
+                    name,
+                    stage,
+                    target,
+                    code: shader.code().into(),
+                    statistics: shader.statistics.into(),
+                });
+                places.push((number, index));
+            }
+            for failure in &report.failures {
+                let message = keep(&failure.describe(targets));
+                failures.push(KilnFailure { name, status: failure.kind().into(), message });
+            }
+        }
+        KilnResults { reports, places, shaders, failures, _strings: strings }
+    }
+}
+
+unsafe fn shader<'a>(results: *const KilnResults, index: usize) -> Result<&'a CompiledShader, Fault> {
+    // SAFETY: the header's rules for pointers.
+    let results = unsafe { object(results, "the results") }?;
+    let found = results.places.get(index).and_then(|&(report, index)| results.reports[report].shaders().nth(index));
+    found.ok_or_else(|| Fault::argument(format_args!("there is no shader {index}")))
+}
+
+unsafe fn lend<T>(list: Option<&Vec<T>>, count: *mut usize) -> *const T {
+    // SAFETY: `count` is null or writable.
+    (!count.is_null()).then(|| unsafe { count.write(list.map_or(0, Vec::len)) });
+    list.map_or(std::ptr::null(), Vec::as_ptr)
+}
+
+/// By job, then by target, then in pipeline order.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kiln_results_shaders(results: *const KilnResults, count: *mut usize) -> *const KilnShader {
+    // SAFETY: the header's rules for pointers.
+    unsafe { lend(results.as_ref().map(|results| &results.shaders), count) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kiln_results_failures(results: *const KilnResults, count: *mut usize) -> *const KilnFailure {
+    // SAFETY: the header's rules for pointers.
+    unsafe { lend(results.as_ref().map(|results| &results.failures), count) }
+}
+
+/// The file that a loader reads, for the shader at `index`: ELF for AMD, and kiln's own container for Apple.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kiln_results_elf(
+    results: *const KilnResults,
+    index: usize,
+    elf: *mut KilnBuffer,
+    message: *mut KilnBuffer,
+) -> KilnStatus {
+    // SAFETY: the header's rules for pointers.
+    unsafe { call(elf, message, || Ok(shader(results, index)?.elf().into())) }
+}
+
+/// The listing of the shader at `index`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kiln_results_assembly(
+    results: *const KilnResults,
+    index: usize,
+    assembly: *mut KilnBuffer,
+    message: *mut KilnBuffer,
+) -> KilnStatus {
+    let internal = |error: shaderkiln::Error| Fault(KilnStatus::Internal, error.to_string());
+    // SAFETY: the header's rules for pointers.
+    unsafe { call(assembly, message, || Ok(shader(results, index)?.assembly().map_err(internal)?.into_bytes().into())) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kiln_results_free(results: *mut KilnResults) {
+    // SAFETY: the header's rules for pointers.
+    unsafe { free(results) }
+}
