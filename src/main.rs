@@ -2,6 +2,11 @@
 
 use shaderkiln::cli::{self, Host};
 
+/// Its large pages spare a short run most of its page faults.
+#[cfg(feature = "mimalloc")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     cli::run(std::env::args_os(), Host::this_program()).into()
 }

@@ -12,9 +12,11 @@ pub mod pipeline;
 pub mod schedule;
 pub mod store;
 pub mod system;
+mod workspace;
 
 pub use batch::{Batch, ShaderId};
 pub use error::{Error, Result};
 pub use schedule::{RunOptions, Schedule, Timings};
 pub use store::{Block, Inst, Shader, Value};
-pub use system::{System, Workspace};
+pub use system::System;
+pub use workspace::Workspace;

@@ -105,6 +105,8 @@ pub struct RegisterPlan {
     pub crossing_index: Vec<u32>,
     /// Liveness: the most that is live at once. Scheduling may raise the real figure as far as the headroom.
     pub pressure: Pressure,
+    /// Scheduling: the registers that it counted on. Liveness clears it.
+    pub budget: Pressure,
     /// Spilling: the size of each file's slots. A `spill` or `reload` gives its offset in them.
     pub spill_space: Pressure,
     /// Spilling: how much was spilled, counting each value once.

@@ -7,11 +7,9 @@
 
 use crate::scopes;
 use kiln_engine::ir::*;
-use kiln_engine::store::Code;
+use kiln_engine::store::{Code, ValueTable};
 use kiln_engine::{Block, Inst, Result, Shader, System, Value};
 
-/// How many registers may hold the invariants of one nest of loops: uniform ones, then divergent ones.
-const HOISTED_REGISTERS: [u32; 2] = [32, 2];
 /// How many levels of nesting lie at most between a use and the place that is chosen for its value.
 const MAX_CLIMB: usize = 32;
 
@@ -25,13 +23,24 @@ struct Reach {
     feeds_quad: bool,
     /// It follows from constants and cheap roots, so it can move along with its user.
     is_light: bool,
+    /// It is light, and has no other user.
+    comes_along: bool,
+    is_uniform: bool,
     /// The loop depth at which it is defined.
     depth: u16,
 }
 
+/// A place in the old order, with its block and that block's end.
+#[derive(Clone, Copy)]
+struct Place {
+    block: Block,
+    index: u32,
+    end: u32,
+}
+
 #[derive(Default)]
 pub struct MoveScratch {
-    reaches: Vec<Reach>,
+    reaches: ValueTable<Reach>,
     /// By place in the old order: its block, and the place before which the instruction goes.
     homes: Vec<Block>,
     anchors: Vec<u32>,
@@ -45,7 +54,8 @@ pub struct MoveScratch {
 }
 
 const NOWHERE: u32 = u32::MAX;
-const UNUSED: Reach = Reach { first: NOWHERE, last: 0, feeds_quad: false, is_light: true, depth: 0 };
+const UNUSED: Reach =
+    Reach { first: NOWHERE, last: 0, feeds_quad: false, is_light: true, comes_along: true, is_uniform: true, depth: 0 };
 
 impl System for MoveCode {
     const NAME: &'static str = "move-code";
@@ -82,19 +92,19 @@ fn marker_place(shader: &Shader, block: Block) -> u32 {
 
 /// Whether the instruction's operands are there for the whole shader, or nearly.
 #[inline(always)]
-fn is_cheap_root(shader: &Shader, inst: Inst, op: Op) -> bool {
+fn is_cheap_root(op: Op, is_uniform: impl FnOnce() -> bool) -> bool {
     match op {
         Op::Interpolate | Op::LoadInput | Op::Descriptor => true,
-        Op::LoadInvariant => shader.is_uniform(shader.result(inst)),
+        Op::LoadInvariant => is_uniform(),
         _ => false,
     }
 }
 
 impl MoveScratch {
     /// Fills the tables, and hoists invariants.
+    #[inline(never)]
     fn survey(&mut self, shader: &Shader) {
-        self.reaches.clear();
-        self.reaches.resize(shader.count::<Value>(), UNUSED);
+        self.reaches.fill(shader, UNUSED);
         self.homes.clear();
         self.anchors.clear();
         self.anchors.extend(0..shader.order.len() as u32);
@@ -110,22 +120,28 @@ impl MoveScratch {
             let depth = shader.get::<LoopDepth>(block).0.min(u16::MAX.into()) as u16;
             let may_hoist = depth > 0 && depth < u16::MAX && shader.op(shader.terminator(parent)) == Op::Loop;
             for (place, &inst) in shader.span(block).zip(shader.insts(block)) {
-                let (op, reaches) = (shader.op(inst), &mut self.reaches[..]);
+                let (op, reaches) = (shader.op(inst), &mut self.reaches);
                 let hoisted = may_hoist
-                    && shader.operands(inst).iter().all(|operand| reaches[operand.index()].depth < depth)
+                    && shader.operands(inst).iter().all(|&operand| reaches[operand].depth < depth)
                     && pays_to_hoist(shader, inst, &mut allowance);
                 if hoisted {
                     self.anchors[place] = marker_place(shader, parent);
                 }
-                let fresh = |is_light| Reach { is_light, depth: depth - u16::from(hoisted), ..UNUSED };
+                let fresh = |result, is_light: bool| Reach {
+                    is_light,
+                    comes_along: is_light & (shader.use_count(result) == 1),
+                    is_uniform: shader.is_uniform(result),
+                    depth: depth - u16::from(hoisted),
+                    ..UNUSED
+                };
                 if op.is(Traits::ARITHMETIC) {
-                    let is_light = |operand: Value| reaches.get(operand.index()).is_none_or(|reach| reach.is_light);
+                    let is_light = |operand: Value| reaches[operand].is_light;
                     let ([a, b, c], [result]) =
                         (shader.get::<Operands>(inst).0.padded(), shader.get::<Results>(inst).0.padded());
-                    reaches[result.index()] = fresh(is_light(a) && is_light(b) && is_light(c));
+                    reaches[result] = fresh(result, is_light(a) & is_light(b) & is_light(c));
                 } else {
-                    let reach = fresh(is_cheap_root(shader, inst, op));
-                    shader.results(inst).iter().for_each(|result| reaches[result.index()] = reach);
+                    let is_light = is_cheap_root(op, || shader.is_uniform(shader.result(inst)));
+                    shader.results(inst).iter().for_each(|&result| reaches[result] = fresh(result, is_light));
                 }
             }
             match shader.op(shader.terminator(block)) {
@@ -134,68 +150,73 @@ impl MoveScratch {
                 _ => {}
             }
             if depth == 0 {
-                allowance = HOISTED_REGISTERS;
+                allowance = shader.info.tuning.hoisted_registers.map(u32::from);
             }
         }
     }
 
+    #[inline(never)]
     fn sink(&mut self, shader: &Shader) {
         for block in shader.blocks().rev() {
             self.note_phi_operands(shader, block);
             let (span, phis) = (shader.span(block), shader.phis(block).len());
             for place in (span.start + phis..span.end).rev() {
-                let (inst, mut anchor) = (shader.order[place], self.anchors[place]);
-                let (op, reach) = (shader.op(inst), self.reach_of_results(shader, inst));
-                let feeds_quad = reach.feeds_quad || op.is(Traits::QUAD);
-                if anchor == place as u32
-                    && reach.first != anchor + 1
-                    && reach.first != NOWHERE
-                    && op.is(Traits::SINKABLE)
-                {
-                    let stays_in_block = feeds_quad || reach.first < span.end as u32;
-                    let target = if stays_in_block {
-                        reach.first.min(span.end as u32 - 1)
-                    } else {
-                        self.before_all(shader, block, reach)
-                    };
-                    let enters_branch = !stays_in_block
-                        && self.parents[self.homes[target as usize].index()] != self.parents[block.index()];
-                    if self.pays_to_sink(shader, inst, target, enters_branch) {
-                        anchor = target;
-                    }
-                }
-                if anchor != place as u32 {
-                    self.anchors[place] = anchor;
-                    self.next_guest[place] = std::mem::replace(&mut self.first_guest[anchor as usize], place as u32);
-                }
-                match shader.get::<Operands>(inst).0.short() {
-                    Some(operands) => {
-                        operands.into_iter().for_each(|operand| self.note_use(operand, anchor, feeds_quad))
-                    }
-                    None => {
-                        shader.operands(inst).iter().for_each(|&operand| self.note_use(operand, anchor, feeds_quad))
-                    }
+                let inst = shader.order[place];
+                let here = Place { block, index: place as u32, end: span.end as u32 };
+                match shader.short_form(inst) {
+                    Some((operands, result)) => self.sink_one(shader, here, shader.op(inst), &operands, &[result]),
+                    None => self.sink_any(shader, here, inst),
                 }
             }
         }
     }
 
+    #[inline(never)]
+    fn sink_any(&mut self, shader: &Shader, place: Place, inst: Inst) {
+        self.sink_one(shader, place, shader.op(inst), shader.operands(inst), shader.results(inst));
+    }
+
     #[inline(always)]
-    fn reach_of_results(&self, shader: &Shader, inst: Inst) -> Reach {
-        if let Some([result]) = shader.get::<Results>(inst).0.short() {
-            return self.reaches.get(result.index()).copied().unwrap_or(UNUSED);
-        }
-        shader.results(inst).iter().map(|result| self.reaches[result.index()]).fold(UNUSED, |all, reach| Reach {
+    fn sink_one(&mut self, shader: &Shader, place: Place, op: Op, operands: &[Value], results: &[Value]) {
+        let reach = results.iter().map(|&result| self.reaches[result]).fold(UNUSED, |all, reach| Reach {
             first: all.first.min(reach.first),
             last: all.last.max(reach.last),
             feeds_quad: all.feeds_quad | reach.feeds_quad,
             ..all
-        })
+        });
+        let (feeds_quad, mut anchor) = (reach.feeds_quad | op.is(Traits::QUAD), self.anchors[place.index as usize]);
+        if (anchor == place.index) & (reach.first != anchor + 1) & (reach.first != NOWHERE) & op.is(Traits::SINKABLE) {
+            let (target, enters_branch) = if feeds_quad | (reach.first < place.end) {
+                (reach.first.min(place.end - 1), false)
+            } else {
+                let target = self.before_all(shader, place.block, reach);
+                (target, self.parents[self.homes[target as usize].index()] != self.parents[place.block.index()])
+            };
+            let allowance = match op {
+                _ if enters_branch => Some(results.len()),
+                // A slow load is better started early.
+                Op::LoadInvariant | Op::ImageRead => None,
+                _ => Some(0),
+            };
+            let is_uniform = shader.is_uniform(results[0]);
+            // Uniform floats are in vector registers too.
+            let is_scalar = is_uniform & !op.is(Traits::FLOAT);
+            let always_pays = is_cheap_root(op, || is_uniform) || is_uniform && shader.ty(results[0]) == Type::BOOL;
+            if always_pays || allowance.is_some_and(|most| self.kept_alive(operands, target, is_scalar) <= most) {
+                anchor = target;
+            }
+        }
+        if anchor != place.index {
+            self.anchors[place.index as usize] = anchor;
+            self.next_guest[place.index as usize] =
+                std::mem::replace(&mut self.first_guest[anchor as usize], place.index);
+        }
+        operands.iter().for_each(|&operand| self.note_use(operand, anchor, feeds_quad));
     }
 
     #[inline(always)]
     fn note_use(&mut self, value: Value, place: u32, feeds_quad: bool) {
-        let Some(reach) = self.reaches.get_mut(value.index()) else { return };
+        let reach = &mut self.reaches[value];
         (reach.first, reach.last) = (reach.first.min(place), reach.last.max(place));
         reach.feeds_quad |= feeds_quad;
     }
@@ -212,7 +233,7 @@ impl MoveScratch {
         };
         let edges = shader.get::<Edges>(block);
         for &phi in shader.phis(edges.successors[0]) {
-            let feeds_quad = self.reaches[shader.result(phi).index()].feeds_quad;
+            let feeds_quad = self.reaches[shader.result(phi)].feeds_quad;
             self.note_use(shader.operand(phi, edges.phi_slot as usize), marker_place(shader, at), feeds_quad);
         }
     }
@@ -237,25 +258,12 @@ impl MoveScratch {
         marker_place(shader, home)
     }
 
+    /// How many operands would live longer if their user moved to `target`, in registers that matter.
     #[inline(always)]
-    fn pays_to_sink(&self, shader: &Shader, inst: Inst, target: u32, enters_branch: bool) -> bool {
-        let (op, result) = (shader.op(inst), shader.result(inst));
-        let is_uniform = shader.is_uniform(result);
-        if is_cheap_root(shader, inst, op) || is_uniform && shader.ty(result) == Type::BOOL {
-            return true;
-        }
-        let mut kept_for_it = shader.operands(inst).iter().filter(|&&operand| {
-            let reach = &self.reaches[operand.index()];
-            let comes_along =
-                || reach.is_light && (shader.use_count(operand) == 1 || shader.producer(operand) <= Op::Const);
-            !(reach.last >= target || comes_along() || !is_uniform && shader.is_uniform(operand))
-        });
-        match op {
-            _ if enters_branch => kept_for_it.count() <= shader.results(inst).len(),
-            // A slow load is better started early.
-            Op::LoadInvariant | Op::ImageRead => false,
-            _ => kept_for_it.next().is_none(),
-        }
+    fn kept_alive(&self, operands: &[Value], target: u32, for_scalar: bool) -> usize {
+        let is_kept =
+            |Reach { last, comes_along, is_uniform, .. }| (last < target) & !comes_along & (for_scalar | !is_uniform);
+        operands.iter().map(|&operand| usize::from(is_kept(self.reaches[operand]))).sum()
     }
 }
 

@@ -6,7 +6,7 @@ use rayon::ThreadPool;
 use shaderkiln::{Compiler, Level, Options, Target};
 use std::num::NonZeroUsize;
 
-const LEVELS: [(&str, Level); 1] = [("2", Level::O2)];
+const LEVELS: [(&str, Level); 2] = [("2", Level::O2), ("3", Level::O3)];
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Compiler")]
@@ -17,7 +17,7 @@ pub struct CompilerArgs {
     /// Wave size, where the chip has both [default: 32 for workgroups of at most 32, otherwise 64]
     #[arg(long, value_parser = clap::builder::PossibleValuesParser::new(["32", "64"]).try_map(|size| size.parse::<u8>()))]
     wave: Option<u8>,
-    /// Optimisation level
+    /// Optimisation level: 3 tries several ways to compile each shader, and keeps the fastest code
     #[arg(short = 'O', value_name = "LEVEL", default_value = "2", value_parser = level)]
     level: Level,
     /// Run every validator after every pass
@@ -72,7 +72,7 @@ fn target(name: &str) -> Result<Target, String> {
 
 fn level(text: &str) -> Result<Level, String> {
     let found = LEVELS.iter().find(|level| level.0 == text).map(|level| level.1);
-    found.ok_or_else(|| format!("the only level is {}", LEVELS.map(|level| level.0).join(" or ")))
+    found.ok_or_else(|| format!("the level is {}", LEVELS.map(|level| level.0).join(" or ")))
 }
 
 /// What `-j` asked for, or else the number of cores.

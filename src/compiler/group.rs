@@ -3,17 +3,18 @@
 //! The compiler's code is larger than a core's caches, and a small shader's data is not. So a system that runs over several
 //! shaders in a row is much faster than one that runs once and then gives way to all the others.
 
-use super::{CompiledShader, Compiler, Stretch};
+use super::search::search;
+use super::{CompiledShader, Compiler, Level, Stretch};
 use kiln_engine::ir::text;
 use kiln_engine::pipeline::Pipeline;
-use kiln_engine::{Result, Shader, Workspace};
+use kiln_engine::{Inst, Result, Shader, Workspace};
 use kiln_passes::lowering::Setup;
 use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
 /// A group has at most this many pipelines and, unless it has only one, this many words of SPIR-V.
-const GROUP_PIPELINES: usize = 16;
-const GROUP_WORDS: usize = 48 << 10;
+const GROUP_PIPELINES: usize = 8;
+const GROUP_WORDS: usize = 24 << 10;
 
 /// What became of one pipeline.
 #[derive(Debug, Default)]
@@ -77,8 +78,8 @@ fn group_length(pipelines: &[&Pipeline]) -> usize {
     pipelines.iter().take(GROUP_PIPELINES).take_while(fits).count().max(1)
 }
 
-fn copy_of(shader: &mut Shader, workspace: &mut Workspace) -> Shader {
-    let mut copy = workspace.new_shader();
+pub(super) fn copy_of(shader: &mut Shader, workspace: &mut Workspace) -> Shader {
+    let mut copy = workspace.new_shader_for(shader.count::<Inst>());
     copy.copy_from(shader);
     shader.with_resource(|_, setup: &mut Setup| copy.with_resource(|_, own: &mut Setup| own.clone_from(setup)));
     copy
@@ -128,9 +129,11 @@ impl Compiler {
                     member.linked = Some((std::mem::replace(&mut member.shaders, copies), member.status.clone()));
                 });
             }
-            // Cooperative matrices are the one thing for which targets can need different imports.
-            let is_unfit =
-                |shader: &Shader| shader.info.tile_layout.is_some_and(|layout| layout != target.tile_layout());
+            // Matrices are the one thing for which targets can need different imports.
+            let is_unfit = |Shader { info, .. }: &Shader| {
+                info.tile_layout.is_some_and(|layout| layout != target.tile_layout())
+                    || info.chains_matrices == Some(target.has_preamble())
+            };
             if group.members.iter().any(|member| member.shaders.iter().any(is_unfit)) {
                 group.advance(|Member { pipeline, shaders, .. }, workspace| {
                     if !shaders.iter().any(is_unfit) {
@@ -147,13 +150,20 @@ impl Compiler {
                     Ok(())
                 });
             }
-            group.run(back_end);
+            if self.options.level == Level::O2 {
+                group.run(back_end);
+            }
             group.each(|Member { output, shaders, status, linked, ir, .. }, workspace| {
                 let mut ir = ir.drain(..);
-                let take =
-                    |shader: &mut Shader| CompiledShader { ir: ir.next(), ..CompiledShader::take(shader, target) };
-                let taken = status.clone().map(|()| shaders.iter_mut().map(take).collect());
-                output.targets.push(taken.map(CompiledShader::join_copy_shader));
+                let finish = |shader: &mut Shader| {
+                    let compiled = match self.options.level {
+                        Level::O2 => CompiledShader::take(shader, target),
+                        Level::O3 => search(shader, back_end, target, workspace)?,
+                    };
+                    Ok(CompiledShader { ir: ir.next(), ..compiled })
+                };
+                let finished = status.clone().and_then(|()| shaders.iter_mut().map(finish).collect());
+output.targets.push(finished.map(CompiledShader::join_copy_shader));
                 shaders.drain(..).rev().for_each(|shader| workspace.recycle(shader));
                 if let Some(earlier) = linked.take() {
                     (*shaders, *status) = earlier;

@@ -2,6 +2,7 @@
 
 mod group;
 mod output;
+mod search;
 mod stages;
 mod target;
 
@@ -28,6 +29,8 @@ use std::time::Duration;
 pub enum Level {
     #[default]
     O2,
+    /// Tries several tunings of each shader, and keeps the one of the lowest [`Statistics::cost`].
+    O3,
 }
 
 #[derive(Clone)]
@@ -194,15 +197,19 @@ impl Compiler {
         shaders: &mut Vec<Shader>,
         workspace: &mut Workspace,
     ) -> Result<()> {
-        stages::check(pipeline)?;
-        let layout = self.options.targets.get(target).map(|target| target.tile_layout()).unwrap_or_default();
+stages::check(pipeline)?;
         let required =
             Some(pipeline.state.subgroup_sizes[Stage::Compute as usize]).filter(|size| [32, 64].contains(size));
-        let tiles = kiln_spirv::Tiles { layout, subgroup_size: required.or(self.options.wave_size.map(u32::from)) };
+        let target = self.options.targets.get(target).copied().unwrap_or_default();
+        let facts = kiln_spirv::TargetFacts {
+            has_preamble: target.has_preamble(),
+            layout: target.tile_layout(),
+            subgroup_size: required.or(self.options.wave_size.map(u32::from)),
+        };
         pipeline.stages.iter().try_for_each(|source| {
-            let shader = shaders.push_mut(workspace.new_shader());
+            let shader = shaders.push_mut(workspace.new_shader_for(kiln_spirv::expected_size(source)));
             let import = |shader: &mut Shader, workspace: &mut Workspace| {
-                kiln_spirv::import_with(source, tiles, shader, workspace)
+                kiln_spirv::import_with(source, facts, shader, workspace)
             };
             self.front.run.step("import", shader, workspace, import).map_err(|error| in_stage(error, source.stage))
         })

@@ -47,6 +47,10 @@ impl Target {
         self.to_string()
     }
 
+    pub(super) fn has_preamble(self) -> bool {
+        self == Target::Agx
+    }
+
     /// The names of its instructions and registers in IR text.
     pub fn dialect(self) -> Box<dyn Dialect> {
         match self {

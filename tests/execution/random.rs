@@ -20,6 +20,8 @@ struct Fault {
     about: String,
     target: String,
     robust: bool,
+    #[serde(default)]
+    searches: bool,
     skip: Vec<String>,
     program: Program,
 }
@@ -46,7 +48,7 @@ fn kind(message: &str) -> String {
     message.split(':').take(parts).flat_map(str::chars).filter(|letter| letter.is_alphabetic()).take(80).collect()
 }
 
-/// One setting is validated, which takes longer than all the rest. Robustness and the skipped passes vary as well.
+/// One setting is validated, which takes longer than all the rest. Robustness, the level and the skipped passes vary as well.
 fn settings(seed: u64) -> Vec<Setting> {
     let (mut rng, mut settings) = (fastrand::Rng::with_seed(!seed), Vec::new());
     for mut group in targets().into_iter().map(Setting::all) {
@@ -54,6 +56,7 @@ fn settings(seed: u64) -> Vec<Setting> {
         for (index, setting) in group.iter_mut().enumerate() {
             setting.validate = variable("KILN_VALIDATE").unwrap_or(index == validated);
             setting.robust = rng.bool();
+            setting.searches = !setting.validate && seed % 8 == 3;
             if rng.u8(..3) == 0 {
                 setting.skip = setting
                     .compiler()
@@ -80,8 +83,11 @@ fn save(seed: u64, program: &Program, setting: &Setting, message: &str) -> Strin
     write("spv", &spirv.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>());
     write("log", setting.log(&spirv).as_bytes());
     let summary = format!("\n  shrunk to {}.{{json,c,spv,log}}: {about}", stem.display());
-    let Setting { target, robust, skip, .. } = setting.clone();
-    write("json", &serde_json::to_vec(&Fault { about, target: target.name(), robust, skip, program }).unwrap());
+    let Setting { target, robust, searches, skip, .. } = setting.clone();
+    write(
+        "json",
+        &serde_json::to_vec(&Fault { about, target: target.name(), robust, searches, skip, program }).unwrap(),
+    );
     summary
 }
 
@@ -126,9 +132,10 @@ fn past_faults_stay_fixed() {
     let mut failures = Vec::new();
     for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/execution/faults")).unwrap() {
         let path = entry.unwrap().path();
-        let Fault { target, robust, skip, program, .. } = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+        let Fault { target, robust, searches, skip, program, .. } =
+            serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
         for setting in Setting::all(shaderkiln::Target::find(&target).unwrap()) {
-            let setting = Setting { robust, skip: skip.clone(), ..setting };
+            let setting = Setting { robust, searches, skip: skip.clone(), ..setting };
             // A shrunk program may be well defined for only one size of subgroup.
             failures.extend(failure(&program, &setting).map(|why| format!("{} ({setting}): {why}", path.display())));
         }

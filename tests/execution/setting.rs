@@ -5,7 +5,7 @@ use shaderkiln::emulator::{self, Resources};
 use shaderkiln::engine::Shader;
 use shaderkiln::engine::ir::text;
 use shaderkiln::pipeline::{Stage, StageSource};
-use shaderkiln::{CompiledShader, Compiler, Options, Pipeline, Target};
+use shaderkiln::{CompiledShader, Compiler, Level, Options, Pipeline, Target};
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::str::FromStr;
@@ -29,6 +29,8 @@ pub struct Setting {
     pub force_spills: bool,
     pub validate: bool,
     pub robust: bool,
+    /// `-O3`.
+    pub searches: bool,
     pub skip: Vec<String>,
 }
 
@@ -43,6 +45,7 @@ impl Setting {
             force_spills,
             validate,
             robust: false,
+            searches: false,
             skip: Vec::new(),
         };
         sizes.flat_map(|size| [setting(size, false), setting(size, true)]).collect()
@@ -57,6 +60,7 @@ impl Setting {
             targets: vec![self.target],
             wave_size: Some(self.wave_size),
             validate: self.validate,
+            level: if self.searches { Level::O3 } else { Level::O2 },
             force_spills: self.force_spills,
             skip: self.skip.clone(),
             ..Options::default()
@@ -112,7 +116,12 @@ pub fn run(shader: &CompiledShader, groups: u32, buffers: &[Vec<u8>], push: &[u8
 impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} wave{}", self.target, self.wave_size)?;
-        let flags = [(self.force_spills, "forced spills"), (self.validate, "validated"), (self.robust, "robust")];
+        let flags = [
+            (self.force_spills, "forced spills"),
+            (self.validate, "validated"),
+            (self.robust, "robust"),
+            (self.searches, "-O3"),
+        ];
         flags.iter().filter(|(set, _)| *set).try_for_each(|(_, name)| write!(f, ", {name}"))?;
         self.skip.iter().try_for_each(|name| write!(f, ", without {name}"))
     }

@@ -7,6 +7,7 @@ mod damage;
 mod memory;
 mod pack;
 mod same_bytes;
+mod search;
 mod systems;
 
 use shaderkiln::inputs::{Buffers, LoadOptions, Loader, Search};

@@ -115,7 +115,10 @@ pub struct Info {
     pub subgroup_size: u32,
     /// Of a shader with cooperative matrices, which suits only the targets with this layout.
     pub tile_layout: Option<TileLayout>,
+    /// Where a product of matrices meets a vector: whether the factors were applied in turn, which suits a target with no preamble.
+    pub chains_matrices: Option<bool>,
     pub fp_mode: FpMode,
+    pub tuning: super::Tuning,
     /// Signed zeros, infinities and NaNs must be preserved: a bit each for 16, 32 and 64-bit floats.
     pub preserve_specials: u8,
     /// Denormal results must be flushed, not merely may be: bits as above.

@@ -11,7 +11,9 @@ mod op;
 mod packed;
 pub mod structure;
 pub mod text;
+mod tuning;
 mod value_list;
+pub use tuning::Tuning;
 
 pub use components::*;
 pub use image::*;

@@ -1,14 +1,18 @@
 //! The component store: one hecs world per shader, with one archetype per kind of entity.
 
+mod by_type;
 mod columns;
 mod edit;
 mod handles;
 mod pool;
 mod read;
+mod table;
 
+pub(crate) use by_type::ByType;
 pub use columns::{Access, Code, Column, Query};
 pub use edit::NewInst;
 pub use handles::{Block, Inst, Row, Value};
+pub use table::ValueTable;
 
 use crate::ir::{Info, Phase};
 use pool::Pool;
@@ -20,6 +24,7 @@ use pool::Pool;
 #[derive(Default)]
 pub struct Shader {
     pool: Pool,
+    resources: ByType<dyn std::any::Any + Send + Sync>,
     /// Operand and result lists that do not fit their components.
     long_lists: Vec<Value>,
     /// The instructions in program order. Each block's `Span` is a range of it.
@@ -56,7 +61,11 @@ impl Shader {
 
     /// Per-shader data of a type that the engine does not know, such as a target's ABI.
     pub fn resource<T: hecs::Component + Default>(&mut self) -> &mut T {
-        self.pool.resource::<Option<Box<T>>>().get_or_insert_default().as_mut()
+        self.resources
+            .entry::<T>()
+            .get_or_insert_with(|| Box::<T>::default())
+            .downcast_mut()
+            .expect("found by its type")
     }
 
     /// Runs `body` with both the shader and one of its resources.
@@ -64,9 +73,9 @@ impl Shader {
     where
         T: hecs::Component + Default,
     {
-        let mut resource = self.pool.resource::<Option<Box<T>>>().take().unwrap_or_default();
-        let result = body(self, &mut resource);
-        *self.pool.resource() = Some(resource);
+        let mut resource = self.resources.entry::<T>().take().unwrap_or_else(|| Box::<T>::default());
+        let result = body(self, resource.downcast_mut().expect("found by its type"));
+        *self.resources.entry::<T>() = Some(resource);
         result
     }
 

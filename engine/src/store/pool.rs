@@ -5,11 +5,13 @@
 #![allow(unsafe_code)]
 
 use super::columns::{Access, COLUMN_COUNT, Column, ColumnVisitor, Query, visit_columns};
-use super::{Row, Shader};
+use super::{Inst, Row, Shader, Value};
 use std::ptr::NonNull;
 
 const KINDS: usize = 3;
-const FIRST_ROWS: [u32; KINDS] = [128, 128, 8];
+const FIRST_ROWS: [u32; KINDS] = [128, 192, 16];
+/// A guess at a size is trusted only this far.
+const MOST_EXPECTED: usize = 1 << 14;
 
 /// The entities of one shader.
 ///
@@ -38,7 +40,12 @@ impl Default for Rows {
 
 impl Rows {
     #[cold]
+    #[inline(never)]
     fn grow(&mut self, kind: usize) {
+        self.grow_to(kind, 2 * self.capacity[kind]);
+    }
+
+    fn grow_to(&mut self, kind: usize, capacity: u32) {
         struct Declare(hecs::ColumnBatchType);
         impl ColumnVisitor for Declare {
             fn visit<C: Column>(&mut self) {
@@ -52,7 +59,7 @@ impl Rows {
                 while writer.push(C::default()).is_ok() {}
             }
         }
-        let added = self.capacity[kind].max(FIRST_ROWS[kind]);
+        let added = capacity.max(FIRST_ROWS[kind]) - self.capacity[kind];
         let mut declare = Declare(hecs::ColumnBatchType::new());
         visit_columns(kind, &mut declare);
         let mut fill = Fill(declare.0.into_batch(added));
@@ -78,7 +85,7 @@ impl Rows {
 #[derive(Default)]
 pub(super) struct Pool {
     rows: Rows,
-    resources: Vec<Box<dyn std::any::Any + Send + Sync>>,
+
     pub(super) allowed: Access,
 }
 
@@ -127,14 +134,6 @@ impl Pool {
         self.rows.used[R::KIND] = self.rows.used[R::KIND].min(count as u32);
     }
 
-    pub(super) fn resource<T: hecs::Component + Default>(&mut self) -> &mut T {
-        let index = self.resources.iter().position(|resource| resource.is::<T>()).unwrap_or_else(|| {
-            self.resources.push(Box::<T>::default());
-            self.resources.len() - 1
-        });
-        self.resources[index].downcast_mut().expect("found by its type")
-    }
-
     pub(super) fn query<R: Row, Q: hecs::Query + Query>(&mut self, mut visit: impl FnMut(R, Q::Item<'_>)) {
         assert!(self.allowed.covers(Q::ACCESS), "the system did not declare {}", std::any::type_name::<Q>());
         let used = self.rows.used[R::KIND] as usize;
@@ -169,9 +168,22 @@ impl Shader {
         self.pool.rows.used[R::KIND] as usize
     }
 
-    /// How many entities it has spawned, in use or not.
-    pub(crate) fn pooled_rows(&self) -> usize {
-        self.pool.rows.capacity.iter().sum::<u32>() as usize
+    /// How many instructions it has spawned, in use or not.
+    pub(crate) fn pooled_instructions(&self) -> usize {
+        self.pool.rows.capacity[Inst::KIND] as usize
+    }
+
+    /// Spawns the entities for this many instructions at once, which costs less than growing to that size.
+    pub(crate) fn expect_instructions(&mut self, count: usize) {
+        let rows = &mut self.pool.rows;
+        if count > rows.capacity[Inst::KIND] as usize {
+            let count = count.min(MOST_EXPECTED).next_power_of_two() as u32;
+            for (kind, count) in [(Inst::KIND, count), (Value::KIND, count + count / 2)] {
+                if count > rows.capacity[kind] {
+                    rows.grow_to(kind, count);
+                }
+            }
+        }
     }
 
     /// One component of every entity in use, indexed by row.

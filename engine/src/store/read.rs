@@ -30,6 +30,15 @@ impl Shader {
         self.column::<Results>()[inst.index()].0.as_slice(&self.long_lists)
     }
 
+    /// The operands, padded with `Value::NONE`, and the result of an instruction with at most three and exactly one.
+    ///
+    /// Most are of this form, and code that knows the lengths has no loops whose ends the processor must guess.
+    #[inline(always)]
+    pub fn short_form(&self, inst: Inst) -> Option<([Value; 3], Value)> {
+        let (Operands(operands), Results(results)) = (self.get(inst), self.get(inst));
+        (operands.len() <= 3 && results.len() == 1).then(|| (operands.padded(), results.padded()[0]))
+    }
+
     /// The first result.
     #[inline]
     pub fn result(&self, inst: Inst) -> Value {

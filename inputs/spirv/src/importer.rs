@@ -20,6 +20,7 @@ pub struct Tables {
     pub storage: Storage,
     pub control: Control,
     pub invariance: Invariance,
+    pub products: Vec<crate::math::Product>,
     /// Declarations that wait for their operands.
     pub unresolved: Vec<u32>,
     /// The operands of the composite that is being built.
@@ -39,6 +40,7 @@ impl Tables {
         self.invariance.outputs.clear();
         self.unresolved.clear();
         self.texels.clear();
+        self.products.clear();
         self.indexed_matrices.clear();
     }
 }
@@ -56,7 +58,7 @@ pub struct Importer<'a> {
     pub zero: Value,
     /// How many declarations are being worked out, one inside the other.
     pub resolving: u32,
-    pub tiles: crate::Tiles,
+    pub target: crate::TargetFacts,
     steps: usize,
 }
 
@@ -132,7 +134,7 @@ impl<'a> Importer<'a> {
             float_flags,
             zero,
             resolving: 0,
-            tiles: Default::default(),
+            target: Default::default(),
             steps: 0,
         }
     }

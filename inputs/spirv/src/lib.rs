@@ -54,28 +54,41 @@ struct Scratch {
     build: BuildScratch,
 }
 
-/// How to deal cooperative matrices to lanes, which is all that an import needs to know of the target.
+/// All that an import needs to know of the target.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tiles {
+pub struct TargetFacts {
+    /// Arithmetic on uniforms runs once for a whole draw, so that a product of matrices costs nothing.
+    pub has_preamble: bool,
+    /// How to deal cooperative matrices to lanes.
     pub layout: TileLayout,
     /// By default 64 if such subgroups are all full, and otherwise 32.
     pub subgroup_size: Option<u32>,
 }
 
+/// A guess at the number of instructions that the import gives.
+pub fn expected_size(source: &StageSource) -> usize {
+    source.spirv.len() / 8
+}
+
 /// Translates one entry point into mid-level IR. `shader` must be freshly reset.
 pub fn import(source: &StageSource, shader: &mut Shader, workspace: &mut Workspace) -> Result<()> {
-    import_with(source, Tiles::default(), shader, workspace)
+    import_with(source, TargetFacts::default(), shader, workspace)
 }
 
 /// As [`import`], for any target's cooperative matrices.
-pub fn import_with(source: &StageSource, tiles: Tiles, shader: &mut Shader, workspace: &mut Workspace) -> Result<()> {
+pub fn import_with(
+    source: &StageSource,
+    target: TargetFacts,
+    shader: &mut Shader,
+    workspace: &mut Workspace,
+) -> Result<()> {
     let Scratch { module, tables, build } = workspace.scratch();
     module.index(&source.spirv)?;
     let entry = entry::EntryPoint::find(module, source, &mut shader.info)?;
     tables.reset();
-    let ir = Builder::new(shader, build, source.spirv.len() / 4);
+    let ir = Builder::new(shader, build, 2 * expected_size(source));
     let mut importer = Importer::new(source, entry, module, tables, ir);
-    importer.tiles = tiles;
+    importer.target = target;
     importer.translate()?;
     importer.ir.finish()?;
     tables.storage.settle_emitted_outputs(shader);

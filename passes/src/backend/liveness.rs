@@ -11,8 +11,9 @@ use super::demand::{is_constrained, peak};
 use fixedbitset::FixedBitSet;
 use kiln_engine::ir::*;
 use kiln_engine::machine::{Pressure, RegisterPlan};
-use kiln_engine::store::Code;
+use kiln_engine::store::{Code, ValueTable};
 use kiln_engine::{Block, Inst, Result, Shader, System, Value};
+use std::ops::Range;
 
 pub struct Liveness;
 
@@ -76,10 +77,17 @@ struct State {
     is_live: bool,
 }
 
+/// What the walk over a block carries from one instruction to the one before.
+struct Walk {
+    pressure: Halves,
+    most: Pressure,
+    /// The instruction after this one is glued to it.
+    feeds_next: bool,
+}
+
 #[derive(Default)]
 pub struct LivenessScratch {
-    /// By value.
-    states: Vec<State>,
+    states: ValueTable<State>,
     /// The live values that have a crossing index.
     live: Vec<usize>,
     next: Vec<usize>,
@@ -96,9 +104,8 @@ pub struct LivenessScratch {
 
 impl LivenessScratch {
     pub(super) fn analyse(&mut self, shader: &mut Shader, plan: &mut RegisterPlan) {
-        self.states.clear();
         let state = |&ty: &Type| State { size: Halves::of(ty), crossing: 0, is_live: !ty.is_allocated() };
-        self.states.extend(shader.column::<Type>().iter().map(state));
+        self.states.collect(state(&Type::BOOL), shader.column::<Type>().iter().map(state));
         for words in [&mut self.live, &mut self.scalar] {
             words.clear();
             words.push(0);
@@ -110,7 +117,7 @@ impl LivenessScratch {
         plan.crossing.push(Value::NONE);
         plan.crossing_index.clear();
         plan.crossing_index.resize(shader.count::<Value>(), 0);
-        plan.pressure = Pressure::default();
+        (plan.pressure, plan.budget) = Default::default();
 
         for block in shader.blocks().rev() {
             let marker = shader.op(shader.terminator(block));
@@ -154,7 +161,7 @@ impl LivenessScratch {
             }
         }
         for_each_change(&self.live, &self.next, |index, is_live| {
-            let state = &mut self.states[plan.crossing[index].index()];
+            let state = &mut self.states[plan.crossing[index]];
             state.is_live = is_live;
             self.pressure.0 = if is_live { self.pressure.0 + state.size.0 } else { self.pressure.0 - state.size.0 };
         });
@@ -164,7 +171,7 @@ impl LivenessScratch {
             let successor = shader.insts(edges.successors[0]).iter();
             for &phi in successor.take_while(|&&inst| inst.is_some() && shader.op(inst) == Op::Phi) {
                 let value = shader.operand(phi, edges.phi_slot as usize);
-                let state = &mut self.states[value.index()];
+                let state = &mut self.states[value];
                 if !std::mem::replace(&mut state.is_live, true) {
                     self.pressure.0 += state.size.0;
                     self.fresh.push(value);
@@ -177,80 +184,110 @@ impl LivenessScratch {
     fn walk<const FINAL: bool>(&mut self, shader: &mut Shader, plan: &mut RegisterPlan, block: Block) {
         self.fresh.clear();
         self.enter_from_successors(shader, plan, block, FINAL);
-        let (states, live, fresh) = (self.states.as_mut_slice(), self.live.as_mut_slice(), &mut self.fresh);
+        let span = shader.span(block);
+        let mut walk = Walk { pressure: self.pressure, most: self.pressure.unpack(), feeds_next: false };
         // Nothing is live into the entry.
-        let keeps_fresh = block.0 != 0;
-        let mut pressure = self.pressure;
-        let mut most = pressure.unpack();
-        let mut entry = None;
-        let mut feeds_next = false;
-        for position in shader.span(block).rev() {
+        let phis = match block {
+            Block(0) => self.walk_body::<FINAL, false>(shader, &mut walk, span.clone()),
+            _ => self.walk_body::<FINAL, true>(shader, &mut walk, span.clone()),
+        };
+        let entry = walk.pressure;
+        for position in phis.rev() {
+            let phi = shader.order[position];
+            let (all, live) = self.define(shader, shader.result(phi));
+            // A dead phi still takes a register for a moment.
+            walk.most = walk.most.max(Halves(entry.0 + all.0 - live.0).unpack());
+            walk.pressure.0 -= live.0;
+        }
+        self.pressure = walk.pressure;
+        if FINAL {
+            plan.pressure = plan.pressure.max(walk.most).max(entry.unpack());
+            shader.set(block, EntryPressure(entry.unpack()));
+        }
+        self.record_live_in(shader, plan, block);
+    }
+
+    /// Gives the positions of the phis, which it leaves to the caller.
+    #[inline(never)]
+    fn walk_body<const FINAL: bool, const LISTS_FRESH: bool>(
+        &mut self,
+        shader: &mut Shader,
+        walk: &mut Walk,
+        span: Range<usize>,
+    ) -> Range<usize> {
+        for position in span.clone().rev() {
             let inst = shader.order[position];
-            let mut live_results = Halves::default();
-            let mut results = Halves::default();
-            let mut define = |shader: &mut Shader, value: Value| {
-                let state = &mut states[value.index()];
-                let used = std::mem::replace(&mut state.is_live, state.size.0 == 0);
-                if state.crossing != 0 {
-                    live[state.crossing as usize / WORD] &= !(1 << (state.crossing as usize % WORD));
+            if shader.op(inst) == Op::Phi {
+                return span.start..position + 1;
+            }
+            let short = shader.short_form(inst);
+            let (results, live_results) = match short {
+                Some((_, result)) => self.define(shader, result),
+                None => {
+                    (0..shader.results(inst).len()).fold(Default::default(), |(all, live): (Halves, Halves), index| {
+                        let (size, live_size) = self.define(shader, shader.results(inst)[index]);
+                        (Halves(all.0 + size.0), Halves(live.0 + live_size.0))
+                    })
                 }
-                results.0 += state.size.0;
-                live_results.0 += if used { state.size.0 } else { 0 };
-                shader.get_mut::<Uses>(value).count = used.into();
             };
-            match *shader.results(inst) {
-                [value] => define(shader, value),
-                ref all => (0..all.len()).for_each(|index| define(shader, shader.results(inst)[index])),
-            }
-            let op = shader.op(inst);
-            if op == Op::Phi {
-                // A dead phi still takes a register for a moment.
-                let at_entry = *entry.get_or_insert(pressure);
-                most = most.max(Halves(at_entry.0 + results.0 - live_results.0).unpack());
-                pressure.0 -= live_results.0;
-                continue;
-            }
-            if live_results.0 == 0 && op.is(Traits::REMOVABLE) && !feeds_next {
+            if live_results.0 == 0 && shader.op(inst).is(Traits::REMOVABLE) && !walk.feeds_next {
                 if FINAL {
                     shader.order[position] = Inst::NONE;
                     self.found_dead = true;
                 }
                 continue;
             }
-            feeds_next = shader.has(inst, Modifiers::GLUED);
-            let (mut kill_bits, mut kills) = (0, Halves::default());
-            for (index, &value) in shader.operands(inst).iter().enumerate() {
-                let state = &mut states[value.index()];
-                if !std::mem::replace(&mut state.is_live, true) {
-                    kill_bits |= 1 << index;
-                    kills.0 += state.size.0;
-                    if keeps_fresh {
-                        fresh.push(value);
-                    }
-                }
-            }
-            let after = Halves(pressure.0 - live_results.0 + results.0);
-            pressure.0 = pressure.0 - live_results.0 + kills.0;
+            walk.feeds_next = shader.has(inst, Modifiers::GLUED);
+            let (kill_bits, kills) = match short {
+                Some((operands, _)) => self.read::<LISTS_FRESH>(&operands),
+                None => self.read::<LISTS_FRESH>(shader.operands(inst)),
+            };
+            let others = walk.pressure.0 - live_results.0;
+            walk.pressure.0 = others + kills.0;
             if FINAL {
-                shader.set(inst, Kills(kill_bits));
-                most = most.max(after.unpack());
+                shader.set(inst, kill_bits);
+                walk.most = walk.most.max(Halves(others + results.0).unpack());
                 if is_constrained(shader.get(inst)) {
-                    most = most.max(pressure.unpack() + peak(shader, inst, results.unpack(), kills.unpack()));
+                    walk.most =
+                        walk.most.max(walk.pressure.unpack() + peak(shader, inst, results.unpack(), kills.unpack()));
                 }
             }
         }
-        self.pressure = pressure;
-        if FINAL {
-            let entry = entry.unwrap_or(pressure).unpack();
-            plan.pressure = plan.pressure.max(most).max(entry);
-            shader.set(block, EntryPressure(entry));
+        0..0
+    }
+
+    /// Ends the value's life. Gives its size, and that again if it was live.
+    #[inline(always)]
+    fn define(&mut self, shader: &mut Shader, value: Value) -> (Halves, Halves) {
+        let state = &mut self.states[value];
+        let used = std::mem::replace(&mut state.is_live, state.size.0 == 0);
+        if state.crossing != 0 {
+            self.live[state.crossing as usize / WORD] &= !(1 << (state.crossing as usize % WORD));
         }
-        self.record_live_in(shader, plan, block);
+        shader.get_mut::<Uses>(value).count = used.into();
+        (state.size, Halves(state.size.0 * u64::from(used)))
+    }
+
+    /// Makes the operands live. Gives those that were not, and their size.
+    #[inline(always)]
+    fn read<const LISTS_FRESH: bool>(&mut self, operands: &[Value]) -> (Kills, Halves) {
+        let (mut kill_bits, mut kills) = (0, 0);
+        for (index, &value) in operands.iter().enumerate() {
+            let state = &mut self.states[value];
+            let dies = !std::mem::replace(&mut state.is_live, true);
+            kill_bits |= u32::from(dies) << index;
+            kills += state.size.0 * u64::from(dies);
+            if LISTS_FRESH {
+                self.fresh.push(value);
+                self.fresh.truncate(self.fresh.len() - usize::from(!dies));
+            }
+        }
+        (Kills(kill_bits), Halves(kills))
     }
 
     fn record_live_in(&mut self, shader: &mut Shader, plan: &mut RegisterPlan, block: Block) {
         for &value in &self.fresh {
-            let State { crossing: index, is_live: true, .. } = &mut self.states[value.index()] else { continue };
+            let State { crossing: index, is_live: true, .. } = &mut self.states[value] else { continue };
             if *index == 0 {
                 *index = plan.crossing.len() as u32;
                 plan.crossing_index[value.index()] = *index;

@@ -165,6 +165,7 @@ impl Builder<'_> {
                     Range::Any
                 }
             }
+            Op::FFma if operand(0) == operand(1) => of(2).min(Range::NonNegative),
             Op::FRcp => of(0).min(Range::NonNegative),
             Op::FFloor | Op::FCeil | Op::FTrunc | Op::FRoundEven | Op::FToF => of(0),
             Op::FMin => match (of(0), of(1)) {

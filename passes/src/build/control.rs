@@ -6,8 +6,7 @@ use kiln_engine::ir::{MemoryAccess, Modifiers, Op, Opcode, Operands, Space, Span
 use kiln_engine::store::NewInst;
 use kiln_engine::{Block, Inst, Shader, Value};
 
-/// The most that both branches of an `if` may cost together if it is to become selects.
-const FLATTEN_COST: u32 = 16;
+/// Takes the place of `Tuning::flatten_cost` where the source asks for selects.
 const HINTED_FLATTEN_COST: u32 = 64;
 
 /// What an instruction costs where it runs without need, if it may.
@@ -182,7 +181,7 @@ impl Builder<'_> {
         let budget = match hint {
             _ if hint.has(Modifiers::FLATTEN) => HINTED_FLATTEN_COST,
             _ if hint.has(Modifiers::KEEP) => 0,
-            _ => FLATTEN_COST,
+            _ => self.shader.info.tuning.flatten_cost.into(),
         };
         let spend = |budget: u32, &inst: &Inst| match self.shader.op(inst) {
             Op::Else | Op::Demote => Some(budget),

@@ -205,10 +205,12 @@ impl Builder<'_> {
     /// Whether a value is a short sum of such products alone.
     fn sums_products(&self, mut value: Value) -> bool {
         for _ in 0..MAX_REWRITE_DEPTH - 1 - self.rewrite_depth.min(MAX_REWRITE_DEPTH - 1) {
-            if self.shader.producer(value) != Op::FAdd || !self.is_used_once(value) {
+            let op = self.shader.producer(value);
+            if !matches!(op, Op::FAdd | Op::FFma) || !self.is_used_once(value) {
                 break;
             }
             value = match self.operands_of(value) {
+                [_, _, rest] if op == Op::FFma => rest,
                 [rest, last, _] | [last, rest, _] if self.is_product(last) => rest,
                 _ => return false,
             };

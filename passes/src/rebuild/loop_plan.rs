@@ -67,7 +67,7 @@ impl Facts {
         let marker = shader.terminator(self.opener);
         let is_straight = shader.get::<Construct>(self.opener).after.0 == self.opener.0 + 4;
         let most = if self.loads && is_straight { MAX_LOADING_TRIPS } else { MAX_TRIPS };
-        let within = |cost: u32| (cost / self.cost.max(1)).clamp(1, most);
+        let within = |cost: u32| (cost * u32::from(shader.info.tuning.unroll_factor) / self.cost.max(1)).clamp(1, most);
         let (trips, inexact_trips) = if shader.has(marker, Modifiers::FLATTEN) && !self.holds_loop {
             (MAX_HINTED_TRIPS, MAX_HINTED_TRIPS)
         } else if shader.has(marker, Modifiers::KEEP) || self.holds_loop {

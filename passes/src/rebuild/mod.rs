@@ -132,7 +132,9 @@ impl Rebuilder<'_> {
         if let Some(lowering) = &mut self.lowering {
             lowering.begin(&mut self.builder, self.source)?;
             self.declare_locals();
-            self.share_roots()?;
+            if !self.source.info.tuning.rematerialises {
+                self.share_roots()?;
+            }
         }
         let mut block = Block(0);
         loop {

@@ -42,8 +42,15 @@ impl Amd {
     }
 }
 
-/// By opcode.
-static TIMINGS: [Timing; isa::Op::COUNT] = {
+/// By opcode, before GFX10 and from then on.
+static TIMINGS: [[Timing; isa::Op::COUNT]; 2] = [timings(true), timings(false)];
+
+/// Before GFX10 a wave issues every fourth cycle, which hides the latency of arithmetic.
+const fn timing(issue: u8, latency: u16, storage: Storage, is_serial: bool) -> Timing {
+    Timing { issue, latency: if is_serial && latency <= 24 { issue as u16 } else { latency }, storage }
+}
+
+const fn timings(is_serial: bool) -> [Timing; isa::Op::COUNT] {
     let (mut timings, mut index) = ([Timing { issue: 0, latency: 0, storage: Storage::Output }; isa::Op::COUNT], 0);
     while index < isa::Op::COUNT {
         let info = isa::Op::ALL[index].info();
@@ -55,7 +62,8 @@ static TIMINGS: [Timing; isa::Op::COUNT] = {
             Class::Double | Class::DoubleAdd | Class::DoubleConvert | Class::DoubleTranscendental => (16, 22),
             Class::Wmma => (16, 32),
             Class::Salu | Class::ScalarFloat => (1, 2),
-            Class::Smem => (1, 60),
+            // A hit in the cache, in instructions of a wave64. Guessing higher would hold back the loads that follow.
+            Class::Smem => (1, 12),
             Class::Ds | Class::LdsDirect => (1, 40),
             Class::Vmem | Class::Sample => (1, 320),
             _ => (1, 1),
@@ -66,23 +74,22 @@ static TIMINGS: [Timing; isa::Op::COUNT] = {
             (_, Class::Vmem | Class::Sample) => Storage::Device,
             _ => Storage::Output,
         };
-        timings[index] = Timing { issue, latency, storage };
+        timings[index] = timing(issue, latency, storage, is_serial && !matches!(info.class, Class::Smem));
         index += 1;
     }
     timings
-};
+}
 
 impl Machine for Amd {
     #[inline]
     fn timing(&self, opcode: Opcode) -> Timing {
-        let timing = TIMINGS.get(usize::from(opcode.machine)).copied().unwrap_or(match opcode.op {
-            Op::Spill | Op::Reload => Timing { issue: 1, latency: 24, storage: Storage::Private },
-            Op::Reduce => Timing { issue: 32, latency: 36, storage: Storage::Shared },
-            _ => Timing { issue: 0, latency: 0, storage: Storage::Output },
-        });
-        // Before GFX10 a wave issues every fourth cycle, which hides the latency of arithmetic.
-        let hidden = self.device.generation < Generation::Gfx10 && timing.latency <= 24;
-        Timing { latency: if hidden { timing.issue.into() } else { timing.latency }, ..timing }
+        let is_serial = self.device.generation < Generation::Gfx10;
+        match (TIMINGS[usize::from(!is_serial)].get(usize::from(opcode.machine)), opcode.op) {
+            (Some(&known), _) => known,
+            (_, Op::Spill | Op::Reload) => timing(1, 24, Storage::Private, is_serial),
+            (_, Op::Reduce) => timing(32, 36, Storage::Shared, is_serial),
+            _ => timing(0, 0, Storage::Output, is_serial),
+        }
     }
 
     fn capacity(&self, shader: &mut Shader, plan: &RegisterPlan) -> Pressure {

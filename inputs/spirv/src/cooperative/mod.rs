@@ -23,7 +23,7 @@ impl Importer<'_> {
     /// The lanes that share a matrix. The first matrix settles that for the shader.
     fn matrix_lanes(&mut self) -> Result<u32> {
         self.expect_stage(Stage::Compute, "cooperative matrices")?;
-        let (tiles, info) = (self.tiles, self.ir.info());
+        let (tiles, info) = (self.target, self.ir.info());
         let invocations = info.workgroup_invocations();
         let lanes = tiles.subgroup_size.unwrap_or(if invocations.is_multiple_of(64) { 64 } else { 32 });
         ensure!(
@@ -45,7 +45,7 @@ impl Importer<'_> {
         if scope? != Scope::Subgroup as u32 || component.scalar.bits() > 32 {
             return Err(unsupported!("cooperative matrices beyond a subgroup or with 64-bit components"));
         }
-        let matrix = Matrix::new(&component, role, [rows, columns], self.tiles.layout, self.matrix_lanes()?);
+        let matrix = Matrix::new(&component, role, [rows, columns], self.target.layout, self.matrix_lanes()?);
         let matrices = &mut self.tables.types.matrices;
         matrices.push(matrix);
         let mut ty = leaf(Class::Cooperative, Scalar::I32, matrix.words());

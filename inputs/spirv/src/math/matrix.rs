@@ -4,7 +4,7 @@ use super::Floats;
 use crate::importer::Importer;
 use crate::module::Instruction;
 use crate::types::{Class, Scalar};
-use kiln_engine::ir::Op;
+use kiln_engine::ir::{Modifiers, Op};
 use kiln_engine::{Result, Value};
 use kiln_passes::build::Builder;
 use smallvec::SmallVec;
@@ -13,7 +13,7 @@ use spirv::Op as Spv;
 type Elements = SmallVec<[Value; 16]>;
 
 /// A float matrix, or a vector as one column.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Matrix {
     elements: [[Value; 4]; 4],
     columns: usize,
@@ -21,7 +21,32 @@ struct Matrix {
     scalar: Scalar,
 }
 
+/// A product of two matrices. A vector is cheaper to multiply by each in turn, and the product is then dead.
+#[derive(Clone, Copy)]
+pub struct Product {
+    factors: [Matrix; 2],
+    result: Matrix,
+    loop_depth: u32,
+    uses: u32,
+}
+
+/// Past this many vectors the product pays for itself.
+const MOST_USES: u32 = 4;
+/// How many of the latest products are searched.
+const RECENT_PRODUCTS: usize = 6;
+
 impl Matrix {
+    /// Each element is the dot product of a row of this matrix and a column of `right`.
+    fn times(&self, ir: &mut Builder<'_>, right: &Matrix) -> Matrix {
+        let (rows, mut elements) = (self.transposed(), [[Value::NONE; 4]; 4]);
+        for (column, elements) in elements[..right.columns].iter_mut().enumerate() {
+            for (row, element) in elements[..self.rows].iter_mut().enumerate() {
+                *element = ir.dot(rows.column(row), right.column(column));
+            }
+        }
+        Matrix { elements, columns: right.columns, ..*self }
+    }
+
     fn transposed(&self) -> Matrix {
         let elements = std::array::from_fn(|column| std::array::from_fn(|row| self.elements[row][column]));
         Matrix { elements, columns: self.rows, rows: self.columns, scalar: self.scalar }
@@ -114,17 +139,54 @@ impl Importer<'_> {
 
     pub fn matrix_product(&mut self, inst: Instruction<'_>) -> Result<()> {
         let (left, right) = (self.matrix(inst.word(2))?, self.matrix(inst.word(3))?);
-        // Each element is the dot product of a column of each.
-        let rows = if inst.is(Spv::VectorTimesMatrix) { left } else { left.transposed() };
-        let columns = if inst.is(Spv::OuterProduct) { right.transposed() } else { right };
-        ensure!(rows.rows == columns.rows && left.scalar == right.scalar, "the operands do not fit each other");
-        let mut product = Elements::new();
-        for column in 0..columns.columns {
-            for row in 0..rows.columns {
-                product.push(self.ir.dot(rows.column(row), columns.column(column)));
-            }
+        let left = if inst.is(Spv::VectorTimesMatrix) { left.transposed() } else { left };
+        let right = if inst.is(Spv::OuterProduct) { right.transposed() } else { right };
+        ensure!(left.columns == right.rows && left.scalar == right.scalar, "the operands do not fit each other");
+        let product = self.multiply(&left, &right, RECENT_PRODUCTS);
+        self.define(inst, &product.flat())
+    }
+
+    fn multiply(&mut self, left: &Matrix, right: &Matrix, depth: usize) -> Matrix {
+        let may_regroup = !self.module.facts.has_invariant_outputs
+            && !self.ir.float_flags.has(Modifiers::EXACT)
+            && self.ir.shader.info.preserve_specials == 0
+            && depth > 0;
+        if may_regroup
+            && right.columns == 1
+            && let Some([first, second]) = self.factors_of(left)
+        {
+            let inner = self.multiply(&second, right, depth - 1);
+            return self.multiply(&first, &inner, depth - 1);
         }
-        self.define(inst, &product)
+        if may_regroup
+            && left.rows == 1
+            && let Some([first, second]) = self.factors_of(right)
+        {
+            let inner = self.multiply(left, &first, depth - 1);
+            return self.multiply(&inner, &second, depth - 1);
+        }
+        let result = left.times(&mut self.ir, right);
+        if may_regroup && left.columns.min(left.rows).min(right.columns) > 1 {
+            self.tables.products.push(Product {
+                factors: [*left, *right],
+                result,
+                loop_depth: self.tables.control.loop_depth(),
+                uses: 0,
+            });
+        }
+        result
+    }
+
+    /// The factors of a matrix that is a recent product, if they should take its place.
+    fn factors_of(&mut self, matrix: &Matrix) -> Option<[Matrix; 2]> {
+        let loop_depth = self.tables.control.loop_depth();
+        let mut recent = self.tables.products.iter_mut().rev().take(RECENT_PRODUCTS);
+        let product = recent.find(|product| product.result == *matrix && product.loop_depth == loop_depth)?;
+        product.uses += 1;
+        self.ir.info().chains_matrices = Some(!self.target.has_preamble);
+        let is_at_hand = |factor: &Matrix| factor.flat().iter().all(|&element| self.ir.is_in_scope(element));
+        Some(product.factors)
+            .filter(|factors| !self.target.has_preamble && product.uses <= MOST_USES && factors.iter().all(is_at_hand))
     }
 
     pub fn transpose(&mut self, inst: Instruction<'_>) -> Result<()> {

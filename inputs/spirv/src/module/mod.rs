@@ -118,6 +118,7 @@ pub struct Block {
 #[derive(Clone, Copy, Default)]
 pub struct Facts {
     pub has_exact_results: bool,
+    pub has_invariant_outputs: bool,
     pub has_non_uniform: bool,
     pub has_variable_pointers: bool,
     pub has_explicit_shared_layout: bool,

@@ -194,6 +194,8 @@ impl Module {
             if value == BuiltIn::WorkgroupSize as u32 {
                 self.facts.workgroup_size = target;
             }
+        } else if is(Decoration::Invariant) {
+            self.facts.has_invariant_outputs = true;
         } else if decoration >= Decoration::FPRoundingMode as u32 {
             let is_strict = !FPFastMathMode::from_bits_retain(value).contains(crate::entry::INEXACT);
             if is(Decoration::NoContraction) || is(Decoration::FPFastMathMode) && is_strict {

@@ -33,6 +33,10 @@ void main() {
 
     NEAR(HIDE(square) * wide, square * wide); NEAR(wide * HIDE(square), wide * square); NEAR((wide * HIDE(tall)).xyxy, (wide * tall).xyxy);
     NEAR((HIDE(square) * tall)[1], (square * tall)[1]); NEAR(transpose(HIDE(tall))[2].xyxy, vec4(0.02, 0.01, 0.02, 0.01));
+    mat4 chain = HIDE(square) * transpose(HIDE(square)) * inverse(HIDE(square));
+    const mat4 known = square * transpose(square) * inverse(square);
+    NEAR(chain * HIDE(wide), known * wide); NEAR(HIDE(wide) * chain, wide * known); NEAR(chain[2], known[2]);
+    NEAR(HIDE(square) * HIDE(tall) * unit.xy, square * tall * unit.xy); NEAR((unit * (HIDE(square) * tall)).xyxy, (unit * square * tall).xyxy);
     NEAR(outerProduct(HIDE(wide), unit.xy)[1], wide * unit.y); NEAR((HIDE(tall) * 3)[1], unit * 3);
     NEAR(determinant(HIDE(mat2(square))), 9); NEAR(determinant(HIDE(mat3(square))), 19); NEAR(determinant(HIDE(square)), -314);
     NEAR(inverse(HIDE(square)) * (square * positive), positive);

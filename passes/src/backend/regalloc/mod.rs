@@ -35,7 +35,7 @@ impl<M: Machine> System for AllocateRegisters<M> {
     fn run(&self, shader: &mut Shader, scratch: &mut AllocatorScratch, _: &mut Shader) -> Result<()> {
         shader.with_resource(|shader, plan: &mut RegisterPlan| {
             let capacity = self.0.capacity(shader, plan);
-            let limit = self.0.headroom(shader, plan, plan.pressure);
+            let limit = self.0.headroom(shader, plan, plan.pressure).max(plan.budget);
             let mut allocator = Allocator::new(shader, plan, scratch, limit, capacity);
             allocator.run()?;
             plan.used = allocator.used;

@@ -95,7 +95,7 @@ impl Builder<'_> {
             let biased = self.binary(Op::IAdd, a, bias);
             self.with_uint(Op::IShr, biased, magnitude.ilog2())
         } else {
-            let (factor, shift) = multiplier(magnitude, 1 << (width - 1), width).expect("a sign bit leaves room");
+            let (factor, shift) = multiplier(magnitude, (1 << (width - 1)) - 1, width).expect("a sign bit leaves room");
             let mut high = self.with_bits(Op::IMulHigh, a, factor);
             if factor >> (width - 1) != 0 {
                 high = self.binary(Op::IAdd, high, a);

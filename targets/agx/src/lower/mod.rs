@@ -33,6 +33,7 @@ impl Default for Lower {
 
 impl System for Lower {
     const NAME: &'static str = "lower";
+    const REBUILDS: bool = true;
     type Query<'a> = RebuildQuery<'a>;
     type Scratch = RebuildScratch;
 

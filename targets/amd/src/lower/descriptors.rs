@@ -51,6 +51,19 @@ pub(super) fn beside_descriptor(b: &mut Builder<'_>, descriptor: Value, ty: Type
     Ok(load_descriptor(b, ty, b.shader.operand(inst, 0), b.shader.operand(inst, 1), constant))
 }
 
+/// The first four words of a lowered descriptor, unless control flow has chosen it.
+pub(super) fn descriptor_words(b: &mut Builder<'_>, descriptor: Value) -> Option<Values> {
+    let inst = (b.shader.producer(descriptor) == Op::Descriptor).then(|| b.shader.definition(descriptor))?;
+    let access = MemoryAccess {
+        space: Space::Global,
+        offset: b.shader.immediate::<u64>(inst) as u32,
+        align_log2: 4,
+        ..MemoryAccess::default()
+    };
+    let address = [0, 1].map(|index| b.shader.operand(inst, index));
+    Some(b.values(NewInst::from(Op::LoadInvariant).with(access), Type::B32, 4, &address))
+}
+
 impl Lowerer<'_> {
     /// Places the bindings, and shares out the user SGPRs.
     pub(super) fn plan_descriptors(&mut self, source: &Shader) -> Result<()> {

@@ -3,7 +3,7 @@
 //! A lowered image instruction takes the image, the sampler or an undefined value, its addresses and then its data. A
 //! texel buffer's takes the descriptor and the index, and if it has data, an offset and that.
 
-use super::descriptors::beside_descriptor;
+use super::descriptors::{beside_descriptor, descriptor_words};
 use super::{Lowerer, alu};
 use crate::abi::FMASK_OFFSET;
 use crate::code::native;
@@ -288,6 +288,14 @@ impl Lowerer<'_> {
 
     fn size(&mut self, b: &mut Builder<'_>, access: ImageAccess, parts: &ImageOperands) -> Values {
         let level = if parts.lod.is_some() { parts.lod } else { b.uint(0) };
+        if access.op == ImageOp::Size
+            && !access.arrayed
+            && access.dim != ImageDim::D3
+            && let Some(words) = descriptor_words(b, parts.image)
+        {
+            let [width, height] = self.size_in_descriptor(b, &words, Some(level).filter(|_| !access.multisampled));
+            return Values::from_slice(&[width, height][..access.dimensions().min(2)]);
+        }
         let control = Image { dmask: 15, dim: self.dim(access), address_count: 1, ..Image::default() };
         let operands = [parts.image, b.undef(Type::B32), level];
         let all =
@@ -301,6 +309,30 @@ impl Lowerer<'_> {
             sizes.push(if access.dim == ImageDim::Cube { b.with_uint(Op::UDiv, layers, 6) } else { layers });
         }
         sizes
+    }
+
+    /// A few scalar instructions are far quicker than asking the texture unit. A null descriptor gives zeros.
+    fn size_in_descriptor(&self, b: &mut Builder<'_>, words: &[Value], level: Option<Value>) -> [Value; 2] {
+        let generation = self.device.generation;
+        let mut width = b.extract_bits(words[2], 0, 14);
+        let height = b.extract_bits(words[2], 14, if generation >= Generation::Gfx10 { 16 } else { 14 });
+        if generation >= Generation::Gfx10 {
+            let (high, low) = (b.with_uint(Op::Shl, width, 2), b.with_uint(Op::UShr, words[1], 30));
+            width = b.binary(Op::IAdd, high, low);
+        }
+        let one = b.with_uint(Op::UMin, words[1], 1);
+        let sizes = [width, height].map(|less_one| b.binary(Op::IAdd, less_one, one));
+        let Some(level) = level else { return sizes };
+        let first_level = if generation >= Generation::Gfx12 {
+            b.extract_bits(words[1], 25, 5)
+        } else {
+            b.extract_bits(words[3], 12, 4)
+        };
+        let level = b.binary(Op::IAdd, first_level, level);
+        sizes.map(|size| {
+            let reduced = b.binary(Op::UShr, size, level);
+            b.binary(Op::UMax, reduced, one)
+        })
     }
 
     fn texel_buffer(

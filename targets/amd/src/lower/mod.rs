@@ -44,6 +44,7 @@ impl Lower {
 
 impl System for Lower {
     const NAME: &'static str = "lower";
+    const REBUILDS: bool = true;
     type Query<'a> = RebuildQuery<'a>;
     type Scratch = RebuildScratch;
 

@@ -51,6 +51,7 @@ pub struct SelectScratch {
 
 impl System for Select {
     const NAME: &'static str = "select";
+    const REBUILDS: bool = true;
     type Query<'a> = (&'a mut Code, &'a Uses, &'a Uniformity, &'a Bounds, &'a mut Constraints, &'a mut Register);
     type Scratch = SelectScratch;
 

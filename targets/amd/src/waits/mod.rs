@@ -3,8 +3,8 @@
 //! Needs `Linear` code, and the program's stage and register counts. Afterwards no register is touched while an
 //! operation in flight owns it, on any path, and every instruction is a machine instruction.
 //!
-//! A wait that is needed anyway also covers the arithmetic that follows it. That gives up a few cycles of overlap at
-//! most, never delays a memory access, and saves the waits in between.
+//! A wait that is needed anyway also covers the arithmetic that follows it, as long as that makes it only a few cycles
+//! longer. This saves the waits in between, and never delays a memory access.
 
 mod barrier;
 mod pending;
@@ -26,7 +26,7 @@ use kiln_engine::{Block, Result, Shader, System, Value};
 use pending::{Access, Kind, Pending};
 
 /// How many instructions after a wait share it.
-const LOOKAHEAD: usize = 16;
+const LOOKAHEAD: usize = 32;
 /// The message that frees a wave's VGPRs.
 pub(crate) const DEALLOCATE_VGPRS: u16 = 3;
 
@@ -159,7 +159,7 @@ impl Walk<'_> {
         std::mem::swap(&mut folded[Counter::Exp], &mut counts[Counter::Exp]);
         edits.set_control(site.position, Interp { wait_exp: folded[Counter::Exp].min(7), ..Interp::default() }.pack());
         if !folded.is_none() {
-            pending.wait(folded);
+            pending.wait(folded, site.position);
         }
         counts
     }
@@ -170,7 +170,7 @@ impl Walk<'_> {
         if counts.is_none() {
             return;
         }
-        pending.wait(counts);
+        pending.wait(counts, rest.start);
         let first = Site::at(self.shader, rest.start);
         let mut clause = first.filter(|site| !is_arithmetic(site)).map(|site| (site.info.format, site.position));
         // A barrier's wait is not shared: it would hold up the other waves.
@@ -181,7 +181,10 @@ impl Walk<'_> {
         {
             let more = if site.info.format == Format::Vinterp { WaitCounts::NONE } else { self.needs(pending, &site) };
             if !more.is_none() {
-                pending.wait(more);
+                if clause.is_none() && pending.duration(more, rest.start) > self.shader.info.tuning.wait_slack.into() {
+                    break;
+                }
+                pending.wait(more, rest.start);
                 counts = counts.and(more);
             }
             // Past an access come only the others of its clause, which a wait would split.
@@ -219,7 +222,7 @@ impl Walk<'_> {
         let (info, generation) = (site.info, self.device.generation);
         let Some(kind) = self.kind(site) else {
             if let Some(counts) = site.wait(self.device) {
-                pending.wait(counts);
+                pending.wait(counts, site.position);
             } else if site.op == Op::s_endpgm && self.frees_vgprs && !pending.finishing(Access::DeviceStore).is_none() {
                 edits.insert(site.position, Instruction::with_immediate(Op::s_sendmsg, DEALLOCATE_VGPRS));
             }
@@ -227,14 +230,14 @@ impl Walk<'_> {
         };
         if info.class == Class::Export {
             let exec = Range::new(Location::EXEC, self.usage.wave_size / 32);
-            return pending.issue(kind, site.sources().chain([exec]), generation);
+            return pending.issue(kind, site.sources().chain([exec]), generation, site.position);
         }
-        pending.issue(kind, site.results(), generation);
+        pending.issue(kind, site.results(), generation, site.position);
         if info.format == Format::Flat {
-            pending.issue(Kind::FlatLds, site.results(), generation);
+            pending.issue(Kind::FlatLds, site.results(), generation, site.position);
         }
         if info.format.is_vmem() && !info.loads && self.device.has_hazard(Hazard::StoreHoldsData) {
-            pending.issue(Kind::StoreData, [site.stored_data()].into_iter(), generation);
+            pending.issue(Kind::StoreData, [site.stored_data()].into_iter(), generation, site.position);
         }
         let access = match info.format {
             Format::Smem => Access::Scalar,

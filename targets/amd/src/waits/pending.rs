@@ -58,6 +58,14 @@ impl Kind {
         }
     }
 
+    /// Roughly, in instructions.
+    fn latency(self) -> u32 {
+        match self {
+            Kind::Memory | Kind::Sample | Kind::Store | Kind::FlatMemory | Kind::FlatLds => 300,
+            _ => 20,
+        }
+    }
+
     #[inline]
     fn writes(self) -> bool {
         (self as u8) < Kind::StoreData as u8
@@ -80,6 +88,8 @@ struct Owner {
     counter: Counter,
     /// Later operations of its queue: the highest count that proves it finished.
     later: u8,
+    /// A guess at when it finishes, on the clock of [`Pending::now`].
+    done_at: u32,
 }
 
 #[derive(Default)]
@@ -89,6 +99,8 @@ pub struct Pending {
     owned: [u64; 10],
     /// For each [`Access`], a bit for each counter on which one may be outstanding.
     accesses: [u8; 4],
+    /// A guess at the cycles spent in waits so far.
+    stalled: u32,
 }
 
 impl Pending {
@@ -140,10 +152,26 @@ impl Pending {
         self.accesses[access as usize] |= 1 << kind.counter(generation) as u8;
     }
 
+    fn now(&self, position: usize) -> u32 {
+        position as u32 + self.stalled
+    }
+
+    /// A guess at how long such a wait at `position` lasts.
+    pub(super) fn duration(&self, counts: WaitCounts, position: usize) -> u32 {
+        let awaited = self.owners.iter().filter(|owner| owner.later >= counts[owner.counter]);
+        awaited.map(|owner| owner.done_at).fold(0, u32::max).saturating_sub(self.now(position))
+    }
+
     /// Starts an operation that owns `registers`.
     #[inline]
-    pub(super) fn issue(&mut self, kind: Kind, registers: impl Iterator<Item = Range>, generation: Generation) {
-        let counter = kind.counter(generation);
+    pub(super) fn issue(
+        &mut self,
+        kind: Kind,
+        registers: impl Iterator<Item = Range>,
+        generation: Generation,
+        position: usize,
+    ) {
+        let (counter, done_at) = (kind.counter(generation), self.now(position) + kind.latency());
         if let Some(queue) = kind.queue(generation) {
             let most = counter.limit(generation) - 1;
             for owner in self.owners.iter_mut().filter(|owner| owner.kind.queue(generation) == Some(queue)) {
@@ -151,7 +179,7 @@ impl Pending {
             }
         }
         for registers in registers.filter(|registers| registers.holds_data()) {
-            self.add(Owner { registers, kind, counter, later: 0 });
+            self.add(Owner { registers, kind, counter, later: 0, done_at });
         }
     }
 
@@ -162,7 +190,7 @@ impl Pending {
             && let Some(owner) = self.owners.iter_mut().find(same)
         {
             let former = owner.later;
-            owner.later = former.min(new.later);
+            (owner.later, owner.done_at) = (former.min(new.later), new.done_at);
             return new.later < former;
         }
         Pending::mark(&mut self.owned, new.registers);
@@ -170,7 +198,8 @@ impl Pending {
         true
     }
 
-    pub(super) fn wait(&mut self, counts: WaitCounts) {
+    pub(super) fn wait(&mut self, counts: WaitCounts, position: usize) {
+        self.stalled = self.stalled.saturating_add(self.duration(counts, position)).min(u32::MAX / 2);
         self.owners.retain(|owner| owner.later < counts[owner.counter]);
         self.owned = [0; 10];
         self.owners.iter().for_each(|owner| Pending::mark(&mut self.owned, owner.registers));
@@ -186,12 +215,13 @@ impl Clone for Pending {
 
     fn clone_from(&mut self, other: &Pending) {
         self.owners.clone_from(&other.owners);
-        (self.owned, self.accesses) = (other.owned, other.accesses);
+        (self.owned, self.accesses, self.stalled) = (other.owned, other.accesses, other.stalled);
     }
 }
 
 impl State for Pending {
     fn join(&mut self, other: &Pending) -> bool {
+        self.stalled = self.stalled.max(other.stalled);
         let former = self.accesses;
         self.accesses = std::array::from_fn(|access| former[access] | other.accesses[access]);
         other.owners.iter().fold(self.accesses != former, |changed, &owner| self.add(owner) | changed)

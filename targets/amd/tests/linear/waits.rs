@@ -62,6 +62,14 @@ fn one_wait_serves_the_arithmetic_and_the_clause_after_it() {
 }
 
 #[test]
+fn a_wait_is_not_shared_with_a_load_that_ends_much_later() {
+    waits(
+        "gfx1030",
+        "s_load_dword s4 = s0*2; LOAD v0 FROM; +s_waitcnt lgkmcnt(0); v_mov_b32 v1 = s4; +s_waitcnt vmcnt(0); v_mov_b32 v2 = v0",
+    );
+}
+
+#[test]
 fn paths_join_and_loops_carry_their_loads() {
     waits("gfx1030", "LOAD v0 FROM; s_cbranch_scc0 #2; :; LOAD v1 FROM; :; +s_waitcnt vmcnt(0); v_mov_b32 v2 = v0");
     waits(
