@@ -8,7 +8,7 @@ use super::{CompiledShader, Compiler, Level, Stretch};
 use kiln_engine::ir::text;
 use kiln_engine::pipeline::Pipeline;
 use kiln_engine::{Inst, Result, Shader, Workspace};
-use kiln_passes::lowering::Setup;
+
 use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
@@ -81,7 +81,7 @@ fn group_length(pipelines: &[&Pipeline]) -> usize {
 pub(super) fn copy_of(shader: &mut Shader, workspace: &mut Workspace) -> Shader {
     let mut copy = workspace.new_shader_for(shader.count::<Inst>());
     copy.copy_from(shader);
-    shader.with_resource(|_, setup: &mut Setup| copy.with_resource(|_, own: &mut Setup| own.clone_from(setup)));
+    super::stages::copy_setup(shader, &mut copy);
     copy
 }
 
@@ -131,7 +131,7 @@ impl Compiler {
             }
             // Matrices are the one thing for which targets can need different imports.
             let is_unfit = |Shader { info, .. }: &Shader| {
-                info.tile_layout.is_some_and(|layout| layout != target.tile_layout())
+                info.tile_layout.zip(target.tile_layout()).is_some_and(|(used, own)| used != own)
                     || info.chains_matrices == Some(target.has_preamble())
             };
             if group.members.iter().any(|member| member.shaders.iter().any(is_unfit)) {
@@ -163,7 +163,7 @@ impl Compiler {
                     Ok(CompiledShader { ir: ir.next(), ..compiled })
                 };
                 let finished = status.clone().and_then(|()| shaders.iter_mut().map(finish).collect());
-output.targets.push(finished.map(CompiledShader::join_copy_shader));
+                output.targets.push(finished.map(CompiledShader::join_copy_shader));
                 shaders.drain(..).rev().for_each(|shader| workspace.recycle(shader));
                 if let Some(earlier) = linked.take() {
                     (*shaders, *status) = earlier;

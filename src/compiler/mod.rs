@@ -91,6 +91,8 @@ pub struct Compiler {
     front: Stretch,
     /// By target.
     back_ends: Vec<Stretch>,
+    /// The names of the targets, if none has cooperative matrices.
+    without_matrices: Option<String>,
     timings: Mutex<Timings>,
 }
 
@@ -117,7 +119,9 @@ impl Compiler {
         };
         let schedule = Schedule::default().then(DeadCode).then(Unroll);
         let front = Stretch { schedule, run: run(Arc::new(kiln_passes::validate::Validate(()))) };
+        let names = || Vec::from_iter(options.targets.iter().map(|target| target.name())).join(", ");
         Compiler {
+            without_matrices: options.targets.iter().all(|target| target.tile_layout().is_none()).then(names),
             front,
             back_ends: options.targets.iter().map(back_end).collect(),
             options,
@@ -197,13 +201,14 @@ impl Compiler {
         shaders: &mut Vec<Shader>,
         workspace: &mut Workspace,
     ) -> Result<()> {
-stages::check(pipeline)?;
+        stages::check(pipeline)?;
         let required =
             Some(pipeline.state.subgroup_sizes[Stage::Compute as usize]).filter(|size| [32, 64].contains(size));
         let target = self.options.targets.get(target).copied().unwrap_or_default();
         let facts = kiln_spirv::TargetFacts {
             has_preamble: target.has_preamble(),
-            layout: target.tile_layout(),
+            layout: target.tile_layout().unwrap_or_default(),
+            without_matrices: self.without_matrices.as_deref(),
             subgroup_size: required.or(self.options.wave_size.map(u32::from)),
         };
         pipeline.stages.iter().try_for_each(|source| {

@@ -23,7 +23,7 @@ pub(super) fn check(pipeline: &Pipeline) -> Result<()> {
     }
 }
 
-fn copy_setup(from: &mut Shader, to: &mut Shader) {
+pub(super) fn copy_setup(from: &mut Shader, to: &mut Shader) {
     from.with_resource(|_, setup: &mut Setup| to.with_resource(|_, own: &mut Setup| own.clone_from(setup)));
 }
 

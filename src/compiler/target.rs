@@ -60,10 +60,10 @@ impl Target {
     }
 
     /// A target without cooperative matrices refuses them in any layout.
-    pub(super) fn tile_layout(self) -> TileLayout {
+    pub(super) fn tile_layout(self) -> Option<TileLayout> {
         match self {
-            Target::Amd(device) => kiln_amd::Amd { device }.tile_layout().unwrap_or_default(),
-            Target::Agx => TileLayout::default(),
+            Target::Amd(device) => kiln_amd::Amd { device }.tile_layout(),
+            Target::Agx => None,
         }
     }
 

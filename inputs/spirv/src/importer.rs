@@ -58,7 +58,7 @@ pub struct Importer<'a> {
     pub zero: Value,
     /// How many declarations are being worked out, one inside the other.
     pub resolving: u32,
-    pub target: crate::TargetFacts,
+    pub target: crate::TargetFacts<'a>,
     steps: usize,
 }
 

@@ -56,7 +56,9 @@ struct Scratch {
 
 /// All that an import needs to know of the target.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct TargetFacts {
+pub struct TargetFacts<'a> {
+    /// The name of a target that has no cooperative matrices. Their shaders are large, and best refused at once.
+    pub without_matrices: Option<&'a str>,
     /// Arithmetic on uniforms runs once for a whole draw, so that a product of matrices costs nothing.
     pub has_preamble: bool,
     /// How to deal cooperative matrices to lanes.
@@ -78,7 +80,7 @@ pub fn import(source: &StageSource, shader: &mut Shader, workspace: &mut Workspa
 /// As [`import`], for any target's cooperative matrices.
 pub fn import_with(
     source: &StageSource,
-    target: TargetFacts,
+    target: TargetFacts<'_>,
     shader: &mut Shader,
     workspace: &mut Workspace,
 ) -> Result<()> {

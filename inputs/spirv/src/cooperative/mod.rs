@@ -23,14 +23,17 @@ impl Importer<'_> {
     /// The lanes that share a matrix. The first matrix settles that for the shader.
     fn matrix_lanes(&mut self) -> Result<u32> {
         self.expect_stage(Stage::Compute, "cooperative matrices")?;
-        let (tiles, info) = (self.target, self.ir.info());
+        if let Some(target) = self.target.without_matrices {
+            return Err(unsupported!("cooperative matrices on {target}"));
+        }
+        let (target, info) = (self.target, self.ir.info());
         let invocations = info.workgroup_invocations();
-        let lanes = tiles.subgroup_size.unwrap_or(if invocations.is_multiple_of(64) { 64 } else { 32 });
+        let lanes = target.subgroup_size.unwrap_or(if invocations.is_multiple_of(64) { 64 } else { 32 });
         ensure!(
             matches!(lanes, 32 | 64) && invocations != 0 && invocations.is_multiple_of(lanes),
             "cooperative matrices need full subgroups, but the workgroup has {invocations} invocations and a subgroup {lanes}"
         );
-        (info.tile_layout, info.subgroup_size) = (Some(tiles.layout), lanes);
+        (info.tile_layout, info.subgroup_size) = (Some(target.layout), lanes);
         Ok(lanes)
     }
 
