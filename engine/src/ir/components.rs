@@ -4,7 +4,6 @@
 
 use super::{Op, ValueList};
 use crate::{Block, Inst, Value};
-use fixedbitset::FixedBitSet;
 
 // Instructions
 
@@ -351,8 +350,8 @@ impl Default for FpMode {
 }
 
 /// The values that are live on entry, phis excluded, by their place in `RegisterPlan::crossing`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct LiveIn(pub FixedBitSet);
+#[derive(Clone, Debug, Default)]
+pub struct LiveIn(pub super::SparseSet);
 
 /// The registers that are live after the block's phis. Liveness fills it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

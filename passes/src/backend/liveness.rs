@@ -8,7 +8,6 @@
 //! outermost loop is walked once to find that and once more to apply it.
 
 use super::demand::{is_constrained, peak};
-use fixedbitset::FixedBitSet;
 use kiln_engine::ir::*;
 use kiln_engine::machine::{Pressure, RegisterPlan};
 use kiln_engine::store::{Code, ValueTable};
@@ -31,25 +30,9 @@ impl System for Liveness {
     }
 }
 
-const WORD: usize = usize::BITS as usize;
-
-/// Calls `visit` with each index whose bit differs, and whether it is set in `new`. Missing words are zero.
 #[inline]
-pub(super) fn for_each_change(old: &[usize], new: &[usize], mut visit: impl FnMut(usize, bool)) {
-    for index in 0..old.len().max(new.len()) {
-        let word = new.get(index).copied().unwrap_or(0);
-        let mut changed = word ^ old.get(index).copied().unwrap_or(0);
-        while changed != 0 {
-            let bit = changed.trailing_zeros() as usize;
-            visit(index * WORD + bit, word >> bit & 1 != 0);
-            changed &= changed - 1;
-        }
-    }
-}
-
-#[inline]
-pub(super) fn live_in(shader: &Shader, block: Block) -> &[usize] {
-    shader.column::<LiveIn>()[block.index()].0.as_slice()
+pub(super) fn live_in(shader: &Shader, block: Block) -> &SparseSet {
+    &shader.column::<LiveIn>()[block.index()].0
 }
 
 /// A pressure that is not negative, in one word so that both files add at once.
@@ -89,10 +72,10 @@ struct Walk {
 pub struct LivenessScratch {
     states: ValueTable<State>,
     /// The live values that have a crossing index.
-    live: Vec<usize>,
-    next: Vec<usize>,
-    /// The crossing values that are scalar.
-    scalar: Vec<usize>,
+    live: SparseSet,
+    next: SparseSet,
+    /// The crossing values that are scalar, as bits.
+    scalar: Vec<u64>,
     /// The values that became live in this block.
     fresh: Vec<Value>,
     /// The headers of the loops around this block.
@@ -106,10 +89,8 @@ impl LivenessScratch {
     pub(super) fn analyse(&mut self, shader: &mut Shader, plan: &mut RegisterPlan) {
         let state = |&ty: &Type| State { size: Halves::of(ty), crossing: 0, is_live: !ty.is_allocated() };
         self.states.collect(state(&Type::BOOL), shader.column::<Type>().iter().map(state));
-        for words in [&mut self.live, &mut self.scalar] {
-            words.clear();
-            words.push(0);
-        }
+        self.live.clear();
+        self.scalar.clear();
         self.headers.clear();
         self.pressure = Halves::default();
         self.found_dead = false;
@@ -129,7 +110,7 @@ impl LivenessScratch {
                     }
                 } else if let Some(outer) = self.headers.last() {
                     let (before, after) = shader.column_mut::<LiveIn>().split_at_mut(header.index());
-                    after[0].0.union_with(&before[outer.index()].0);
+                    after[0].0.add_masked(&before[outer.index()].0, |_| u64::MAX);
                 }
                 self.headers.push(header);
             }
@@ -148,19 +129,18 @@ impl LivenessScratch {
         let marker = shader.terminator(block);
         let edges = shader.get::<Edges>(block);
         self.next.clear();
-        self.next.resize(self.live.len(), 0);
+        // Scalars follow the wave into the next block.
+        let splits = shader.has(marker, Modifiers::DIVERGENT) && matches!(shader.op(marker), Op::If | Op::Else);
+        let by_wave = |word: usize| if splits { self.scalar[word] } else { 0 };
         for successor in edges.successors {
             if successor.is_some() && (successor > block || back_edge) {
-                self.next.iter_mut().zip(live_in(shader, successor)).for_each(|(word, live)| *word |= live);
+                self.next.add_masked(live_in(shader, successor), |word| !by_wave(word));
             }
         }
-        if shader.has(marker, Modifiers::DIVERGENT) && matches!(shader.op(marker), Op::If | Op::Else) {
-            let following = live_in(shader, block.next()).iter().chain(std::iter::repeat(&0));
-            for ((word, scalar), following) in self.next.iter_mut().zip(&self.scalar).zip(following) {
-                *word = *word & !scalar | following & scalar;
-            }
+        if splits {
+            self.next.add_masked(live_in(shader, block.next()), by_wave);
         }
-        for_each_change(&self.live, &self.next, |index, is_live| {
+        self.live.for_each_change(&self.next, |index, is_live| {
             let state = &mut self.states[plan.crossing[index]];
             state.is_live = is_live;
             self.pressure.0 = if is_live { self.pressure.0 + state.size.0 } else { self.pressure.0 - state.size.0 };
@@ -262,7 +242,7 @@ impl LivenessScratch {
         let state = &mut self.states[value];
         let used = std::mem::replace(&mut state.is_live, state.size.0 == 0);
         if state.crossing != 0 {
-            self.live[state.crossing as usize / WORD] &= !(1 << (state.crossing as usize % WORD));
+            self.live.remove(state.crossing);
         }
         shader.get_mut::<Uses>(value).count = used.into();
         (state.size, Halves(state.size.0 * u64::from(used)))
@@ -292,59 +272,44 @@ impl LivenessScratch {
                 *index = plan.crossing.len() as u32;
                 plan.crossing_index[value.index()] = *index;
                 plan.crossing.push(value);
-                self.live.resize(plan.crossing.len().div_ceil(WORD), 0);
-                self.scalar.resize(self.live.len(), 0);
+                self.scalar.resize(plan.crossing.len().div_ceil(64), 0);
+                self.scalar[*index as usize / 64] |= u64::from(shader.ty(value).file == File::Scalar) << (*index % 64);
             }
-            let (word, bit) = (*index as usize / WORD, *index as usize % WORD);
-            self.live[word] |= 1 << bit;
-            self.scalar[word] |= usize::from(shader.ty(value).file == File::Scalar) << bit;
+            self.live.insert(*index);
         }
-        let set = &mut shader.get_mut::<LiveIn>(block).0;
-        let bits = self.live.len() * WORD;
-        // A set that a much larger shader left behind would slow every comparison.
-        if set.len() > 4 * bits.max(256) {
-            *set = FixedBitSet::new();
-        }
-        set.grow(bits);
-        let (used, rest) = set.as_mut_slice().split_at_mut(self.live.len());
-        used.copy_from_slice(&self.live);
-        rest.fill(0);
+        shader.get_mut::<LiveIn>(block).0.copy_from(&self.live);
     }
 }
 
 /// The set of crossing values that a forward walk holds live, kept in step with `LiveIn` at block boundaries.
 #[derive(Default)]
 pub(super) struct ForwardSet {
-    words: Vec<usize>,
+    members: SparseSet,
 }
 
 impl ForwardSet {
-    pub(super) fn reset(&mut self, plan: &RegisterPlan) {
-        self.words.clear();
-        self.words.resize(plan.crossing.len().div_ceil(WORD), 0);
+    pub(super) fn reset(&mut self) {
+        self.members.clear();
     }
 
     #[inline]
     pub(super) fn set(&mut self, plan: &RegisterPlan, value: Value, is_live: bool) {
-        let bit = plan.crossing_index[value.index()] as usize;
-        if bit == 0 {
-            return;
+        match plan.crossing_index[value.index()] {
+            0 => {}
+            index if is_live => self.members.insert(index),
+            index => self.members.remove(index),
         }
-        let word = &mut self.words[bit / WORD];
-        *word = *word & !(1 << (bit % WORD)) | usize::from(is_live) << (bit % WORD);
     }
 
     /// Becomes the block's live-in set, and lists the values that left and those that came.
     pub(super) fn enter(&mut self, shader: &Shader, plan: &RegisterPlan, block: Block, changes: &mut [Vec<Value>; 2]) {
         changes.iter_mut().for_each(Vec::clear);
         let new = live_in(shader, block);
-        for_each_change(&self.words, new, |index, is_live| changes[usize::from(is_live)].push(plan.crossing[index]));
-        let shared = new.len().min(self.words.len());
-        self.words[..shared].copy_from_slice(&new[..shared]);
-        self.words[shared..].fill(0);
+        self.members.for_each_change(new, |index, is_live| changes[usize::from(is_live)].push(plan.crossing[index]));
+        self.members.copy_from(new);
     }
 }
 
 pub(super) fn is_live_in(shader: &Shader, plan: &RegisterPlan, block: Block, value: Value) -> bool {
-    shader.column::<LiveIn>()[block.index()].0.contains(plan.crossing_index[value.index()] as usize)
+    live_in(shader, block).contains(plan.crossing_index[value.index()])
 }

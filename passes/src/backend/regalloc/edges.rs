@@ -2,7 +2,7 @@
 
 use super::Allocator;
 use super::mask::Mask;
-use crate::backend::liveness::{for_each_change, is_live_in, live_in};
+use crate::backend::liveness::{is_live_in, live_in};
 use kiln_engine::ir::*;
 use kiln_engine::{Block, Inst, Result, Value};
 use smallvec::SmallVec;
@@ -46,7 +46,7 @@ impl Allocator<'_> {
     fn lay_out(&mut self, block: Block) {
         if std::mem::take(&mut self.scratch.edges.stale) {
             self.free = self.allowed;
-            self.scratch.live.reset(self.plan);
+            self.scratch.live.reset();
         }
         self.scratch.live.enter(self.shader, self.plan, block, &mut self.scratch.changes);
         for index in 0..self.scratch.changes[0].len() {
@@ -190,7 +190,7 @@ impl Allocator<'_> {
     fn clear_homes(&mut self, scope: Scope, next: Block, homes: &Mask) -> Result<()> {
         let mut intruders: SmallVec<[Value; 8]> = SmallVec::new();
         let mut taken = *homes;
-        for_each_change(&[], live_in(self.shader, next), |index, _| {
+        live_in(self.shader, next).for_each(|index| {
             let value = self.plan.crossing[index];
             if self.shader.ty(value).file == File::Scalar {
                 let (place, halves) = (self.place_of(value), self.halves(value));
@@ -282,7 +282,7 @@ impl Allocator<'_> {
                 mask.insert(shader.register(value), shader.ty(value).halves.into());
             }
         };
-        for_each_change(&[], live_in(shader, opener.next()), |index, _| {
+        live_in(shader, opener.next()).for_each(|index| {
             mark(&mut busy, self.scratch.current[self.plan.crossing[index].index()]);
         });
         // The copies go before the instructions that test the condition.

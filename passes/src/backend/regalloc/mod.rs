@@ -98,7 +98,7 @@ impl<'a> Allocator<'a> {
         scratch.defined_in.clear();
         scratch.defined_in.resize(values, Block::NONE);
         scratch.owner.resize(Register::COUNT, Value::NONE);
-        scratch.live.reset(plan);
+        scratch.live.reset();
         scratch.edges.reset();
         let empty = Mask::default();
         let mut allocator = Allocator {

@@ -88,7 +88,7 @@ impl SpillScratch {
     pub(super) fn choose(&mut self, shader: &Shader, plan: &RegisterPlan, file: File, limit: i32) {
         self.is_spilled.clear();
         self.is_spilled.resize(shader.count::<Value>(), false);
-        self.live.reset(plan);
+        self.live.reset();
         let mut set = Resident::new(shader);
         for block in shader.blocks() {
             self.enter(shader, plan, block, file, &mut set);

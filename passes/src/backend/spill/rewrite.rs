@@ -31,7 +31,7 @@ impl SpillScratch {
         let mut out =
             Rewriter { shader, is_spilled, slots, space, order: Vec::new(), loaded: Vec::new(), glue: Modifiers::NONE };
         let mut spans = Vec::new();
-        self.live.reset(plan);
+        self.live.reset();
         for block in out.shader.blocks() {
             let start = out.order.len() as u32;
             self.enter(out.shader, plan, block, file, &mut set);
