@@ -90,7 +90,7 @@ impl Importer<'_> {
                     }
                 }
                 // The alignment is that of the part that is not constant.
-                let align_log2 = (components * bytes | whole.offset).trailing_zeros() as u8;
+                let align_log2 = ((components * bytes) | whole.offset).trailing_zeros() as u8;
                 pieces.push((MemoryAccess { offset: constant, element, align_log2, ..whole }, offset));
             }
         }
