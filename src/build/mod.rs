@@ -24,7 +24,7 @@ use kiln_inputs::{Buffers, Job, Loader, SourceOptions};
 use manifest::{Choice, Group, MOST_VARIANTS};
 use outputs::Outputs;
 use rayon::ThreadPool;
-use results::Results;
+use results::{Assembled, Results};
 use state::{State, Variant};
 use std::hash::Hash;
 use std::ops::ControlFlow;
@@ -145,7 +145,7 @@ impl Builder<'_> {
         self.make_all(manifest, &stale, &|pipeline| hash((compiler, pipeline)), &is_stored, &mut results);
 
         let compiled = results.compiled;
-        let (store, pack, mut state, mut failures) = results.assemble(store)?;
+        let Assembled { store, pack, mut state, mut failures } = results.assemble(store)?;
         let mut outputs = Outputs { earlier: earlier.outputs, written: Default::default(), errors: Vec::new() };
         outputs.write(&store_path, &store);
         outputs.write(&store_path.with_file_name(".gitignore"), b"*\n");

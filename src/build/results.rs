@@ -21,6 +21,14 @@ pub(super) struct Results {
     failed_pipelines: AHashMap<u128, usize>,
 }
 
+pub(super) struct Assembled {
+    /// It has only the pipelines that are in use.
+    pub store: Vec<u8>,
+    pub pack: Vec<u8>,
+    pub state: State,
+    pub failures: Vec<Failed>,
+}
+
 impl Results {
     fn cause(&mut self, failure: Failure) -> usize {
         *self.causes.entry(failure.to_string()).or_insert_with(|| {
@@ -51,8 +59,7 @@ impl Results {
         self.variants.push((key, variant));
     }
 
-    /// Gives the bytes of the new store, which has only what is in use, and of the pack.
-    pub fn assemble(mut self, earlier: Option<Pack>) -> Result<(Vec<u8>, Vec<u8>, State, Vec<Failed>)> {
+    pub fn assemble(mut self, earlier: Option<Pack>) -> Result<Assembled> {
         let pipelines = || self.variants.iter().flat_map(|(_, variant)| &variant.pipelines);
         for key in AHashSet::from_iter(pipelines().map(|pipeline| pipeline.1)) {
             let name = stored_name(key);
@@ -75,6 +82,6 @@ impl Results {
         }
         let variants = self.variants.into_iter().filter(|(key, _)| !self.incomplete.contains(key)).collect();
         let state = State { includes: self.includes.list, variants, ..State::default() };
-        Ok((store.into_bytes(), pack.finish(), state, self.failures))
+        Ok(Assembled { store: store.into_bytes(), pack: pack.finish(), state, failures: self.failures })
     }
 }
