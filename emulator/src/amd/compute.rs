@@ -9,6 +9,9 @@ use super::wave::{Wave, first_lanes};
 use crate::junk::Junk;
 use crate::{Counts, Error, Memory, Options, Resources};
 
+/// Random bits are often a float too small to show in a sum or a maximum. This is a huge one, whose low half is a NaN.
+const LOUD_JUNK: [u8; 4] = 0x7b7b_7fff_u32.to_le_bytes();
+
 /// Runs a compute program over a grid of workgroups, one after another.
 pub fn dispatch(
     program: &Program,
@@ -55,9 +58,9 @@ pub(super) fn run_group(
     if machine.is_reversed() {
         waves.reverse();
     }
-    // Random bits are often a float too small to show in a sum, which a NaN never is.
     let size = program.lds_bytes as usize;
-    let mut lds = if machine.is_reversed() { vec![0xff; size] } else { junk.bytes(size) };
+    let mut lds =
+        if machine.is_reversed() { LOUD_JUNK.into_iter().cycle().take(size).collect() } else { junk.bytes(size) };
     machine.run(&loaded.code, &mut waves, &mut lds)
 }
 
