@@ -114,6 +114,15 @@ impl Kernel {
         best.map(|(_, trial)| trial).ok_or(why)
     }
 
+    /// Whether a race shows once the workgroup is several waves, whose barriers are then instructions.
+    pub fn races_in_narrow_waves(&self, trial: &Trial) -> bool {
+        let waves = |detect_races| {
+            let options = emulator::Options { detect_races, ..Default::default() };
+            self.run(self.plain.last()?, &trial.inputs, options).ok().map(|(_, counts)| counts.waves)
+        };
+        waves(false) > Some(1) && waves(true).is_none()
+    }
+
     /// The first difference in any of the optimised shaders.
     pub fn check(&self, trial: &Trial, reference: Option<&Contents>) -> Option<String> {
         let run = |shader, reversed| {

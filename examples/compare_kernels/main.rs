@@ -148,6 +148,9 @@ impl Comparison<'_> {
             let verdict = if expected.is_some() { Verdict::SameAsReference } else { Verdict::SameAsUnoptimised };
             return Ok((verdict, String::new()));
         };
+        if kernel.races_in_narrow_waves(trial) && kernel.check(trial, None).is_none() {
+            return Ok((Verdict::SameAsUnoptimised, ", on which it races".into()));
+        }
         // kiln may have happened to take an undefined value as the variant does, where the reference did not.
         if expected.is_some()
             && let Some(expected) = ask(&variants::defined(&kernel.module))?
