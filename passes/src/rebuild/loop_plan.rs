@@ -8,6 +8,8 @@ const MAX_TRIPS: u32 = 32;
 /// For straight loops that load, where unrolling lets the loads overlap.
 const MAX_LOADING_TRIPS: u32 = 128;
 const MAX_HINTED_TRIPS: u32 = 1024;
+/// More matrix products in a row than this only fill the instruction cache, whatever the hint says.
+const MAX_PRODUCTS: u32 = 128;
 /// An unrolled loop may cost this much for each trip that its limit allows.
 const COST_PER_TRIP: u32 = 26;
 /// A loop that lanes may leave early gains little, since each trip still needs its branch.
@@ -28,6 +30,7 @@ struct Facts {
     size: u32,
     /// Of one iteration once its inner loops are unrolled.
     cost: u32,
+    products: u32,
     loads: bool,
     indexes_array: bool,
     probes: u32,
@@ -77,6 +80,7 @@ impl Facts {
         } else {
             (within(most * COST_PER_TRIP), within(MAX_INEXACT_COST))
         };
+        let trips = trips.min(MAX_PRODUCTS.checked_div(self.products).unwrap_or(trips).max(1));
         Limit { trips, inexact_trips, size: self.size }
     }
 }
@@ -114,6 +118,7 @@ impl LoopPlan {
             let op = shader.op(inst);
             let cost = if op.is(Traits::ARITHMETIC) { op.info().cost.into() } else { u32::from(op > Op::End) };
             facts.cost = facts.cost.saturating_add(cost);
+            facts.products = facts.products.saturating_add((op == Op::MatrixProduct).into());
             facts.loads |= matches!(op, Op::ImageSample | Op::ImageRead);
             if matches!(op, Op::Load | Op::LoadInvariant | Op::Store)
                 && shader.constant(shader.operand(inst, 1)).is_none()
@@ -153,6 +158,7 @@ impl LoopPlan {
             // A count that follows an outer counter is taken to be small.
             let copies = trips.map_or(1, |trips| trips.count.max(if slice.guessed.is_empty() { 1 } else { 4 }));
             outer.cost = outer.cost.saturating_add(facts.cost.saturating_mul(copies));
+            outer.products = outer.products.saturating_add(facts.products.saturating_mul(copies));
             outer.size += if trips.is_some() { 1 } else { facts.size };
             outer.holds_loop |= trips.is_none() || facts.holds_loop;
             outer.loads |= facts.loads;
