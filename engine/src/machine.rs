@@ -21,6 +21,11 @@ impl Pressure {
     }
 
     #[inline]
+    pub fn min(self, other: Pressure) -> Pressure {
+        Pressure([self.0[0].min(other.0[0]), self.0[1].min(other.0[1])])
+    }
+
+    #[inline]
     pub fn fits(self, limit: Pressure) -> bool {
         (self.0[0] <= limit.0[0]) & (self.0[1] <= limit.0[1])
     }

@@ -34,7 +34,9 @@ impl<M: Machine> System for ScheduleInstructions<M> {
             for _ in 0..shader.info.tuning.occupancy_steps {
                 plan.budget = self.0.headroom(shader, plan, plan.budget + Pressure([0, 2]));
             }
-            (plan.budget - SPARE).max(plan.pressure)
+            // With no more registers to fall back on, the allocator needs all the slack that the spiller left.
+            let most = self.0.capacity(shader, plan) - super::spill::SLACK;
+            (plan.budget - SPARE).min(most).max(plan.pressure)
         });
         let states = shader.column::<Type>().iter().map(|&ty| State { ty, ..State::default() });
         scheduler.values.collect(State::default(), states);

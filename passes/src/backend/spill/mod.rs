@@ -17,7 +17,7 @@ use kiln_engine::{Result, Shader, System, Value};
 use uses::UseTable;
 
 /// What the allocator may need beyond the pressure to line up groups when a file is full.
-const SLACK: Pressure = Pressure([8, 10]);
+pub(super) const SLACK: Pressure = Pressure([8, 10]);
 
 pub struct Spill<M> {
     pub machine: M,
