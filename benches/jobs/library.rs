@@ -6,6 +6,11 @@ use shaderkiln::{Compiler, Options};
 use std::ops::ControlFlow;
 use std::time::Instant;
 
+/// A Rust program chooses its own allocator. This is the command's.
+#[cfg(feature = "mimalloc")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn times<T>(count: usize, work: impl Fn() -> T) -> Vec<f64> {
     let time = |_| {
         let start = Instant::now();

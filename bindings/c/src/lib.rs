@@ -7,3 +7,6 @@ mod boundary;
 mod compiler;
 mod pack;
 mod results;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

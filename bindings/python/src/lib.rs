@@ -9,6 +9,9 @@ use shaderkiln::cli::Host;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// How to start the `kiln` command with this interpreter. `-P` keeps the working folder out of the module path.
 fn command(py: Python<'_>) -> PyResult<(PathBuf, Vec<OsString>)> {
     Ok((py.import("sys")?.getattr("executable")?.extract()?, ["-P", "-m", "shaderkiln"].map(OsString::from).into()))

@@ -88,7 +88,7 @@ pub fn import_with(
     module.index(&source.spirv)?;
     let entry = entry::EntryPoint::find(module, source, &mut shader.info)?;
     tables.reset();
-    let ir = Builder::new(shader, build, 2 * expected_size(source));
+    let ir = Builder::new(shader, build, expected_size(source));
     let mut importer = Importer::new(source, entry, module, tables, ir);
     importer.target = target;
     importer.translate()?;

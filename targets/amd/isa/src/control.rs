@@ -46,7 +46,7 @@ macro_rules! choice {
             pub const ALL: &'static [$name] = &[$($name::$variant),*];
         }
 
-        impl Field for $name {
+        impl $crate::control::Field for $name {
             #[inline]
             fn to_bits(self) -> u64 { self as u64 }
             #[inline]
@@ -54,6 +54,7 @@ macro_rules! choice {
         }
     };
 }
+pub(crate) use choice;
 
 /// A struct of fields with their widths in bits.
 macro_rules! control {

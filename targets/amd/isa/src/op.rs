@@ -1,5 +1,6 @@
 //! Opcodes and their properties, generated from `tables/`.
 
+use crate::control::choice;
 use std::fmt;
 
 use crate::device::COLUMNS;
@@ -71,72 +72,42 @@ impl Format {
     }
 }
 
-/// The unit and rate at which an operation runs, for latency models.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Class {
-    Valu,
-    /// 64-bit integer shifts and comparisons.
-    Valu64,
-    Convert,
-    /// f32 fma, which is slow without [`Device::fast_fma32`].
-    Fma,
-    QuarterRate,
-    Transcendental,
-    Double,
-    DoubleAdd,
-    DoubleConvert,
-    DoubleTranscendental,
-    /// GFX12's transcendentals on scalar registers.
-    ScalarTranscendental,
-    Wmma,
-    Salu,
-    ScalarFloat,
-    Smem,
-    Vmem,
-    /// An image operation that takes a sampler.
-    Sample,
-    Ds,
-    LdsDirect,
-    Export,
-    Branch,
-    Wait,
-    Barrier,
-    Message,
-    Other,
-}
-
-impl Class {
+choice! {
+    /// The unit and rate at which an operation runs, for latency models.
+    ///
     /// Vector arithmetic comes first, then scalar arithmetic, then from `Smem` on all else.
-    pub const ALL: [Class; 25] = {
-        use Class::*;
-        [
-            Valu,
-            Valu64,
-            Convert,
-            Fma,
-            QuarterRate,
-            Transcendental,
-            Double,
-            DoubleAdd,
-            DoubleConvert,
-            DoubleTranscendental,
-            ScalarTranscendental,
-            Wmma,
-            Salu,
-            ScalarFloat,
-            Smem,
-            Vmem,
-            Sample,
-            Ds,
-            LdsDirect,
-            Export,
-            Branch,
-            Wait,
-            Barrier,
-            Message,
-            Other,
-        ]
-    };
+    Class {
+        #[default]
+        Valu,
+        /// 64-bit integer shifts and comparisons.
+        Valu64,
+        Convert,
+        /// f32 fma, which is slow without [`Device::fast_fma32`].
+        Fma,
+        QuarterRate,
+        Transcendental,
+        Double,
+        DoubleAdd,
+        DoubleConvert,
+        DoubleTranscendental,
+        /// GFX12's transcendentals on scalar registers.
+        ScalarTranscendental,
+        Wmma,
+        Salu,
+        ScalarFloat,
+        Smem,
+        Vmem,
+        /// An image operation that takes a sampler.
+        Sample,
+        Ds,
+        LdsDirect,
+        Export,
+        Branch,
+        Wait,
+        Barrier,
+        Message,
+        Other,
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

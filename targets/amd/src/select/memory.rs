@@ -332,7 +332,9 @@ impl Selector<'_> {
         {
             operands = Grouped::of(&[self.absent; 2]);
         } else if is_scratch && self.is_scalar(offset) && has_global {
-            operands = Grouped::of(&[self.absent, self.sgpr(offset)]);
+            let register =
+                if self.constant_of(offset).is_some() { self.sgpr_constant(offset.value) } else { self.sgpr(offset) };
+            operands = Grouped::of(&[self.absent, register]);
         } else if is_scratch {
             operands = Grouped::of(&[self.vgpr(offset), self.absent]);
         } else if has_global && self.is_scalar(base) {
