@@ -26,6 +26,12 @@ fn compute(spirv: Vec<u32>) -> Pipeline {
     Pipeline { stages: vec![source], ..Pipeline::default() }
 }
 
+/// A shape can be too large for a target.
+fn give_up<T>(error: shaderkiln::Error) -> T {
+    eprintln!("{error}");
+    std::process::exit(1)
+}
+
 /// Prints the instructions, the nanoseconds and bytes for each, and the slowest system with its share.
 fn measure(shape: &Shape, size: u32, target: Target) {
     let (pipeline, folder) = (compute(shape.spirv(size)), Path::new(env!("CARGO_TARGET_TMPDIR")).join("growth"));
@@ -33,7 +39,7 @@ fn measure(shape: &Shape, size: u32, target: Target) {
     std::fs::create_dir_all(&folder).unwrap();
     std::fs::write(folder.join(format!("{}-{size}.comp.spv", shape.name)), &bytes).unwrap();
     let compiler = Compiler::new(Options { targets: vec![target], time_passes: true, ..Options::default() });
-    let compile = |pipeline| compiler.compile(pipeline).remove(0).unwrap_or_else(|error| panic!("{error}")).remove(0);
+    let compile = |pipeline| compiler.compile(pipeline).remove(0).unwrap_or_else(give_up).remove(0);
     let smallest = compute(shape.spirv(8));
     compile(&smallest);
     let resident = figure("/proc/self/status", "VmRSS:");
@@ -66,9 +72,17 @@ fn main() {
             let mut command = Command::new(std::env::current_exe().unwrap());
             let output =
                 command.args([&target.name(), shape.name]).env(SIZE_VARIABLE, size.to_string()).output().unwrap();
-            assert!(output.status.success(), "{} at {size}: {}", shape.name, String::from_utf8_lossy(&output.stderr));
-            String::from_utf8(output.stdout).unwrap().split_whitespace().map(String::from).collect::<Vec<_>>()
+            let text = |bytes| String::from_utf8(bytes).unwrap();
+            let row = Vec::from_iter(text(output.stdout).split_whitespace().map(String::from));
+            if output.status.success() { Ok(row) } else { Err(text(output.stderr)) }
         });
+        let (small, large) = match (small, large) {
+            (Ok(small), Ok(large)) => (small, large),
+            (Err(message), _) | (_, Err(message)) => {
+                println!("{:22}{}", shape.name, message.trim());
+                continue;
+            }
+        };
         let growth = |column: usize| {
             let [before, after] = [&small, &large].map(|row| row[column].parse::<f64>().unwrap());
             format!("{before:8}{after:8}{:5.1}x", after / before)
