@@ -89,6 +89,8 @@ def interfaces(kiln: Path, drivers: dict[str, Command], repeats: int) -> list[Fi
         for source in ["files", "memory"]:
             batches.append((f"{name}, from {source}", min(measured[source]) / command, "of that time", 1.1))
         singles.append((f"One small shader, warm, from {name}", 1e3 * median(measured["small"]), "ms", 0.2))
+    # Otherwise each process waits behind the thousands of files that this benchmark has just written.
+    os.sync()
     for label, arguments, count, goal in [
         ("SPIR-V", [small], 100, 5),
         ("GLSL in the cache", [str(sample)], 100, 5),
