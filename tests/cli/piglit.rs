@@ -29,7 +29,7 @@ fn a_sample_passes() {
         ("generated_tests", "--sample 400 -t gfx1030", 340),
         ("", "--sample 100 --seed 1 -t gfx1030 --wave 32", 80),
         ("tests", "--sample 200 --seed 2 -t agx-g13", 140),
-        ("generated_tests", "--sample 200 --seed 2 -t agx-g13", 60),
+        ("generated_tests", "--sample 300 --seed 2 -t agx-g13", 70),
     ] {
         passes(&[folder], arguments, fewest);
     }
