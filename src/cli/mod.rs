@@ -42,7 +42,7 @@ const EXAMPLES: &str = "Examples:
 
 /// A fast batch shader compiler for AMD and Apple GPUs
 #[derive(Parser)]
-#[command(name = "kiln", bin_name = "kiln", version, after_help = EXAMPLES)]
+#[command(name = "kiln", bin_name = "kiln", version, after_help = EXAMPLES, defer = true)]
 enum Command {
     /// Compile files and folders in one parallel batch
     Compile(compile::Args),
