@@ -24,11 +24,14 @@ type Change = (Needs, fn(&mut Tuning));
 const CHANGES: &[Change] = &[
     (Needs::Loop, |tuning| tuning.unroll_factor = 4),
     (Needs::Branch, |tuning| tuning.flatten_cost = 64),
+    (Needs::Success, |tuning| tuning.flatten_cost = 200),
     (Needs::Branch, |tuning| tuning.rematerialises = true),
     (Needs::Loop, |tuning| tuning.hoisted_registers = [48, 16]),
     (Needs::Loads(0), |tuning| tuning.occupancy_steps = 1),
-    (Needs::Success, |tuning| tuning.occupancy_steps = 3),
-    (Needs::Loads(1), |tuning| tuning.wait_slack = 0),
+    (Needs::Loads(3), |tuning| tuning.occupancy_steps = 2),
+    (Needs::Loads(3), |tuning| tuning.occupancy_steps = 4),
+    (Needs::Success, |tuning| tuning.occupancy_steps = 7),
+    (Needs::Loads(0), |tuning| tuning.wait_slack = 0),
 ];
 
 impl Statistics {
