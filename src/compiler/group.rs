@@ -4,10 +4,11 @@
 //! shaders in a row is much faster than one that runs once and then gives way to all the others.
 
 use super::search::search;
-use super::{CompiledShader, Compiler, Level, Stretch};
-use kiln_engine::ir::text;
+use super::{CompiledShader, Compiler, Level, Stretch, in_stage};
+use kiln_engine::error::ErrorKind;
+use kiln_engine::ir::{Phase, text};
 use kiln_engine::pipeline::Pipeline;
-use kiln_engine::{Inst, Result, Shader, Workspace};
+use kiln_engine::{Error, Inst, Result, Shader, Workspace};
 
 use std::sync::PoisonError;
 use std::time::{Duration, Instant};
@@ -108,6 +109,27 @@ impl Compiler {
         outputs
     }
 
+    /// Compiles a pipeline again, with registers to spare.
+    #[cold]
+    fn compile_with_room(
+        &self,
+        index: usize,
+        pipeline: &Pipeline,
+        workspace: &mut Workspace,
+    ) -> Result<Vec<CompiledShader>> {
+        let (Stretch { schedule, run }, target, mut shaders) =
+            (&self.back_ends[index], self.options.targets[index], Vec::new());
+        self.prepare_for(index, pipeline, &mut shaders, workspace)?;
+        self.arrange(target, &mut shaders, workspace)?;
+        let compile = |mut shader: Shader| {
+            let (stage, ir) = (shader.info.stage, self.options.keep_ir.then(|| text::print(&shader, &())));
+            shader.info.tuning.keeps_room = true;
+            schedule.run(&mut shader, workspace, run).map_err(|error| in_stage(error, stage))?;
+            Ok(CompiledShader { ir, ..CompiledShader::take(&mut shader, target) })
+        };
+        shaders.into_iter().map(compile).collect()
+    }
+
     fn compile_group(&self, pipelines: &[&Pipeline], outputs: &mut [Compiled], workspace: &mut Workspace) {
         let member = |(&pipeline, output)| Member {
             pipeline,
@@ -153,7 +175,7 @@ impl Compiler {
             if self.options.level == Level::O2 {
                 group.run(back_end);
             }
-            group.each(|Member { output, shaders, status, linked, ir, .. }, workspace| {
+            group.each(|Member { pipeline, output, shaders, status, linked, ir }, workspace| {
                 let mut ir = ir.drain(..);
                 let finish = |shader: &mut Shader| {
                     let compiled = match self.options.level {
@@ -162,7 +184,13 @@ impl Compiler {
                     };
                     Ok(CompiledShader { ir: ir.next(), ..compiled })
                 };
-                let finished = status.clone().and_then(|()| shaders.iter_mut().map(finish).collect());
+                let mut finished = status.clone().and_then(|()| shaders.iter_mut().map(finish).collect());
+                // Only a shader that got as far as machine code can have run out of registers.
+                if finished.as_ref().is_err_and(|error: &Error| error.kind() == ErrorKind::Limit)
+                    && shaders.iter().any(|shader| self.options.level == Level::O3 || shader.phase == Phase::Selected)
+                {
+                    finished = self.compile_with_room(index, pipeline, workspace);
+                }
                 output.targets.push(finished.map(CompiledShader::join_copy_shader));
                 shaders.drain(..).rev().for_each(|shader| workspace.recycle(shader));
                 if let Some(earlier) = linked.take() {

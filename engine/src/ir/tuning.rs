@@ -15,6 +15,8 @@ pub struct Tuning {
     pub occupancy_steps: u8,
     /// How many cycles a wait may last longer in order to save another one.
     pub wait_slack: u8,
+    /// Spills more than it must, for the rare shader whose groups do not fit a nearly full register file.
+    pub keeps_room: bool,
 }
 
 impl Default for Tuning {
@@ -27,6 +29,7 @@ impl Default for Tuning {
             occupancy_steps: 0,
 
             wait_slack: 24,
+            keeps_room: false,
         }
     }
 }

@@ -35,7 +35,7 @@ impl<M: Machine> System for ScheduleInstructions<M> {
                 plan.budget = self.0.headroom(shader, plan, plan.budget + Pressure([0, 2]));
             }
             // With no more registers to fall back on, the allocator needs all the slack that the spiller left.
-            let most = self.0.capacity(shader, plan) - super::spill::SLACK;
+            let most = self.0.capacity(shader, plan) - super::spill::slack(shader);
             (plan.budget - SPARE).min(most).max(plan.pressure)
         });
         let states = shader.column::<Type>().iter().map(|&ty| State { ty, ..State::default() });

@@ -57,7 +57,7 @@ impl Allocator<'_> {
 
     pub(super) fn grow(&mut self, file: File) -> Result<()> {
         if self.limit[file] >= self.capacity[file] {
-            return Err(Error::internal(format_args!("the {file:?} registers are too fragmented in {:?}", self.block)));
+            return Err(Error::limit(format_args!("the {file:?} registers are too fragmented in {:?}", self.block)));
         }
         self.raise_limit(file, (self.limit[file] + 4).min(self.capacity[file]));
         Ok(())

@@ -17,7 +17,9 @@ use kiln_engine::{Result, Shader, System, Value};
 use uses::UseTable;
 
 /// What the allocator may need beyond the pressure to line up groups when a file is full.
-pub(super) const SLACK: Pressure = Pressure([8, 10]);
+pub(super) fn slack(shader: &Shader) -> Pressure {
+    Pressure(if shader.info.tuning.keeps_room { [48, 48] } else { [8, 10] })
+}
 
 pub struct Spill<M> {
     pub machine: M,
@@ -44,7 +46,7 @@ impl<M: Machine> System for Spill<M> {
             (plan.spill_space, plan.spilled) = Default::default();
             // Scalars go first, since their slots may take vector registers.
             for file in File::ALLOCATED {
-                let capacity = self.machine.capacity(shader, plan)[file] - SLACK[file];
+                let capacity = self.machine.capacity(shader, plan)[file] - slack(shader)[file];
                 let limit = self.forced_limit.map_or(capacity, |forced| forced[file].min(capacity));
                 if plan.pressure[file] > limit.max(0) {
                     scratch.uses.collect(shader);
