@@ -55,12 +55,12 @@ pub(crate) struct RecordedPipeline {
 impl Archive {
     pub(crate) fn open(path: &Path) -> Result<Archive, Error> {
         let start = Instant::now();
-        let mut file = File::open(path)?;
+        let file = File::open(path)?;
         let size = file.metadata()?.len();
         let mut records = Vec::new();
         let (damage, storage) = if size <= RESIDENT_BYTES {
-            let mut bytes = vec![0; size as usize];
-            file.read_exact(&mut bytes)?;
+            let mut bytes = Vec::with_capacity(size as usize);
+            let size = file.take(size).read_to_end(&mut bytes)? as u64;
             (index(&mut Cursor::new(&bytes), size, &mut records)?, Storage::Resident(bytes))
         } else {
             (index(&mut BufReader::new(&file), size, &mut records)?, Storage::Streamed(Mutex::new(file)))
@@ -163,5 +163,17 @@ fn index(file: &mut (impl Read + Seek), size: u64, records: &mut Vec<Record>) ->
 }
 
 fn hexadecimal(digits: &[u8]) -> Option<u64> {
-    digits.iter().try_fold(0, |value, &digit| Some(value << 4 | u64::from(char::from(digit).to_digit(16)?)))
+    const VALUES: [u8; 256] = {
+        let (mut values, mut byte) = ([u8::MAX; 256], 0);
+        while byte < 0x80 {
+            if let Some(value) = (byte as u8 as char).to_digit(16) {
+                values[byte] = value as u8;
+            }
+            byte += 1;
+        }
+        values
+    };
+    let values = digits.iter().map(|&digit| VALUES[usize::from(digit)]);
+    let (number, seen) = values.fold((0, 0), |(number, seen), value| (number << 4 | u64::from(value), seen | value));
+    (seen < 16).then_some(number)
 }

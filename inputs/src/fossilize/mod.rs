@@ -7,6 +7,7 @@ mod graphics;
 mod json;
 mod pipeline;
 mod record;
+mod zlib;
 
 pub(crate) use archive::{Archive, RecordedPipeline};
 pub(crate) use record::RecordBuffers;

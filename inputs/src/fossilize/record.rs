@@ -2,10 +2,10 @@
 
 use super::archive::{Archive, Record};
 use super::json::{Document, ShaderModule};
+use super::zlib::{Decompressor, crc32};
 use crate::{Error, Module, limits};
 use serde::de::DeserializeOwned;
 use std::sync::Arc;
-use zlib_rs::{Inflate, InflateFlush, Status};
 
 const RAW: u32 = 1;
 const ZLIB: u32 = 2;
@@ -50,10 +50,9 @@ impl Tag {
 
 #[derive(Default)]
 pub(crate) struct RecordBuffers {
-    inflate: Option<Inflate>,
+    decompressor: Option<Decompressor>,
     stored: Vec<u8>,
     full: Vec<u8>,
-    words: Vec<u32>,
 }
 
 impl Record {
@@ -65,7 +64,7 @@ impl Record {
 impl Archive {
     /// The whole JSON text of a record.
     pub(super) fn json<T: DeserializeOwned>(&self, record: &Record, buffers: &mut RecordBuffers) -> Result<T, Error> {
-        Ok(split_json(self.payload(record, buffers)?.0)?.0)
+        Ok(split_json(self.payload(record, buffers)?)?.0)
     }
 
     /// The one object that a record describes.
@@ -75,61 +74,60 @@ impl Archive {
 
     /// A module's JSON is followed by its words, each as a little-endian base-128 number.
     pub(super) fn module(&self, record: &Record, buffers: &mut RecordBuffers) -> Result<Module, Error> {
-        let (payload, words) = self.payload(record, buffers)?;
-        let (Document::<ShaderModule>(module), tail) = split_json(payload)?;
+        let (Document::<ShaderModule>(module), tail) = split_json(self.payload(record, buffers)?)?;
         let packed = tail.get(module.varint_offset..).and_then(|tail| tail.get(..module.varint_size));
         let packed = packed.filter(|packed| !packed.is_empty()).ok_or_else(|| Error::malformed("it has no code"))?;
         if module.code_size > limits::FILE_BYTES {
             return Err(Error::limit("bytes of code", limits::FILE_BYTES));
         }
-        // Branch-free: every byte stores the word so far, and only a word's last byte moves on to the next.
-        let expected = (module.code_size / 4).min(packed.len());
-        words.resize(words.len().max(expected + 1), 0);
-        let (mut count, mut word, mut shift) = (0, 0u32, 0u32);
-        for &byte in packed {
-            word |= u32::from(byte & 0x7f).wrapping_shl(shift);
-            words[count.min(expected)] = word;
-            let continues = u32::from(byte >> 7).wrapping_neg();
-            count += usize::from(byte < 0x80);
-            word &= continues;
-            shift = (shift + 7) & continues;
-        }
-        if count * 4 != module.code_size || shift != 0 {
-            return Err(Error::malformed("its code does not have the recorded size"));
-        }
-        Module::from_words(Arc::from(&words[..count]))
+        let words = unpack_words(packed, module.code_size);
+        Module::from_words(words.ok_or_else(|| Error::malformed("its code does not have the recorded size"))?)
     }
 
-    fn payload<'a>(
-        &'a self,
-        record: &Record,
-        buffers: &'a mut RecordBuffers,
-    ) -> Result<(&'a [u8], &'a mut Vec<u32>), Error> {
-        let RecordBuffers { inflate, stored, full, words } = buffers;
+    fn payload<'a>(&'a self, record: &Record, buffers: &'a mut RecordBuffers) -> Result<&'a [u8], Error> {
+        let RecordBuffers { decompressor, stored, full } = buffers;
         let size = record.full_size as usize;
         if size.max(record.stored_size as usize) > limits::FILE_BYTES {
             return Err(Error::limit("bytes in one record", limits::FILE_BYTES));
         }
         let stored = self.stored(record, stored)?;
         // Zero stands for no checksum.
-        if record.checksum != 0 && zlib_rs::crc32::crc32(0, stored) != record.checksum {
+        if record.checksum != 0 && crc32(stored) != record.checksum {
             return Err(Error::malformed("its checksum is wrong"));
         }
         match record.encoding {
-            RAW => Ok((stored, words)),
+            RAW => Ok(stored),
             ZLIB => {
                 let room = size.min(stored.len() * BEST_RATIO) + SLACK;
                 full.resize(full.len().max(room), 0);
-                let inflate = inflate.get_or_insert_with(|| Inflate::new(true, 15));
-                inflate.reset(true);
-                match inflate.decompress(stored, &mut full[..room], InflateFlush::Finish) {
-                    Ok(Status::StreamEnd) if inflate.total_out() == size as u64 => Ok((&full[..size], words)),
+                match decompressor.get_or_insert_with(Decompressor::new).zlib_decompress(stored, &mut full[..room]) {
+                    Ok(written) if written == size => Ok(&full[..size]),
                     _ => Err(Error::malformed("it does not decompress to the recorded size")),
                 }
             }
             other => Err(Error::unsupported(format_args!("its encoding {other} is unknown"))),
         }
     }
+}
+
+/// Decodes base-128 numbers, if they are whole and make `code_size` bytes.
+fn unpack_words(packed: &[u8], code_size: usize) -> Option<Arc<[u32]>> {
+    // Sums that fit in a byte take one vector instruction for many.
+    let count_ends = |bytes: &[u8]| usize::from(bytes.iter().map(|&byte| u8::from(byte < 0x80)).sum::<u8>());
+    let mut place: usize = packed.chunks(128).map(count_ends).sum();
+    if place * 4 != code_size || *packed.last()? >= 0x80 {
+        return None;
+    }
+    let mut unpacked: Arc<[u32]> = std::iter::repeat_n(0, place).collect();
+    let (words, mut word) = (Arc::get_mut(&mut unpacked)?, 0u32);
+    // Backwards and without a branch: a number's last byte starts a word, and every byte stores the word so far.
+    for &byte in packed.iter().rev() {
+        let continues = isize::from(byte.cast_signed() >> 7);
+        place = place.wrapping_add_signed(!continues);
+        word = (word << 7) & continues as u32 | u32::from(byte & 0x7f);
+        words[place] = word;
+    }
+    Some(unpacked)
 }
 
 /// Parses the JSON before the first zero byte, and returns what follows that.
