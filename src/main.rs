@@ -8,5 +8,7 @@ use shaderkiln::cli::{self, Host};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    cli::run(std::env::args_os(), Host::this_program()).into()
+    let status = cli::run(std::env::args_os(), Host::this_program());
+    shaderkiln::engine::Workspace::abandon();
+    status.into()
 }

@@ -11,6 +11,8 @@ pub trait System: Send + Sync {
     const OPTIONAL: bool = false;
     /// Whether it always writes into `spare`, which should then be of the right size.
     const REBUILDS: bool = false;
+    /// Whether what it writes into `spare` can be many times as large as the shader.
+    const ENLARGES: bool = false;
     /// The components that it reads and writes. Debug builds panic on any other access.
     type Query<'a>: Query;
     /// Working memory that each thread keeps from shader to shader. It holds the last run's data.
@@ -44,6 +46,8 @@ impl<S: System> AnySystem for S {
     fn run_in(&self, shader: &mut Shader, workspace: &mut Workspace) -> Result<()> {
         if S::REBUILDS {
             workspace.fit_spare(shader);
+        } else if S::ENLARGES {
+            workspace.enlarge_spare();
         }
         let former = shader.restrict(self.access());
         let result = self.run(shader, workspace.scratches.get(), &mut workspace.spare);

@@ -4,23 +4,25 @@ use crate::store::ByType;
 use crate::{Inst, Shader, Timings};
 use std::cell::RefCell;
 
-/// Only so many pools of more than `LARGE_ROWS` instructions are kept.
+/// The size class of all pools of more than 16,384 instructions, of which only a few are kept.
+const LARGE: usize = 8;
 const MOST_LARGE: usize = 4;
-const LARGE_ROWS: usize = 16 << 10;
+
+thread_local!(static IDLE: RefCell<Option<Box<Workspace>>> = const { RefCell::new(None) });
 
 /// No result depends on what it held before.
 #[derive(Default)]
 pub struct Workspace {
     pub(crate) scratches: ByType<dyn std::any::Any + Send>,
     pub(crate) spare: Shader,
-    idle: Vec<Shader>,
+    /// By size class.
+    idle: [Vec<Shader>; LARGE + 1],
     pub timings: Timings,
 }
 
 impl Workspace {
     /// Runs `body` with this thread's workspace. A nested call gets another, and one that panics drops its own.
     pub fn with<R>(body: impl FnOnce(&mut Workspace) -> R) -> R {
-        thread_local!(static IDLE: RefCell<Option<Box<Workspace>>> = const { RefCell::new(None) });
         let mut workspace = IDLE.take().unwrap_or_default();
         let result = body(&mut workspace);
         IDLE.set(Some(workspace));
@@ -39,19 +41,25 @@ impl Workspace {
     /// The same, for about this many instructions.
     pub fn new_shader_for(&mut self, instructions: usize) -> Shader {
         // A large pool that a small shader took would be missing when a large one comes.
-        let is_modest = |&index: &usize| self.idle[index].pooled_instructions() <= most_rows_for(instructions);
+        let (least, most) = (size_class(instructions), size_class(most_rows_for(instructions)));
         let mut shader =
-            self.best_fit(instructions).filter(is_modest).map(|index| self.idle.swap_remove(index)).unwrap_or_default();
+            (least..=most).chain((0..least).rev()).find_map(|class| self.idle[class].pop()).unwrap_or_default();
         shader.reset();
         shader.expect_instructions(instructions);
         shader
     }
 
     pub fn recycle(&mut self, shader: Shader) {
-        let is_large = |shader: &&Shader| shader.pooled_instructions() > LARGE_ROWS;
-        if !is_large(&&shader) || self.idle.iter().filter(is_large).count() < MOST_LARGE {
-            self.idle.push(shader);
+        let class = size_class(shader.pooled_instructions());
+        if class < LARGE || self.idle[LARGE].len() < MOST_LARGE {
+            self.idle[class].push(shader);
         }
+    }
+
+    /// Leaves this thread's memory to the operating system, for a process that is about to end. Freeing it entity by entity
+    /// takes as long as compiling dozens of shaders.
+    pub fn abandon() {
+        std::mem::forget(IDLE.take());
     }
 
     /// Gives the spare shader a pool that suits a copy of `shader`. Rebuilding passes pools on from shader to shader, so
@@ -60,18 +68,29 @@ impl Workspace {
         let instructions = shader.count::<Inst>().min(2 * shader.order.len());
         if !(instructions..=most_rows_for(instructions)).contains(&self.spare.pooled_instructions()) {
             let fitting = self.new_shader_for(instructions);
-            let former = std::mem::replace(&mut self.spare, fitting);
-            self.recycle(former);
+            self.replace_spare(fitting);
         }
     }
 
-    /// The idle shader with the smallest pool that is large enough, or else with the largest.
-    fn best_fit(&self, instructions: usize) -> Option<usize> {
-        let misfit = |pooled: usize| (pooled < instructions, pooled.abs_diff(instructions));
-        (0..self.idle.len()).rev().min_by_key(|&index| misfit(self.idle[index].pooled_instructions()))
+    /// Gives the spare shader the largest pool, so that no other has to grow to that size.
+    pub(crate) fn enlarge_spare(&mut self) {
+        let larger = &mut self.idle[size_class(self.spare.pooled_instructions()) + 1..];
+        if let Some(largest) = larger.iter_mut().rev().find_map(Vec::pop) {
+            self.replace_spare(largest);
+        }
+    }
+
+    fn replace_spare(&mut self, shader: Shader) {
+        let former = std::mem::replace(&mut self.spare, shader);
+        self.recycle(former);
     }
 }
 
 fn most_rows_for(instructions: usize) -> usize {
     16 * instructions.max(64)
+}
+
+/// Pools double from 128 instructions on.
+fn size_class(instructions: usize) -> usize {
+    (instructions.div_ceil(128).next_power_of_two().ilog2() as usize).min(LARGE)
 }

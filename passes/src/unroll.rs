@@ -11,6 +11,7 @@ pub struct Unroll;
 impl System for Unroll {
     const NAME: &'static str = "unroll";
     const OPTIONAL: bool = true;
+    const ENLARGES: bool = true;
     type Query<'a> = RebuildQuery<'a>;
     type Scratch = (RebuildScratch, DeadCodeScratch);
 

@@ -67,8 +67,10 @@ impl Modifiers {
     pub const GLUED: Modifiers = Modifiers(1 << 22);
     /// Needs no more than 16 bits of precision.
     pub const RELAXED: Modifiers = Modifiers(1 << 23);
+    /// On a 32-bit `ffma` that stands for a product and a sum. If it is made `EXACT`, each of them is rounded.
+    pub const SEPARABLE: Modifiers = Modifiers(1 << 24);
 
-    pub const NAMES: [(&str, Modifiers); 8] = [
+    pub const NAMES: [(&str, Modifiers); 9] = [
         ("exact", Modifiers::EXACT),
         ("no_wrap", Modifiers::NO_WRAP),
         ("divergent", Modifiers::DIVERGENT),
@@ -77,6 +79,7 @@ impl Modifiers {
         ("keep", Modifiers::KEEP),
         ("glued", Modifiers::GLUED),
         ("relaxed", Modifiers::RELAXED),
+        ("separable", Modifiers::SEPARABLE),
     ];
 
     #[inline]
@@ -247,6 +250,10 @@ impl Default for Bounds {
         Bounds { max: u32::MAX, bits: u32::MAX }
     }
 }
+
+/// The block that defines a value. The builder fills it, and it holds until blocks or instructions move.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct DefiningBlock(pub Block);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Uniformity {

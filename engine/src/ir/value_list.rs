@@ -16,6 +16,23 @@ impl<const N: usize> Default for ValueList<N> {
     }
 }
 
+impl ValueList<1> {
+    /// The values with these numbers.
+    #[inline(always)]
+    pub(crate) fn of_run(run: Range<u32>, overflow: &mut Vec<Value>) -> Self {
+        let len = run.end - run.start;
+        let first = match len {
+            0 => Value::NONE,
+            1 => Value(run.start),
+            _ => {
+                overflow.extend(run.map(Value));
+                Value(overflow.len() as u32 - len)
+            }
+        };
+        ValueList { items: [first], len }
+    }
+}
+
 impl<const N: usize> ValueList<N> {
     #[inline(always)]
     pub(crate) fn new(values: &[Value], overflow: &mut Vec<Value>) -> Self {

@@ -13,6 +13,15 @@ pub struct NewInst {
     pub line: SourceLine,
 }
 
+/// The components of a mid-level value other than its definition.
+#[derive(Clone, Copy, Debug)]
+pub struct NewValue {
+    pub ty: Type,
+    pub bounds: Bounds,
+    pub uses: Uses,
+    pub block: DefiningBlock,
+}
+
 impl NewInst {
     #[inline]
     pub fn with(mut self, immediate: impl Packed) -> NewInst {
@@ -83,26 +92,31 @@ impl Shader {
         inst
     }
 
+    /// Adds a value with all that the builder knows about it.
+    #[inline(always)]
+    pub fn add_described(&mut self, definition: Definition, new: NewValue) -> Value {
+        self.pool.take_row().with(definition).with(new.ty).with(new.bounds).with(new.uses).with(new.block).row()
+    }
+
+    /// Adds an instruction and its `count` results, which are consecutive values. Gives the first of those.
+    #[inline(always)]
+    pub fn add_defining(&mut self, new: NewInst, operands: &[Value], result: NewValue, count: usize) -> (Inst, Value) {
+        let (first, operands) = (self.count::<Value>() as u32, ValueList::new(operands, &mut self.long_lists));
+        let results = ValueList::of_run(first..first + count as u32, &mut self.long_lists);
+        let inst = self.add_inst_row(new, Operands(operands), Results(results));
+        for _ in 0..count {
+            self.add_described(Definition { inst, op: new.opcode.op }, result);
+        }
+        (inst, Value(first))
+    }
+
     /// Adds an instruction with at most three operands, padded with `Value::NONE`, and its one result.
     #[inline(always)]
-    pub fn add_arithmetic(
-        &mut self,
-        new: NewInst,
-        operands: [Value; 3],
-        ty: Type,
-        bounds: Bounds,
-        uses: Uses,
-    ) -> (Inst, Value) {
-        let definition = Definition { inst: Inst(self.count::<Inst>() as u32), op: new.opcode.op };
-        let value = self.pool.take_row().with(definition).with(ty).with(bounds).with(uses).row();
-        (
-            self.add_inst_row(
-                new,
-                Operands(ValueList::from_padded(operands)),
-                Results(ValueList::from_padded([value])),
-            ),
-            value,
-        )
+    pub fn add_arithmetic(&mut self, new: NewInst, operands: [Value; 3], result: NewValue) -> (Inst, Value) {
+        let value =
+            self.add_described(Definition { inst: Inst(self.count::<Inst>() as u32), op: new.opcode.op }, result);
+        let (operands, results) = (ValueList::from_padded(operands), ValueList::from_padded([value]));
+        (self.add_inst_row(new, Operands(operands), Results(results)), value)
     }
 
     #[inline(always)]

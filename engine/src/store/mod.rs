@@ -10,7 +10,7 @@ mod table;
 
 pub(crate) use by_type::ByType;
 pub use columns::{Access, Code, Column, Query};
-pub use edit::NewInst;
+pub use edit::{NewInst, NewValue};
 pub use handles::{Block, Inst, Row, Value};
 pub use table::ValueTable;
 

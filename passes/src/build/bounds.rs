@@ -32,7 +32,7 @@ pub(crate) fn from_lowest(bits: u32) -> u32 {
 }
 
 /// The bounds of 32-bit arithmetic, and whether it provably does not wrap.
-#[inline(never)]
+#[inline(always)]
 pub(super) fn of_arithmetic(shader: &Shader, op: Op, [x, y, z]: [Value; 3]) -> (Bounds, bool) {
     let of = |value| shader.get::<Bounds>(value);
     let count = |value| shader.constant(value).map(|bits| bits as u32 & 31);

@@ -2,8 +2,8 @@
 
 use super::{Builder, bounds};
 use crate::lowering::Values;
-use kiln_engine::ir::{MemoryAccess, Modifiers, Op, Opcode, Operands, Space, Span, Traits, Type};
-use kiln_engine::store::NewInst;
+use kiln_engine::ir::{DefiningBlock, MemoryAccess, Modifiers, Op, Opcode, Operands, Space, Span, Traits, Type};
+use kiln_engine::store::{NewInst, NewValue};
 use kiln_engine::{Block, Inst, Shader, Value};
 
 /// Takes the place of `Tuning::flatten_cost` where the source asks for selects.
@@ -200,8 +200,8 @@ impl Builder<'_> {
         self.shader.truncate_blocks(region.opener.next());
         self.scratch.control.closed_in.truncate(region.opener.next().index());
         for &inst in &body {
-            for result in self.shader.results(inst) {
-                self.scratch.block_of[result.index()] = region.opener;
+            for index in 0..self.shader.results(inst).len() {
+                self.shader.set(self.shader.results(inst)[index], DefiningBlock(region.opener));
             }
         }
         // Demotions go last, so that their conditions find every value of the branches in place.
@@ -295,7 +295,7 @@ impl Builder<'_> {
     /// Whether the value's definition dominates the current block.
     #[inline]
     pub fn is_in_scope(&self, value: Value) -> bool {
-        self.dominates_here(self.scratch.block_of[value.index()])
+        self.dominates_here(self.shader.get::<DefiningBlock>(value).0)
     }
 
     #[inline]
@@ -312,7 +312,7 @@ impl Builder<'_> {
     /// As `reach`, but stops inside the construct that `boundary` opens.
     fn reach_within(&mut self, mut value: Value, boundary: Block) -> Value {
         while !self.is_in_scope(value) {
-            let block = self.scratch.block_of[value.index()];
+            let DefiningBlock(block) = self.shader.get(value);
             let control = &mut self.scratch.control;
             let region = control.regions[control.closed_in[block.index()] as usize];
             if region.opener == boundary {
@@ -322,7 +322,7 @@ impl Builder<'_> {
             if region.after.is_none() {
                 return self.undef(self.ty(value));
             }
-            control.escaped.resize(self.scratch.block_of.len(), Value::NONE);
+            control.escaped.resize(self.shader.count::<Value>(), Value::NONE);
             if control.escaped[value.index()].is_none() {
                 let undef = self.undef(self.ty(value));
                 let pick = |defined: bool| if defined { value } else { undef };
@@ -350,8 +350,9 @@ impl Builder<'_> {
     }
 
     pub(super) fn phi(&mut self, block: Block, operands: &[Value]) -> Value {
-        let value = self.new_value(self.ty(operands[0]), block);
-        let inst = self.shader.add_inst(NewInst { line: self.line, ..Op::Phi.into() }, operands, &[value]);
+        let (phi, results) = (NewInst { line: self.line, ..Op::Phi.into() }, self.new_values(self.ty(operands[0])));
+        let (inst, value) =
+            self.shader.add_defining(phi, operands, NewValue { block: DefiningBlock(block), ..results }, 1);
         self.scratch.control.phis.push((block, inst));
         value
     }
@@ -363,7 +364,7 @@ impl Builder<'_> {
     }
 
     pub(super) fn terminate(&mut self, marker: NewInst, operands: &[Value]) {
-        self.append(marker, operands, &[]);
+        self.append(marker, operands);
         self.shader.get_mut::<Span>(self.block).end = self.shader.order.len() as u32;
     }
 

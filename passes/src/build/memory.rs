@@ -1,7 +1,6 @@
 //! Reuses what was just loaded or stored, as long as nothing can have written there since.
 
 use super::Builder;
-use crate::lowering::Values;
 use kiln_engine::ir::{Element, MemoryAccess, Op, Packed, Space, Type};
 use kiln_engine::store::NewInst;
 use kiln_engine::{Block, Inst, Value};
@@ -72,8 +71,19 @@ impl Builder<'_> {
         }
     }
 
+    pub(super) fn store(&mut self, store: &NewInst, operands: &[Value]) {
+        match *operands {
+            _ if self.changes_nothing(*store, operands) => {}
+            [base, offset, datum] => {
+                let datum = self.stored_part(*store, datum);
+                self.append_effect(store, &[base, offset, datum]);
+            }
+            _ => self.append_effect(store, operands),
+        }
+    }
+
     /// Whether a store writes undefined words, or those that memory is known to hold.
-    pub(super) fn changes_nothing(&self, store: NewInst, operands: &[Value]) -> bool {
+    fn changes_nothing(&self, store: NewInst, operands: &[Value]) -> bool {
         let (shader, (address, data)) = (&*self.shader, operands.split_at(2));
         let Some((access, storage)) = plain_access(store).filter(|(access, _)| access.element == Element::Word) else {
             return false;
@@ -91,7 +101,7 @@ impl Builder<'_> {
     }
 
     /// A datum without the work that only clears bits which the store drops.
-    pub(super) fn stored_part(&mut self, store: NewInst, datum: Value) -> Value {
+    fn stored_part(&mut self, store: NewInst, datum: Value) -> Value {
         let element = MemoryAccess::unpack(store.immediate).element;
         let op @ (Op::And | Op::Pack) = self.shader.producer(datum) else { return datum };
         let &[kept, other] = self.shader.operands(self.shader.definition(datum)) else { return datum };
@@ -106,7 +116,7 @@ impl Builder<'_> {
     }
 
     /// The data of the store that a load would read back.
-    pub(super) fn stored_values(&self, load: NewInst, address: &[Value], ty: Type, count: usize) -> Option<Values> {
+    pub(super) fn stored_values(&self, load: NewInst, address: &[Value], ty: Type, count: usize) -> Option<&[Value]> {
         let (access, storage) =
             plain_access(load).filter(|(access, _)| access.element == Element::Word && ty == Type::B32)?;
         let (start, end) = (u64::from(access.offset), u64::from(access.offset) + 4 * count as u64);
@@ -120,7 +130,7 @@ impl Builder<'_> {
             if first < end && start < first + 4 * data.len() as u64 {
                 let skipped = start.checked_sub(first).filter(|bytes| bytes % 4 == 0)? as usize / 4;
                 let is_whole = stored.element == Element::Word && self.dominates_here(block);
-                return data.get(skipped..skipped + count).filter(|_| is_whole).map(Values::from_slice);
+                return data.get(skipped..skipped + count).filter(|_| is_whole);
             }
         }
         None

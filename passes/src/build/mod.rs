@@ -21,8 +21,8 @@ pub use variables::Variable;
 
 use crate::lowering::Values;
 use control::Control;
-use kiln_engine::ir::{Bounds, Definition, FpMode, Info, Modifiers, Op, SourceLine, Traits, Type, Uses};
-use kiln_engine::store::NewInst;
+use kiln_engine::ir::{Bounds, DefiningBlock, FpMode, Info, Modifiers, Op, SourceLine, Type, Uses};
+use kiln_engine::store::{NewInst, NewValue};
 use kiln_engine::{Block, Error, Inst, Result, Shader, Value};
 use numbering::Numbering;
 use variables::Variables;
@@ -34,9 +34,6 @@ pub struct BuildScratch {
     control: Control,
     variables: Variables,
     memory: memory::Memory,
-    /// The block that defines each value.
-    block_of: Vec<Block>,
-    results: Vec<Value>,
     /// The rules that were applied.
     #[cfg(test)]
     fired: Vec<usize>,
@@ -68,7 +65,6 @@ impl<'a> Builder<'a> {
         scratch.numbering.reset(expected_size);
         scratch.control.reset();
         scratch.variables.reset();
-        scratch.block_of.clear();
         let fp_mode = shader.info.fp_mode;
         let mut builder = Builder {
             shader,
@@ -189,24 +185,9 @@ impl<'a> Builder<'a> {
     }
 
     /// Any `ARITHMETIC` operation. Unused operands are `Value::NONE`.
-    pub fn arithmetic(&mut self, op: Op, ty: Type, [mut a, mut b, c]: [Value; 3], flags: Modifiers) -> Value {
-        let flags = flags | self.float_flags.when(op.is(Traits::FLOAT));
-        let definitions = self.shader.column::<Definition>();
-        let producer = |value: Value| definitions.get(value.index()).map_or(Op::Undef, |definition| definition.op);
-        let mut producers = [producer(a), producer(b), producer(c)];
-        // Older values go first, and constants last.
-        let rank = |value: Value, producer: Op| value.0 | u32::from(producer == Op::Const) << 31;
-        if op.is(Traits::COMMUTATIVE) && rank(a, producers[0]) > rank(b, producers[1]) {
-            (a, b) = (b, a);
-            producers.swap(0, 1);
-        }
-        if let Some(simpler) = self.simplify(op, ty, [a, b, c], producers, flags) {
-            return simpler;
-        }
-        if self.native.may_expand(op) && self.needs_expansion(op, ty, a, b) {
-            return self.expand(op, ty, [a, b, c], flags);
-        }
-        self.number_arithmetic(op, ty, [a, b, c], flags)
+    #[inline(always)]
+    pub fn arithmetic(&mut self, op: Op, ty: Type, [a, b, c]: [Value; 3], flags: Modifiers) -> Value {
+        self.compute(Form { op, ty, flags }, a, b, c)
     }
 
     /// An operation that is not arithmetic, with one result.
@@ -214,16 +195,14 @@ impl<'a> Builder<'a> {
     pub fn value(&mut self, inst: impl Into<NewInst>, ty: Type, operands: &[Value]) -> Value {
         let inst = inst.into();
         match inst.opcode.op {
-            Op::Load => return self.values(inst, ty, 1, operands)[0],
+            Op::Load if let Some(&[stored]) = self.stored_values(inst, operands, ty, 1) => stored,
             Op::ReadFirstLane | Op::ReadLane | Op::Shuffle | Op::QuadSwizzle
                 if self.as_constant(operands[0]).is_some() =>
             {
-                return operands[0];
+                operands[0]
             }
-            _ => {}
+            _ => self.emit(&inst, operands, ty, 1),
         }
-        let inst = self.emit(inst, operands, ty, 1);
-        self.shader.result(inst)
     }
 
     /// An operation with `count` results of one type.
@@ -233,10 +212,9 @@ impl<'a> Builder<'a> {
         if inst.opcode.op == Op::Load
             && let Some(stored) = self.stored_values(inst, operands, ty, count)
         {
-            return stored;
+            return Values::from_slice(stored);
         }
-        let inst = self.emit(inst, operands, ty, count);
-        Values::from_slice(self.shader.results(inst))
+        run_of(self.emit(&inst, operands, ty, count), count)
     }
 
     /// An operation without results.
@@ -245,30 +223,46 @@ impl<'a> Builder<'a> {
         let inst = inst.into();
         match (inst.opcode.op, operands) {
             (Op::Demote, &[condition]) if self.as_constant(condition) == Some(0) => {}
-            (Op::Store, _) if self.changes_nothing(inst, operands) => {}
-            (Op::Store, &[base, offset, datum]) => {
-                let datum = self.stored_part(inst, datum);
-                self.emit(inst, &[base, offset, datum], Type::B32, 0);
-            }
-            _ => _ = self.emit(inst, operands, Type::B32, 0),
+            (Op::Store, _) => self.store(&inst, operands),
+            _ => self.append_effect(&inst, operands),
         }
     }
 
-    #[inline(always)]
-    fn new_value(&mut self, ty: Type, block: Block) -> Value {
-        let value = self.shader.add_value(ty);
-        self.shader.set(value, Bounds::default());
-        self.shader.set(value, Uses { count: self.assumed_uses, user: Op::Undef });
-        self.scratch.block_of.push(block);
-        value
+    fn append_effect(&mut self, new: &NewInst, operands: &[Value]) {
+        let inst = self.append(*new, operands);
+        self.note_effect(inst, *new);
     }
 
-    /// Appends an instruction to the current block as it is.
+    /// What is known of a new value in the current block.
     #[inline(always)]
-    fn append(&mut self, mut new: NewInst, operands: &[Value], results: &[Value]) -> Inst {
-        new.line = self.line;
-        let inst = self.shader.add_inst(new, operands, results);
+    fn new_values(&self, ty: Type) -> NewValue {
+        let uses = Uses { count: self.assumed_uses, user: Op::Undef };
+        NewValue { ty, bounds: Bounds::default(), uses, block: DefiningBlock(self.block) }
+    }
+
+    /// Appends an instruction without results to the current block, as it is.
+    #[inline(always)]
+    fn append(&mut self, new: NewInst, operands: &[Value]) -> Inst {
+        let inst = self.shader.add_inst(NewInst { line: self.line, ..new }, operands, &[]);
         self.shader.order.push(inst);
         inst
+    }
+}
+
+/// An arithmetic operation without its operands. It fits one register.
+#[derive(Clone, Copy)]
+struct Form {
+    op: Op,
+    ty: Type,
+    flags: Modifiers,
+}
+
+/// `count` consecutive values.
+#[inline(always)]
+fn run_of(first: Value, count: usize) -> Values {
+    let at = |index: usize| Value(first.0 + index as u32);
+    match count {
+        ..=8 => Values::from_buf_and_len(std::array::from_fn(at), count),
+        _ => (0..count).map(at).collect(),
     }
 }

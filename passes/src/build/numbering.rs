@@ -1,22 +1,24 @@
 //! Value numbering: each constant exists once, and no instruction repeats one that dominates it.
 
-use super::{Builder, bounds};
-use kiln_engine::ir::{Bounds, Constant, Modifiers, Op, Opcode, Operands, Traits, Type, Uses};
-use kiln_engine::store::NewInst;
+use super::{Builder, Form, bounds};
+use kiln_engine::ir::{
+    Bounds, Constant, DefiningBlock, Definition, Modifiers, Op, Opcode, Operands, Traits, Type, Uses,
+};
+use kiln_engine::store::{NewInst, NewValue};
 use kiln_engine::{Block, Inst, Value};
 
+/// All zero where it is empty, so that clearing the table is a plain fill.
 #[derive(Clone, Copy, Default)]
 struct Slot {
     hash: u32,
-    /// A constant, or an instruction's first result.
-    value: Value,
+    /// The number of a constant, or of an instruction's first result.
+    value: u32,
 }
 
-/// An open-addressed table whose keys stay in the store.
+/// An open-addressed table whose keys stay in the store. It has more than twice as many slots as there are values in it.
 #[derive(Default)]
 pub(super) struct Numbering {
     slots: Vec<Slot>,
-    filled: usize,
     /// The undefined value of each size.
     undefs: [Value; 17],
     /// The commonest 32-bit constants, by their bits, so that they need no hash.
@@ -26,51 +28,66 @@ pub(super) struct Numbering {
 impl Numbering {
     pub(super) fn reset(&mut self, expected_size: usize) {
         self.slots.clear();
-        self.slots.resize((expected_size * 2).next_power_of_two().clamp(256, 1 << 16), Slot::default());
-        self.filled = 0;
+        self.slots.resize((expected_size * 4).next_power_of_two().clamp(512, 1 << 16), Slot::default());
         self.undefs.fill(Value::NONE);
         self.small.fill(Value::NONE);
     }
 
-    /// The place of the entry that `matches`, or else the empty place where it belongs.
+    /// The first place that is empty or has this hash, from `place` on.
     #[inline(always)]
-    fn find(&self, hash: u32, matches: impl Fn(Value) -> bool) -> (usize, Value) {
-        let mut place = hash as usize;
+    fn probe(&self, hash: u32, mut place: usize) -> (usize, Slot) {
         loop {
             place &= self.slots.len() - 1;
             let slot = self.slots[place];
-            if slot.value.is_none() || slot.hash == hash && matches(slot.value) {
-                return (place, slot.value);
+            if slot.hash == 0 || slot.hash == hash {
+                return (place, slot);
             }
             place += 1;
         }
     }
 
-    #[inline]
+    /// The place of the entry that `matches`, or else the empty place where it belongs.
+    #[inline(always)]
+    fn find(&self, hash: u32, matches: impl Fn(Value) -> bool) -> (usize, Option<Value>) {
+        let mut from = hash as usize;
+        loop {
+            match self.probe(hash, from) {
+                (place, Slot { hash: 0, .. }) => return (place, None),
+                (place, Slot { value, .. }) if matches(Value(value)) => return (place, Some(Value(value))),
+                (place, _) => from = place + 1,
+            }
+        }
+    }
+
+    #[inline(always)]
     fn store(&mut self, place: usize, hash: u32, value: Value) {
-        self.slots[place] = Slot { hash, value };
-        self.filled += 1;
-        if self.filled * 2 > self.slots.len() {
-            self.grow();
+        self.slots[place] = Slot { hash, value: value.0 };
+        if value.index() * 2 >= self.slots.len() {
+            self.grow(value.index());
         }
     }
 
     #[cold]
-    fn grow(&mut self) {
-        let old = self.slots.clone();
-        self.slots.clear();
-        self.slots.resize(old.len() * 4, Slot::default());
-        for slot in old.into_iter().filter(|slot| slot.value.is_some()) {
+    fn grow(&mut self, values: usize) {
+        let old: Vec<_> = self.slots.drain(..).filter(|slot| slot.hash != 0).collect();
+        self.slots.resize((values * 6).next_power_of_two(), Slot::default());
+        for slot in old {
             let (place, _) = self.find(slot.hash, |_| false);
             self.slots[place] = slot;
         }
     }
 }
 
-#[inline]
+#[inline(always)]
 fn mix(a: u64, b: u64) -> u64 {
     let product = u128::from(a ^ 0x243f_6a88_85a3_08d3) * u128::from(b ^ 0x9e37_79b9_7f4a_7c15);
     product as u64 ^ (product >> 64) as u64
+}
+
+/// Never zero.
+#[inline(always)]
+fn hash_of(a: u64, b: u64) -> u32 {
+    mix(a, b) as u32 | 1 << 31
 }
 
 impl Builder<'_> {
@@ -84,18 +101,17 @@ impl Builder<'_> {
 
     fn number_constant(&mut self, ty: Type, bits: u64) -> Value {
         let bits = bits & ty.mask();
-        let hash = mix(bits, ty.halves.into()) as u32;
-        let shader = &*self.shader;
+        let (hash, shader) = (hash_of(bits, ty.halves.into()), &*self.shader);
         let (place, found) = self.scratch.numbering.find(hash, |value| {
             shader.producer(value) == Op::Const && shader.get::<Constant>(value).0 == bits && shader.ty(value) == ty
         });
-        if found.is_some() {
+        if let Some(found) = found {
             return found;
         }
-        let value = self.shader.add_constant(ty, bits);
-        self.shader.set(value, Bounds { max: bits as u32, bits: bits as u32 });
-        self.shader.set(value, Uses::default());
-        self.scratch.block_of.push(Block(0));
+        let bounds = Bounds { max: bits as u32, bits: bits as u32 };
+        let new = NewValue { ty, bounds, uses: Uses::default(), block: DefiningBlock(Block(0)) };
+        let value = self.shader.add_described(Definition { inst: Inst::NONE, op: Op::Const }, new);
+        self.shader.set(value, Constant(bits));
         if let Some(small) = self.scratch.numbering.small.get_mut(bits as usize).filter(|_| ty == Type::B32) {
             *small = value;
         }
@@ -103,95 +119,108 @@ impl Builder<'_> {
         value
     }
 
+    #[inline]
     pub fn undef(&mut self, ty: Type) -> Value {
-        let size = usize::from(ty.halves);
-        if self.scratch.numbering.undefs[size].is_none() {
-            self.scratch.numbering.undefs[size] = self.new_value(ty, Block(0));
-        }
-        self.scratch.numbering.undefs[size]
+        let known = self.scratch.numbering.undefs[usize::from(ty.halves)];
+        if known.is_some() { known } else { self.first_undef(ty) }
     }
 
+    fn first_undef(&mut self, ty: Type) -> Value {
+        let new = NewValue { block: DefiningBlock(Block(0)), ..self.new_values(ty) };
+        let value = self.shader.add_described(Definition::default(), new);
+        self.scratch.numbering.undefs[usize::from(ty.halves)] = value;
+        value
+    }
+
+    /// Appends arithmetic as it is, or finds the same.
     #[inline(always)]
-    pub(super) fn number_arithmetic(&mut self, op: Op, ty: Type, operands: [Value; 3], flags: Modifiers) -> Value {
-        let (bounds, no_wrap) = match ty {
-            Type::B32 if !op.is(Traits::FLOAT) => bounds::of_arithmetic(self.shader, op, operands),
-            _ => (Bounds::default(), false),
-        };
+    pub(super) fn number(&mut self, form: Form, a: Value, b: Value, c: Value) -> Value {
+        if form.op.is(Traits::FLOAT) || form.ty != Type::B32 {
+            self.number_unbounded(form, a, b, c)
+        } else {
+            self.number_word(form, a, b, c)
+        }
+    }
+
+    #[inline(never)]
+    fn number_unbounded(&mut self, form: Form, a: Value, b: Value, c: Value) -> Value {
+        self.number_within(Bounds::default(), form, [a, b, c])
+    }
+
+    #[inline(never)]
+    fn number_word(&mut self, Form { op, flags, .. }: Form, a: Value, b: Value, c: Value) -> Value {
+        let (bounds, no_wrap) = bounds::of_arithmetic(self.shader, op, [a, b, c]);
         if bounds.max == 0 {
             return self.uint(0);
         }
-        let flags = flags | Modifiers::NO_WRAP.when(no_wrap);
+        self.number_within(
+            bounds,
+            Form { op, ty: Type::B32, flags: flags | Modifiers::NO_WRAP.when(no_wrap) },
+            [a, b, c],
+        )
+    }
+
+    #[inline(always)]
+    fn number_within(&mut self, bounds: Bounds, Form { op, ty, flags }: Form, operands: [Value; 3]) -> Value {
         let [a, b, c] = operands.map(|value| u64::from(value.0));
-        let hash = mix(a | b << 32, c | (op as u64) << 32 | u64::from(ty.halves) << 40) as u32;
-        let shader = &*self.shader;
+        let (hash, shader) = (hash_of(a | b << 32, c | (op as u64) << 32), &*self.shader);
         let (place, found) = self.scratch.numbering.find(hash, |value| {
             shader.producer(value) == op
                 && shader.ty(value) == ty
                 && shader.get::<Operands>(shader.definition(value)).0.padded() == operands
         });
-        if found.is_some() && self.is_in_scope(found) {
+        if let Some(found) = found
+            && self.is_in_scope(found)
+        {
             // The shared instruction is as exact as either, and promises only what both do.
             let shared = self.shader.get_mut::<Modifiers>(self.shader.definition(found));
             *shared = Modifiers(shared.0 & flags.0 | (shared.0 | flags.0) & Modifiers::EXACT.0);
             return found;
         }
         let new = NewInst { modifiers: flags, line: self.line, ..op.into() };
-        let (inst, value) =
-            self.shader.add_arithmetic(new, operands, ty, bounds, Uses { count: self.assumed_uses, user: Op::Undef });
+        let (inst, value) = self.shader.add_arithmetic(new, operands, NewValue { bounds, ..self.new_values(ty) });
         self.shader.order.push(inst);
-        self.scratch.block_of.push(self.block);
         self.scratch.numbering.store(place, hash, value);
         value
     }
 
-    #[inline(never)]
-    fn append_with_new_results(&mut self, new: NewInst, operands: &[Value], ty: Type, count: usize) -> Inst {
-        let mut results = std::mem::take(&mut self.scratch.results);
-        results.clear();
-        results.extend((0..count).map(|_| self.new_value(ty, self.block)));
-        let inst = self.append(new, operands, &results);
-        self.scratch.results = results;
-        inst
-    }
-
-    /// Appends an instruction that is not arithmetic, or finds an equal one.
-    pub fn emit(&mut self, new: NewInst, operands: &[Value], ty: Type, count: usize) -> Inst {
+    /// Appends an instruction that is not arithmetic, or finds an equal one. Gives the first result, which the others follow.
+    pub(super) fn emit(&mut self, new: &NewInst, operands: &[Value], ty: Type, count: usize) -> Value {
         let Opcode { op, machine } = new.opcode;
         let mut entry = None;
-        let oldest = if op == Op::Load { self.fresh_from(new) } else { op.is(Traits::NUMBERED).then_some(Inst(0)) };
-        if let Some(oldest) = oldest {
-            let seed = mix(new.immediate, op as u64 | u64::from(machine) << 8 | (count as u64) << 24);
-            let hash = operands.iter().fold(seed, |hash, operand| mix(hash, operand.0.into())) as u32;
-            let shader = &*self.shader;
+        let oldest = if op == Op::Load { self.fresh_from(*new) } else { op.is(Traits::NUMBERED).then_some(Inst(0)) };
+        if let Some(oldest) = oldest.filter(|_| count > 0) {
+            let kind = op as u64 | u64::from(machine) << 8 | (count as u64) << 24;
+            let digest = operands.iter().fold(kind, |digest, operand| mix(digest, operand.0.into()));
+            let (hash, shader) = (hash_of(new.immediate, digest), &*self.shader);
             let (place, found) = self.scratch.numbering.find(hash, |value| {
                 let inst = shader.definition(value);
                 shader.producer(value) == op
-                    && NewInst { line: new.line, ..shader.describe(inst) } == new
-                    && shader.operands(inst) == operands
+                    && NewInst { line: new.line, ..shader.describe(inst) } == *new
+                    && shader.operands(inst).iter().eq(operands)
                     && shader.results(inst).len() == count
                     && shader.ty(value) == ty
             });
-            if found.is_some() && self.is_in_scope(found) && self.shader.definition(found) >= oldest {
-                return self.shader.definition(found);
+            if let Some(found) = found
+                && self.is_in_scope(found)
+                && self.shader.definition(found) >= oldest
+            {
+                return found;
             }
             entry = Some((place, hash));
         }
-        let first = Value(self.shader.count::<Value>() as u32);
-        let inst = if count == 1 {
-            self.new_value(ty, self.block);
-            if ty == Type::B32 {
-                self.shader.set(first, bounds::of_inst(self.shader, new, operands));
-            }
-            self.append(new, operands, &[first])
-        } else {
-            self.append_with_new_results(new, operands, ty, count)
-        };
+        let mut result = self.new_values(ty);
+        if count == 1 && ty == Type::B32 {
+            result.bounds = bounds::of_inst(self.shader, *new, operands);
+        }
+        let (inst, first) = self.shader.add_defining(NewInst { line: self.line, ..*new }, operands, result, count);
+        self.shader.order.push(inst);
         if let Some((place, hash)) = entry {
             self.scratch.numbering.store(place, hash, first);
         }
         if !op.is(Traits::REMOVABLE) {
-            self.note_effect(inst, new);
+            self.note_effect(inst, *new);
         }
-        inst
+        first
     }
 }

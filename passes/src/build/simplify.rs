@@ -1,11 +1,12 @@
 //! Folding and the algebraic rules, which `rules/README.md` describes.
 
-use super::Builder;
 use super::bounds::Range;
+use super::{Builder, Form};
 use crate::evaluate::{evaluate, from_f64, to_f64};
 use crate::signature::{Role, Signature};
 use kiln_engine::Value;
-use kiln_engine::ir::{Constant, Modifiers, Op, Operands, Type};
+use kiln_engine::ir::{Constant, Definition, Modifiers, Op, Operands, Traits, Type};
+use std::hint::select_unpredictable;
 
 /// How deep the results of rules may themselves be rewritten.
 const MAX_REWRITE_DEPTH: u32 = 5;
@@ -66,32 +67,43 @@ static RULE_STARTS: [[u8; Op::ALL.len()]; Op::Vector as usize] = {
 include!(concat!(env!("OUT_DIR"), "/rules.rs"));
 
 impl Builder<'_> {
-    /// A simpler value that equals the operation, if there is one.
-    #[inline(always)]
-    pub(super) fn simplify(
-        &mut self,
-        op: Op,
-        ty: Type,
-        operands: [Value; 3],
-        producers: [Op; 3],
-        flags: Modifiers,
-    ) -> Option<Value> {
-        let [a, b, c] = producers.map(|producer| producer as usize);
-        if a | b | c <= Op::Const as usize {
-            return Some(self.fold(op, ty, operands));
+    /// Decides what an operation needs. Each way on is a function of its own, so that this one saves no registers.
+    pub(super) fn compute(&mut self, mut form: Form, a: Value, b: Value, c: Value) -> Value {
+        let (op, definitions) = (form.op, self.shader.column::<Definition>());
+        form.flags = form.flags | self.float_flags.when(op.is(Traits::FLOAT));
+        let producer = |value: Value| definitions.get(value.index()).map_or(Op::Undef, |definition| definition.op);
+        let (first, second, third) = ((a, producer(a) as usize), (b, producer(b) as usize), producer(c) as usize);
+        // Older values go first, and constants last.
+        let rank = |(value, producer): (Value, usize)| value.0 | u32::from(producer == Op::Const as usize) << 31;
+        let swaps = op.is(Traits::COMMUTATIVE) & (rank(first) > rank(second));
+        let ((a, first), (b, second)) =
+            (select_unpredictable(swaps, second, first), select_unpredictable(swaps, first, second));
+        if first | second | third <= Op::Const as usize {
+            return self.fold(op, form.ty, a, b, c);
         }
         let starts = &RULE_STARTS[op as usize];
-        let hits =
-            (starts[a] & 0x11 | starts[b] & 0x22 | starts[c] & 0x44) & if self.assumed_uses == 0 { 0x77 } else { 7 };
-        if hits == 0 && operands[0] != operands[1] || self.rewrite_depth == MAX_REWRITE_DEPTH {
-            return None;
+        let hits = starts[first] & 0x11 | starts[second] & 0x22 | starts[third] & 0x44;
+        if hits & if self.assumed_uses == 0 { 0x77 } else { 7 } != 0 || a == b {
+            self.simplify(form, a, b, c)
+        } else {
+            self.expand_or_number(form, a, b, c)
         }
-        self.apply_rules(op, ty, operands[0], operands[1], operands[2], flags)
+    }
+
+    #[inline(never)]
+    fn simplify(&mut self, form: Form, a: Value, b: Value, c: Value) -> Value {
+        if self.rewrite_depth < MAX_REWRITE_DEPTH
+            && let Some(simpler) = self.apply_rules(form.op, form.ty, a, b, c, form.flags)
+        {
+            return simpler;
+        }
+        self.expand_or_number(form, a, b, c)
     }
 
     /// An undefined operand counts as zero, unless the operation only moves bits.
     #[inline(never)]
-    fn fold(&mut self, op: Op, ty: Type, operands: [Value; 3]) -> Value {
+    fn fold(&mut self, op: Op, ty: Type, a: Value, b: Value, c: Value) -> Value {
+        let operands = [a, b, c];
         let [a, b, c] = operands.map(|value| if value.is_some() { self.as_constant(value) } else { None });
         match op {
             Op::Select => operands[if a == Some(1) { 1 } else { 2 }],
@@ -169,7 +181,9 @@ impl Builder<'_> {
                     operands[index] =
                         self.instantiate(term, signature.operand_type(index, ty, source.unwrap_or(ty)), found);
                 }
-                self.arithmetic(op, ty, operands, found.flags.when(op.is(kiln_engine::ir::Traits::FLOAT)))
+                let separable =
+                    Modifiers::SEPARABLE.when(op == Op::FFma && ty == Type::B32 && !found.flags.has(Modifiers::EXACT));
+                self.arithmetic(op, ty, operands, found.flags.when(op.is(Traits::FLOAT)) | separable)
             }
         }
     }

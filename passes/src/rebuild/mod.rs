@@ -18,9 +18,10 @@ use kiln_engine::store::{Code, NewInst};
 use kiln_engine::{Block, Error, Inst, Result, Shader, Value};
 use locals::Locals;
 use loop_plan::LoopPlan;
+use smallvec::SmallVec;
 
 /// The components that a rebuilding system queries.
-pub type RebuildQuery<'a> = (&'a mut Code, &'a mut Uses, &'a mut Bounds);
+pub type RebuildQuery<'a> = (&'a mut Code, &'a mut Uses, &'a mut Bounds, &'a mut DefiningBlock);
 
 #[derive(Default)]
 pub struct RebuildScratch {
@@ -37,7 +38,6 @@ struct State {
     frames: Vec<Frame>,
     /// The operands of phis from the paths that are already copied.
     arrivals: Vec<Value>,
-    operands: Vec<Value>,
     loops: LoopPlan,
     locals: Locals,
 }
@@ -185,9 +185,7 @@ impl Rebuilder<'_> {
             let opcode = source.get::<Opcode>(inst);
             self.builder.line = source.get(inst);
             if opcode.op.is(Traits::ARITHMETIC) && !opcode.is_machine() {
-                let [a, b, c] = source.get::<Operands>(inst).0.padded();
-                let mut optional = |value: Value| if value.is_some() { self.copy_of(value) } else { value };
-                let operands = [optional(a), optional(b), optional(c)];
+                let operands = self.copies_of(source.get::<Operands>(inst).0.padded());
                 let [result] = source.get::<Results>(inst).0.padded();
                 let copy = self.builder.arithmetic(opcode.op, source.ty(result), operands, source.get(inst));
                 self.define(result, copy);
@@ -199,23 +197,36 @@ impl Rebuilder<'_> {
         Ok(())
     }
 
+    /// The copies of operands that are padded with `Value::NONE`.
+    #[inline(always)]
+    fn copies_of(&mut self, [a, b, c]: [Value; 3]) -> [Value; 3] {
+        let mut optional = |value: Value| if value.is_some() { self.copy_of(value) } else { value };
+        [optional(a), optional(b), optional(c)]
+    }
+
     fn copy_inst(&mut self, inst: Inst) -> Result<()> {
-        let (source, mut copies) = (self.source, Values::new());
-        let (new, results, mut operands) =
-            (source.describe(inst), source.results(inst), std::mem::take(&mut self.state.operands));
-        operands.clear();
-        operands.extend(source.operands(inst).iter().map(|&operand| self.copy_of(operand)));
+        let (source, Operands(list)) = (self.source, self.source.get(inst));
+        if let Some(short) = list.short() {
+            let operands = self.copies_of(short);
+            return self.copy_with(inst, &operands[..list.len()]);
+        }
+        let operands: SmallVec<[Value; 16]> =
+            source.operands(inst).iter().map(|&operand| self.copy_of(operand)).collect();
+        self.copy_with(inst, &operands)
+    }
+
+    fn copy_with(&mut self, inst: Inst, operands: &[Value]) -> Result<()> {
+        let (source, results, mut copies) = (self.source, self.source.results(inst), Values::new());
         if self.lowering.is_some()
             && !source.info.local_arrays.is_empty()
             && locals::local_access(source, inst).is_some()
         {
-            if let Some(loaded) = self.access_local(inst, &operands)? {
+            if let Some(loaded) = self.access_local(inst, operands)? {
                 self.define(results[0], loaded);
             }
-        } else {
-            self.emit(new, &operands, results, &mut copies)?;
+            return Ok(());
         }
-        self.state.operands = operands;
+        self.emit(source.describe(inst), operands, results, &mut copies)?;
         for (&result, &copy) in results.iter().zip(&copies).filter(|(_, copy)| copy.is_some()) {
             self.define(result, copy);
             let known = source.get::<Bounds>(result);
@@ -230,6 +241,7 @@ impl Rebuilder<'_> {
     }
 
     /// Emits an instruction that is not arithmetic, by way of the target if it is abstract.
+    #[inline(always)]
     fn emit(&mut self, inst: NewInst, operands: &[Value], results: &[Value], copies: &mut Values) -> Result<()> {
         let (source, op) = (self.source, inst.opcode.op);
         match (&mut self.lowering, results.first()) {

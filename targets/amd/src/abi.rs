@@ -16,8 +16,35 @@ pub struct Abi {
     pub scratch_offset: Location,
     /// VGPRs, beyond the allocated ones, whose inactive lanes may be overwritten.
     pub whole_wave_vgprs: u32,
+    pub vertex_prologue: VertexPrologue,
     /// The moves that copies between registers became.
     pub copies: u32,
+}
+
+/// What linearisation puts before the code of an NGG shader.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum VertexPrologue {
+    None,
+    /// The export of the primitives. The code starts with any lanes active.
+    PrimitivesOnly,
+    /// After that, the lanes that hold vertices become the active ones.
+    ToVertexLanes,
+}
+
+/// The fields of an NGG wave's arguments, mostly as their first bits, and the numbers that its prologue needs.
+pub mod ngg {
+    pub const WAVE_VERTICES: u32 = 0;
+    pub const WAVE_PRIMITIVES: u32 = 8;
+    pub const WAVE_INDEX_MASK: u32 = 0x0f00_0000;
+    pub const GROUP_VERTICES: u32 = 12;
+    pub const GROUP_PRIMITIVES: u32 = 22;
+    /// The width of both.
+    pub const GROUP_BITS: u32 = 9;
+    /// Asks for room for exports. M0 holds the vertices, and from `REQUESTED_PRIMITIVES` on the primitives.
+    pub const ALLOCATE_MESSAGE: u64 = 9;
+    pub const REQUESTED_PRIMITIVES: u32 = 12;
+    /// Vertex work goes first, so that pixel waves have something to do.
+    pub const VERTEX_PRIORITY: u64 = 3;
 }
 
 impl Default for Abi {
@@ -115,6 +142,7 @@ impl Abi {
             argument_registers: [0; 2],
             scratch_offset: Location::NONE,
             whole_wave_vgprs: 0,
+            vertex_prologue: VertexPrologue::None,
             copies: 0,
         }
     }
@@ -125,6 +153,11 @@ impl Abi {
 
     pub fn is_merged(&self) -> bool {
         matches!(&self.program.stage, Stage::Vertex(vertex) if vertex.is_merged(self.program.device))
+    }
+
+    /// Whether the selected code finds EXEC undefined, and must set it from scratch.
+    pub fn starts_without_lanes(&self) -> bool {
+        self.is_merged() && self.vertex_prologue != VertexPrologue::ToVertexLanes
     }
 
     /// How many user SGPRs are left for system values, pointers and push constants.

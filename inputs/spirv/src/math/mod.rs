@@ -17,7 +17,7 @@ pub use matrix::Product;
 
 use crate::types::Scalar;
 use kiln_engine::Value;
-use kiln_engine::ir::{Op, Type};
+use kiln_engine::ir::{Modifiers, Op, Type};
 use kiln_passes::build::Builder;
 
 /// How an operation treats integers that are narrower than their values.
@@ -145,6 +145,11 @@ impl Floats for Builder<'_> {
 
     #[inline]
     fn mad(&mut self, a: Value, b: Value, c: Value) -> Value {
+        // One instruction is half the work for every pass, but the rules know more about products with constants.
+        let is_known = |value| self.shader.producer(value) <= Op::Const;
+        if self.ty(a) == Type::B32 && !self.float_flags.has(Modifiers::EXACT) && !is_known(a) && !is_known(b) {
+            return self.arithmetic(Op::FFma, Type::B32, [a, b, c], Modifiers::SEPARABLE);
+        }
         let product = self.mul(a, b);
         self.add(product, c)
     }

@@ -6,7 +6,7 @@ mod float;
 mod integer;
 mod wide;
 
-use super::Builder;
+use super::{Builder, Form};
 use crate::signature::{Signature, is_well_typed};
 use kiln_engine::Value;
 use kiln_engine::ir::{Modifiers, Op, Traits, Type, Uses};
@@ -24,6 +24,11 @@ pub struct NativeArithmetic {
 #[inline]
 fn type_bit(result: Type, first: Type) -> u32 {
     1u32.unbounded_shl(u32::from(result.halves) * 5 + u32::from(first.halves))
+}
+
+#[inline]
+fn is_division(op: Op) -> bool {
+    (Op::UDiv..=Op::IMod).contains(&op)
 }
 
 /// Every arithmetic operation with each result and first operand type that it can have.
@@ -48,8 +53,8 @@ impl NativeArithmetic {
 
     /// Division by a constant is expanded for every target.
     #[inline]
-    pub(super) fn may_expand(&self, op: Op) -> bool {
-        self.refused[op as usize] != 0 || (Op::UDiv..=Op::IMod).contains(&op)
+    pub(super) fn may_expand(&self, op: Op, result: Type) -> bool {
+        self.refused[op as usize].unbounded_shr(u32::from(result.halves) * 5) & 31 != 0 || is_division(op)
     }
 
     #[inline]
@@ -65,14 +70,26 @@ impl Builder<'_> {
         self.native.has(op, result, first)
     }
 
-    #[inline]
-    pub(super) fn needs_expansion(&self, op: Op, ty: Type, a: Value, b: Value) -> bool {
-        !self.is_native(op, ty, self.ty(a)) || (Op::UDiv..=Op::IMod).contains(&op) && self.as_constant(b).is_some()
+    #[inline(always)]
+    pub(super) fn expand_or_number(&mut self, form: Form, a: Value, b: Value, c: Value) -> Value {
+        if self.native.may_expand(form.op, form.ty) {
+            self.expand_if_needed(form, a, b, c)
+        } else {
+            self.number(form, a, b, c)
+        }
+    }
+
+    #[inline(never)]
+    fn expand_if_needed(&mut self, form @ Form { op, ty, flags }: Form, a: Value, b: Value, c: Value) -> Value {
+        if !self.is_native(op, ty, self.ty(a)) || is_division(op) && self.as_constant(b).is_some() {
+            self.expand(op, ty, [a, b, c], flags)
+        } else {
+            self.number(form, a, b, c)
+        }
     }
 
     /// What replaces an operation that is not native. Where nothing can, [`Builder::finish`] fails.
-    #[inline(never)]
-    pub(super) fn expand(&mut self, op: Op, ty: Type, operands: [Value; 3], flags: Modifiers) -> Value {
+    fn expand(&mut self, op: Op, ty: Type, operands: [Value; 3], flags: Modifiers) -> Value {
         let first = self.ty(operands[0]);
         let first_new = self.shader.count::<Value>();
         let is_float = op.is(Traits::FLOAT);

@@ -8,7 +8,7 @@ use kiln_engine::pipeline::DescriptorKind;
 use kiln_engine::store::NewInst;
 use kiln_engine::{Error, Inst, Result, Shader, Value};
 use kiln_passes::build::Builder;
-use kiln_passes::lowering::find_binding;
+use kiln_passes::lowering::{Values, find_binding};
 
 /// A descriptor in memory.
 #[derive(Clone, Copy)]
@@ -19,7 +19,7 @@ pub(super) struct Descriptor {
 }
 
 impl Descriptor {
-    fn load(self, b: &mut Builder<'_>, field: u32, count: usize) -> Inst {
+    fn load(self, b: &mut Builder<'_>, field: u32, count: usize) -> Values {
         let (offset, constant) = match b.as_constant(self.offset) {
             Some(constant) => (b.uint(0), constant as u32),
             None => (self.offset, 0),
@@ -30,17 +30,16 @@ impl Descriptor {
             align_log2: 3,
             ..Default::default()
         };
-        b.emit(NewInst::from(Op::LoadInvariant).with(access), &[self.heap, offset], Type::B32, count)
+        b.values(NewInst::from(Op::LoadInvariant).with(access), Type::B32, count, &[self.heap, offset])
     }
 
     pub fn word(self, b: &mut Builder<'_>, field: u32) -> Value {
-        let load = self.load(b, field, 1);
-        b.shader.result(load)
+        self.load(b, field, 1)[0]
     }
 
     pub fn address(self, b: &mut Builder<'_>, field: u32) -> Value {
-        let load = self.load(b, field, 2);
-        b.pack(b.shader.results(load)[0], b.shader.results(load)[1])
+        let words = self.load(b, field, 2);
+        b.pack(words[0], words[1])
     }
 }
 

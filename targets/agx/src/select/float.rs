@@ -108,6 +108,12 @@ impl Selector<'_> {
                 let sources = [self.float(a), self.float(b)];
                 return finish(self, multiply, &sources);
             }
+            Op::FFma if self.mid.has(inst, Modifiers::SEPARABLE) && self.mid.has(inst, Modifiers::EXACT) => {
+                let factors = [self.float(a), self.float(b)];
+                let product = self.compute(Op::Native, multiply, ty, &factors, Control::default());
+                let sources = [product, self.float(c)];
+                return finish(self, add, &sources);
+            }
             Op::FFma => {
                 let sources = [self.float(a), self.float(b), self.float(c)];
                 return finish(self, fused, &sources);

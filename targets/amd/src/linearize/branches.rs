@@ -51,6 +51,8 @@ pub(super) struct Flow {
     skips: Vec<Skip>,
     cost: u64,
     early_exit: Option<usize>,
+    /// The label of the last instruction, if the prologue branches there.
+    pub(super) end: Option<usize>,
     /// The block that starts at each place, or `Block::NONE`.
     block_at: Vec<Block>,
 }
@@ -62,7 +64,7 @@ impl Linearizer<'_> {
         flow.labels.resize(self.shader.count::<Block>(), 0);
         flow.skips.clear();
         flow.branches.clear();
-        (flow.last_target, flow.early_exit) = (0, None);
+        (flow.last_target, flow.early_exit, flow.end) = (0, None, None);
     }
 
     #[inline]
@@ -71,18 +73,18 @@ impl Linearizer<'_> {
         self.scratch.flow.cost += u64::from(cost);
     }
 
-    fn new_label(&mut self) -> usize {
+    pub(super) fn new_label(&mut self) -> usize {
         self.scratch.flow.labels.push(0);
         self.scratch.flow.labels.len() - 1
     }
 
-    fn place_label(&mut self, label: usize) {
+    pub(super) fn place_label(&mut self, label: usize) {
         self.scratch.flow.labels[label] = self.scratch.code.len();
         self.scratch.flow.last_target = self.scratch.code.len();
     }
 
     /// Returns the branch's place. It costs nothing yet.
-    fn branch(&mut self, op: isa::Op, label: usize) -> usize {
+    pub(super) fn branch(&mut self, op: isa::Op, label: usize) -> usize {
         let op = self.test_vcc_directly(op);
         let inst = self.create(native(Op::NativeEffect, op).with(label as u64), &[], &[]);
         self.scratch.flow.branches.push(self.scratch.code.len());
@@ -195,7 +197,12 @@ impl Linearizer<'_> {
                 };
                 self.scratch.flow.cost += u64::from(UNSKIPPABLE);
             }
-            Op::End => self.emit_as(native(Op::NativeEffect, isa::Op::s_endpgm), &[], &[]),
+            Op::End => {
+                if let Some(label) = self.scratch.flow.end {
+                    self.place_label(label);
+                }
+                self.emit_as(native(Op::NativeEffect, isa::Op::s_endpgm), &[], &[]);
+            }
             _ => {}
         }
     }

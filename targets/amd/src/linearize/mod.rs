@@ -10,6 +10,7 @@ mod encoding;
 mod float_mode;
 mod reduce;
 mod scratch;
+mod vertex_prologue;
 
 use crate::Amd;
 use crate::abi::Abi;
@@ -94,6 +95,7 @@ impl Linearizer<'_> {
     fn run(&mut self, spilled_bytes: u32) {
         self.start_flow();
         self.scratch.modes.reset(self.shader);
+        self.vertex_prologue();
         self.set_up_scratch(spilled_bytes);
         for block in self.shader.blocks() {
             let span = self.shader.span(block);

@@ -16,7 +16,7 @@ impl Linearizer<'_> {
     pub(super) fn set_up_scratch(&mut self, spilled_bytes: u32) {
         self.abi.program.scratch_bytes_per_lane = self.spill_start + spilled_bytes;
         // A merged shader starts with any EXEC, and may spill its arguments before its first branch sets it.
-        if spilled_bytes > 0 && self.abi.is_merged() {
+        if spilled_bytes > 0 && self.abi.starts_without_lanes() {
             let (exec, all) = (self.mask(Location::EXEC), self.mask_constant(true));
             self.emit(self.by_wave(masks::MOV), &[exec], &[all]);
         }

@@ -58,6 +58,7 @@ impl System for Lower {
                 setup,
                 arithmetic: &self.arithmetic,
                 abi: Abi::new(program),
+                arguments: [Value::NONE; 16],
                 descriptors: Default::default(),
                 vertex_inputs: [Value::NONE; slot::GENERIC_COUNT as usize],
                 slots: [Value::NONE; slot::COUNT as usize],
@@ -140,6 +141,8 @@ struct Lowerer<'a> {
     setup: &'a Setup,
     arithmetic: &'a NativeArithmetic,
     abi: Abi,
+    /// The latest reads of the first arguments of the ABI.
+    arguments: [Value; 16],
     descriptors: descriptors::Descriptors,
     vertex_inputs: [Value; slot::GENERIC_COUNT as usize],
     /// The outputs, or `Value::NONE`.
@@ -165,8 +168,15 @@ impl Lowerer<'_> {
             arguments.push(argument);
             arguments.len() - 1
         });
+        if let Some(&known) = self.arguments.get(index).filter(|&&known| known.is_some() && b.is_in_scope(known)) {
+            return known;
+        }
         let op = if argument.is_per_lane() { Op::LaneArgument } else { Op::Argument };
-        b.value(NewInst::from(op).with(index as u64), Type::B32, &[])
+        let value = b.value(NewInst::from(op).with(index as u64), Type::B32, &[]);
+        if let Some(known) = self.arguments.get_mut(index) {
+            *known = value;
+        }
+        value
     }
 
     fn user(&mut self, b: &mut Builder<'_>, data: UserData) -> Value {

@@ -7,7 +7,7 @@ use super::descriptors::load_descriptor;
 use super::lds::{finish_stores, lds_barrier};
 use super::tessellation::shape;
 use super::{Lowerer, export};
-use crate::abi::Argument;
+use crate::abi::{Argument, VertexPrologue, ngg};
 use crate::code::native;
 use crate::isa::control::{Buffer, Cache, Export, Scope};
 use crate::isa::program::{Channels, Positions, Shape, UserData};
@@ -18,12 +18,10 @@ use kiln_engine::{Error, Result, Value};
 use kiln_passes::build::Builder;
 use smallvec::SmallVec;
 
-const ALLOCATE_MESSAGE: u64 = 9;
 const MOST_PARAMETERS: usize = 32;
 
-/// Vertex work goes first, so that pixel waves have something to do.
 pub(super) fn raise_priority(b: &mut Builder<'_>) {
-    b.effect(native(Op::NativeEffect, isa::Op::s_setprio).with(3), &[]);
+    b.effect(native(Op::NativeEffect, isa::Op::s_setprio).with(ngg::VERTEX_PRIORITY), &[]);
 }
 
 /// `m0` is empty where M0 is already set.
@@ -33,9 +31,9 @@ pub(super) fn send_message(b: &mut Builder<'_>, message: u64, m0: &[Value]) {
 
 /// Asks for room for an NGG group's exports.
 pub(super) fn allocate(b: &mut Builder<'_>, vertices: Value, primitives: Value) {
-    let shifted = b.with_uint(Op::Shl, primitives, 12);
+    let shifted = b.with_uint(Op::Shl, primitives, ngg::REQUESTED_PRIMITIVES);
     let counts = b.binary(Op::IAdd, shifted, vertices);
-    send_message(b, ALLOCATE_MESSAGE, &[counts]);
+    send_message(b, ngg::ALLOCATE_MESSAGE, &[counts]);
 }
 
 pub(super) fn export_primitive(b: &mut Builder<'_>, indices: Value, state: Value) {
@@ -58,33 +56,40 @@ pub(super) fn check_parameter_count(count: usize) -> Result<()> {
 
 impl Lowerer<'_> {
     pub(super) fn begin_vertex(&mut self, b: &mut Builder<'_>) {
-        raise_priority(b);
         if !self.abi.is_ngg() {
+            return raise_priority(b);
+        }
+        // The stores to the attribute ring run in more lanes than the rest, which takes branches that all systems know of.
+        if !self.passes_primitive_id() && !self.device.attribute_ring {
+            self.abi.vertex_prologue = VertexPrologue::ToVertexLanes;
             return;
         }
         let wave = self.argument(b, Argument::WaveInfo);
-        let passes_id = self.passes_primitive_id();
-        if self.device.generation < Generation::Gfx11 || passes_id {
-            self.allocate_exports(b, 22);
-        }
-        self.begin_first_lanes(b, wave, 8);
-        let primitive = if passes_id { self.leave_primitive_id(b) } else { self.argument(b, Argument::Primitive) };
-        export_primitive(b, primitive, Value::NONE);
-        b.end_if();
-        if passes_id {
+        if self.passes_primitive_id() {
+            raise_priority(b);
+            self.allocate_exports(b, ngg::GROUP_PRIMITIVES);
+            self.begin_first_lanes(b, wave, ngg::WAVE_PRIMITIVES);
+            let primitive = self.leave_primitive_id(b);
+            export_primitive(b, primitive, Value::NONE);
+            b.end_if();
             lds_barrier(b);
+        } else {
+            self.abi.vertex_prologue = VertexPrologue::PrimitivesOnly;
         }
-        self.begin_first_lanes(b, wave, 0);
+        self.begin_first_lanes(b, wave, ngg::WAVE_VERTICES);
     }
 
     /// Asks for room for the group's vertices, and for as many primitives as the field at a bit of its counts says.
     pub(super) fn allocate_exports(&mut self, b: &mut Builder<'_>, primitives_at: u32) {
         let wave = self.argument(b, Argument::WaveInfo);
-        let (index, zero) = (b.with_uint(Op::And, wave, 0x0f00_0000), b.uint(0));
+        let (index, zero) = (b.with_uint(Op::And, wave, ngg::WAVE_INDEX_MASK), b.uint(0));
         let is_first_wave = b.compare(Op::IEq, index, zero);
         b.begin_if(is_first_wave, Modifiers::KEEP);
         let group = self.argument(b, Argument::GroupInfo);
-        let (vertices, primitives) = (b.extract_bits(group, 12, 9), b.extract_bits(group, primitives_at, 9));
+        let (vertices, primitives) = (
+            b.extract_bits(group, ngg::GROUP_VERTICES, ngg::GROUP_BITS),
+            b.extract_bits(group, primitives_at, ngg::GROUP_BITS),
+        );
         allocate(b, vertices, primitives);
         b.end_if();
     }
@@ -94,7 +99,7 @@ impl Lowerer<'_> {
         let vertices = match self.stage {
             Stage::Geometry => {
                 let group = self.argument(b, Argument::GroupInfo);
-                b.extract_bits(group, 12, 9)
+                b.extract_bits(group, ngg::GROUP_VERTICES, ngg::GROUP_BITS)
             }
             Stage::Mesh => self.meshlet.vertices,
             _ => return self.argument(b, Argument::WaveInfo),
@@ -152,7 +157,7 @@ impl Lowerer<'_> {
             export_parameters(b, 0, &values);
             positions
         };
-        if self.abi.is_ngg() {
+        if self.abi.is_ngg() && self.abi.starts_without_lanes() {
             b.end_if();
         }
         let vertex = self.vertex_state();

@@ -76,7 +76,7 @@ impl Selector<'_> {
     /// Keeps only the lanes in which the condition holds. Returns the former mask if `saves`.
     pub(super) fn narrow_exec(&mut self, condition: Source, saves: bool) -> Value {
         // A merged shader starts with any EXEC, so the branches of its prologue set it from scratch.
-        let is_prologue = self.abi.is_merged() && self.depth() == 0;
+        let is_prologue = self.abi.starts_without_lanes() && self.depth() == 0;
         let known = self.exec_copy;
         if is_prologue
             && self.wave64

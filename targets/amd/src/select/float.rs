@@ -97,10 +97,14 @@ impl Selector<'_> {
             Op::FAbs => Some(a.absolute()),
             Op::FAdd => Some(self.add(inst, a, b)),
             Op::FMul => Some(self.multiply(inst, a, b)),
-            Op::FFma => {
-                let quick = self.multiply_add(ty.halves).filter(|_| !self.is_exact(inst));
-                Some(self.fused(quick.unwrap_or(instruction(op, ty.halves)), [a, b, c]))
-            }
+            Op::FFma => Some(match self.multiply_add(ty.halves).filter(|_| !self.is_exact(inst)) {
+                Some(quick) => self.fused(quick, [a, b, c]),
+                None if self.mid.has(inst, Modifiers::SEPARABLE) => {
+                    let product = self.multiply(inst, a, b);
+                    self.add(inst, product, c)
+                }
+                None => self.fused(instruction(op, ty.halves), [a, b, c]),
+            }),
             Op::FSat => Some(self.saturate(inst, a)),
             Op::FMin | Op::FMax => self.min_max3(op, a, b),
             Op::FToF | Op::FToHalfEven | Op::FToHalfZero => Some(self.convert_float(op, result, a)),

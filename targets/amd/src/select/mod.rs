@@ -233,7 +233,7 @@ impl<'a> Selector<'a> {
         let fills_waves = mid.info.workgroup_invocations().is_multiple_of(self.abi.program.wave_size);
         if is_fragment {
             self.start_fragment(defined[0]);
-        } else if self.abi.is_merged() || mid.info.stage == Stage::Compute && fills_waves {
+        } else if self.abi.starts_without_lanes() || mid.info.stage == Stage::Compute && fills_waves {
             self.exec_copy = self.mask_constant(true);
         }
     }
