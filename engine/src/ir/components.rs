@@ -34,6 +34,7 @@ impl From<Op> for Opcode {
 }
 
 impl Default for Opcode {
+    #[inline]
     fn default() -> Opcode {
         Op::Undef.into()
     }
@@ -166,6 +167,7 @@ pub struct Definition {
 }
 
 impl Default for Definition {
+    #[inline]
     fn default() -> Definition {
         Definition { inst: Inst::NONE, op: Op::Undef }
     }
@@ -246,6 +248,7 @@ pub struct Bounds {
 }
 
 impl Default for Bounds {
+    #[inline]
     fn default() -> Bounds {
         Bounds { max: u32::MAX, bits: u32::MAX }
     }
@@ -272,6 +275,7 @@ pub struct Uses {
 }
 
 impl Default for Uses {
+    #[inline]
     fn default() -> Uses {
         Uses { count: 0, user: Op::Undef }
     }
@@ -351,6 +355,7 @@ pub struct FpMode {
 }
 
 impl Default for FpMode {
+    #[inline]
     fn default() -> FpMode {
         FpMode { toward_zero_32: false, toward_zero_16_64: false, keep_denormals_32: false, keep_denormals_16_64: true }
     }

@@ -54,6 +54,7 @@ field_enum! {
 }
 
 impl Element {
+    #[inline]
     pub fn bytes(self) -> u32 {
         [4, 2, 1][self as usize]
     }
@@ -78,6 +79,7 @@ packed_struct! {
 
 impl MemoryAccess {
     /// The largest power of two that is known to divide the whole address.
+    #[inline]
     pub fn alignment(self) -> u32 {
         1 << u32::from(self.align_log2).min(self.offset.trailing_zeros()).min(31)
     }

@@ -4,7 +4,9 @@
 pub trait Packed: Copy {
     /// The fields from the lowest bit up, for IR text.
     const FIELDS: &'static [FieldInfo];
+    #[inline]
     fn pack(self) -> u64;
+    #[inline]
     fn unpack(bits: u64) -> Self;
 }
 
@@ -20,17 +22,21 @@ pub struct FieldInfo {
 pub trait Field: Copy {
     const BITS: u32;
     const VARIANTS: &'static [&'static str] = &[];
+    #[inline]
     fn to_bits(self) -> u64;
+    #[inline]
     fn from_bits(bits: u64) -> Self;
 }
 
 impl Field for bool {
     const BITS: u32 = 1;
 
+    #[inline]
     fn to_bits(self) -> u64 {
         self.into()
     }
 
+    #[inline]
     fn from_bits(bits: u64) -> bool {
         bits != 0
     }
@@ -41,10 +47,12 @@ macro_rules! number_fields {
         impl Field for $number {
             const BITS: u32 = $number::BITS;
 
+            #[inline]
             fn to_bits(self) -> u64 {
                 self.into()
             }
 
+            #[inline]
             fn from_bits(bits: u64) -> $number {
                 bits as $number
             }
@@ -57,10 +65,12 @@ number_fields!(u8 u16 u32);
 impl Packed for u64 {
     const FIELDS: &'static [FieldInfo] = &[FieldInfo { name: "value", bits: 64, variants: &[] }];
 
+    #[inline]
     fn pack(self) -> u64 {
         self
     }
 
+    #[inline]
     fn unpack(bits: u64) -> u64 {
         bits
     }
@@ -69,10 +79,12 @@ impl Packed for u64 {
 impl Packed for () {
     const FIELDS: &'static [FieldInfo] = &[];
 
+    #[inline]
     fn pack(self) -> u64 {
         0
     }
 
+    #[inline]
     fn unpack(_: u64) {}
 }
 

@@ -20,6 +20,7 @@ pub struct Tuning {
 }
 
 impl Default for Tuning {
+    #[inline]
     fn default() -> Tuning {
         Tuning {
             unroll_factor: 1,

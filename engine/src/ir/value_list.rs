@@ -11,6 +11,7 @@ pub struct ValueList<const N: usize> {
 }
 
 impl<const N: usize> Default for ValueList<N> {
+    #[inline]
     fn default() -> Self {
         ValueList { items: [Value::NONE; N], len: 0 }
     }

@@ -35,6 +35,7 @@ macro_rules! handles {
         }
 
         impl Default for $name {
+            #[inline]
             fn default() -> Self {
                 Self::NONE
             }

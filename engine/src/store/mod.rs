@@ -80,6 +80,7 @@ impl Shader {
     }
 
     /// Limits access to what a system declared, and returns the former limit. Debug builds enforce it.
+    #[inline]
     pub(crate) fn restrict(&mut self, access: Access) -> Access {
         std::mem::replace(&mut self.pool.allowed, access)
     }
