@@ -4,9 +4,7 @@
 pub trait Packed: Copy {
     /// The fields from the lowest bit up, for IR text.
     const FIELDS: &'static [FieldInfo];
-    #[inline]
     fn pack(self) -> u64;
-    #[inline]
     fn unpack(bits: u64) -> Self;
 }
 
@@ -22,9 +20,7 @@ pub struct FieldInfo {
 pub trait Field: Copy {
     const BITS: u32;
     const VARIANTS: &'static [&'static str] = &[];
-    #[inline]
     fn to_bits(self) -> u64;
-    #[inline]
     fn from_bits(bits: u64) -> Self;
 }
 
