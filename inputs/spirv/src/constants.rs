@@ -1,7 +1,7 @@
 //! Declarations on demand, and the values of constants and specialization constants.
 
 use crate::importer::{Importer, Shape};
-use crate::module::{Instruction, Kind};
+use crate::module::{Id, Instruction, Kind};
 use crate::types::{Scalar, TypeRef};
 use kiln_engine::Result;
 use kiln_engine::ir::Op;
@@ -40,7 +40,7 @@ fn result_type(inst: Instruction<'_>) -> Option<u32> {
 }
 
 pub fn is_type(inst: Instruction<'_>) -> bool {
-    (Spv::TypeVoid as u16..=Spv::TypeFunction as u16).contains(&inst.opcode)
+    (Spv::TypeVoid as u16..=Spv::TypeFunction as u16).contains(&inst.opcode())
         || inst.is(Spv::TypeAccelerationStructureKHR)
         || inst.is(Spv::TypeCooperativeMatrixKHR)
 }
@@ -51,6 +51,11 @@ impl Importer<'_> {
     pub fn resolve(&mut self, id: u32) -> Result<()> {
         let entry = self.module.id(id)?;
         if entry.kind == Kind::Declared { self.resolve_at(id, entry.position) } else { Ok(()) }
+    }
+
+    #[inline(always)]
+    pub fn resolved(&mut self, id: u32) -> Result<Id> {
+        self.resolve(id).map(|()| self.module.ids[id as usize])
     }
 
     fn resolve_at(&mut self, id: u32, position: u32) -> Result<()> {
@@ -121,6 +126,7 @@ impl Importer<'_> {
             Undef => self.undef(inst),
             SpecConstantOp => self.constant_operation(inst),
             Variable => self.global_variable(inst),
+            TypeBool | TypeInt | TypeFloat | TypeVector | TypeMatrix => self.define_number_type(inst),
             _ => self.define_type(inst),
         }
     }
@@ -175,9 +181,9 @@ impl Importer<'_> {
     #[inline(never)]
     fn constant_operation(&mut self, inst: Instruction<'_>) -> Result<()> {
         use Spv::*;
-        let mut operands: SmallVec<[u32; 8]> = SmallVec::from_slice(&[inst.word(0), inst.result()]);
-        operands.extend_from_slice(inst.words_from(3));
-        let operation = Instruction { opcode: inst.word(2) as u16, operands: &operands };
+        let mut words: SmallVec<[u32; 8]> = SmallVec::from_slice(&[inst.word(2), inst.word(0), inst.result()]);
+        words.extend_from_slice(inst.words_from(3));
+        let operation = Instruction(&words);
         let is_within = |first: Spv, last: Spv| (first as u32..=last as u32).contains(&inst.word(2));
         let allowed = is_within(ConvertFToU, QuantizeToF16)
             || is_within(Bitcast, FMod)
@@ -188,7 +194,7 @@ impl Importer<'_> {
             );
         ensure!(allowed, "{} cannot be a specialization constant", operation.name());
         let float_flags = self.ir.float_flags;
-        self.execute_with_rare_types(operation)?;
+        self.execute_with_care(operation)?;
         self.ir.float_flags = float_flags;
         let run = self.run(inst.result())?;
         let len = self.tables.types[run.ty].len as usize;

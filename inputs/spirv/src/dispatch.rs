@@ -9,45 +9,31 @@ use kiln_engine::pipeline::Stage;
 use spirv::Op as Spv;
 
 impl Importer<'_> {
-    /// Translates any instruction but a phi, a call or a terminator. The commonest take no further call.
+    /// Translates any instruction but a phi, a call or a terminator.
     #[inline(always)]
     pub fn execute(&mut self, inst: Instruction<'_>) -> Result<()> {
-        const LOAD: u16 = Spv::Load as u16;
-        const STORE: u16 = Spv::Store as u16;
-        const EXTRACT: u16 = Spv::CompositeExtract as u16;
-        match inst.opcode {
-            LOAD => self.load_instruction(inst),
-            STORE => self.store_instruction(inst),
-            _ if self.module.facts.has_rare_types => self.execute_with_rare_types(inst),
-            EXTRACT => self.extract(inst),
-            _ => {
-                if self.module.facts.has_exact_results {
-                    self.apply_float_decorations(inst);
-                }
-                self.execute_apart(inst)
+        let facts = &self.module.facts;
+        if facts.has_rare_types | facts.has_exact_results { self.execute_with_care(inst) } else { self.dispatch(inst) }
+    }
+
+    /// Heeds decorations, and cooperative matrices and bfloat16, which give common instructions another meaning.
+    #[inline(never)]
+    pub fn execute_with_care(&mut self, inst: Instruction<'_>) -> Result<()> {
+        // Loads and stores make no float operation of their own, and a store has no result.
+        if !inst.is(Spv::Load) && !inst.is(Spv::Store) {
+            let exact = self.module.ids.get(inst.result() as usize).is_some_and(|id| id.flags & flag::EXACT != 0);
+            self.ir.float_flags = self.float_flags | Modifiers::EXACT.when(exact);
+            let is_rare = self.module.facts.has_rare_types;
+            if is_rare && (self.cooperative_instruction(inst)? || self.bfloat_instruction(inst)?) {
+                return Ok(());
             }
         }
-    }
-
-    /// Cooperative matrices and bfloat16 give common instructions another meaning.
-    #[inline(never)]
-    pub fn execute_with_rare_types(&mut self, inst: Instruction<'_>) -> Result<()> {
-        self.apply_float_decorations(inst);
-        if self.cooperative_instruction(inst)? || self.bfloat_instruction(inst)? {
-            Ok(())
-        } else {
-            self.execute_apart(inst)
-        }
-    }
-
-    fn apply_float_decorations(&mut self, inst: Instruction<'_>) {
-        let exact = self.module.ids.get(inst.result() as usize).is_some_and(|id| id.flags & flag::EXACT != 0);
-        self.ir.float_flags = self.float_flags | Modifiers::EXACT.when(exact);
+        self.dispatch(inst)
     }
 
     /// Hands an instruction to its translator.
-    #[inline(never)]
-    pub fn execute_apart(&mut self, inst: Instruction<'_>) -> Result<()> {
+    #[inline(always)]
+    fn dispatch(&mut self, inst: Instruction<'_>) -> Result<()> {
         use Compared::{Negated, NegatedSwapped, Plain, Swapped};
         use Integers::{Signed, Unsigned, Wrapping};
         use Spv::*;
@@ -68,6 +54,8 @@ impl Importer<'_> {
             },
 
             Variable => self.function_variable(inst),
+            Load => self.load_instruction(inst),
+            Store => self.store_instruction(inst),
             CopyMemory => self.copy_memory(inst),
             AccessChain | InBoundsAccessChain => self.access_chain(inst),
             PtrAccessChain | InBoundsPtrAccessChain => self.element_chain(inst),

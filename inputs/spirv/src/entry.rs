@@ -108,7 +108,7 @@ impl<'a> EntryPoint<'a> {
             return Err(unsupported!("the task and mesh shaders of SPV_NV_mesh_shader"));
         }
         info.stage = source.stage;
-        let interface = inst.words_from(3 + inst.string(2).count() / 4);
+        let interface = inst.after_string(2);
         let mut entry = EntryPoint { function: inst.word(1), interface, rounds_halves_to_even: false };
         for (mode, inst) in modes(module, &source.spirv, entry.function) {
             entry.apply_mode(mode, inst.word(2), info)?;

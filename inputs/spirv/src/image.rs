@@ -184,10 +184,10 @@ impl Importer<'_> {
     }
 
     fn sample(&mut self, inst: Instruction<'_>) -> Result<()> {
-        let sparse = inst.opcode >= Spv::ImageSparseSampleImplicitLod as u16;
+        let sparse = inst.opcode() >= Spv::ImageSparseSampleImplicitLod as u16;
         let first = if sparse { Spv::ImageSparseSampleImplicitLod } else { Spv::ImageSampleImplicitLod };
         // The sparse instructions come in the order of the others, but for the fetch that lies before the gathers.
-        let form = inst.opcode - first as u16;
+        let form = inst.opcode() - first as u16;
         let is_gather = form > 8;
         let (is_implicit, is_projective) = (!is_gather && form & 1 == 0, !is_gather && form & 4 != 0);
         let compares = form & 2 != 0;

@@ -20,7 +20,7 @@ pub struct Tables {
     pub storage: Storage,
     pub control: Control,
     pub invariance: Invariance,
-    pub products: Vec<crate::math::Product>,
+    pub products: crate::math::Products,
     /// Declarations that wait for their operands.
     pub unresolved: Vec<u32>,
     /// The operands of the composite that is being built.
@@ -40,7 +40,7 @@ impl Tables {
         self.invariance.outputs.clear();
         self.unresolved.clear();
         self.texels.clear();
-        self.products.clear();
+        self.products.reset();
         self.indexed_matrices.clear();
     }
 }
@@ -140,6 +140,7 @@ impl<'a> Importer<'a> {
     }
 
     pub fn translate(&mut self) -> Result<()> {
+        self.define_number_types();
         self.apply_constant_modes()?;
         self.declare_globals()?;
         self.walk_entry_point()?;
@@ -201,7 +202,8 @@ impl<'a> Importer<'a> {
         let entry = self.module.ids[id as usize];
         match entry.kind {
             Kind::Value => Ok(Run { ty: entry.ty, start: entry.data }),
-            Kind::Pointer | Kind::Variables => self.flatten_pointer(id),
+            Kind::Product => self.product_run(entry.data, entry.ty),
+            kind if kind.is_pointer() => self.flatten_pointer(id),
             _ => Err(invalid!("%{id} is not a value that is defined before this use")),
         }
     }
@@ -260,7 +262,7 @@ impl<'a> Importer<'a> {
     /// The word of a plain constant, without making a value of it.
     #[inline(always)]
     pub fn plain_literal(&self, id: u32) -> Option<u32> {
-        self.module.ids.get(id as usize).filter(|id| id.flags & flag::LITERAL != 0).map(|id| id.constant)
+        self.module.ids.get(id as usize).filter(|id| id.flags & flag::LITERAL != 0).map(|id| id.content)
     }
 
     /// An unsigned integer operand of any width, as 32 bits.
@@ -324,11 +326,10 @@ impl<'a> Importer<'a> {
     #[inline]
     pub fn alias(&mut self, id: u32, original: u32) -> Result<()> {
         self.resolve(original)?;
+        self.end_unwritten(original)?;
         let entry = self.module.ids[original as usize];
-        ensure!(
-            matches!(entry.kind, Kind::Value | Kind::Pointer | Kind::Variables),
-            "%{original} is not defined before this use"
-        );
+        let is_defined = matches!(entry.kind, Kind::Value | Kind::Product) || entry.kind.is_pointer();
+        ensure!(is_defined, "%{original} is not defined before this use");
         self.bind_as(id, entry.kind, entry.ty, entry.data)
     }
 

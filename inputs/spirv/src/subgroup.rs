@@ -99,7 +99,7 @@ impl Importer<'_> {
         use Spv::*;
         let op = inst.op();
         // The instructions of the older extensions and the quad votes take no scope.
-        let has_scope = (GroupNonUniformElect as u16..=GroupNonUniformQuadSwap as u16).contains(&inst.opcode)
+        let has_scope = (GroupNonUniformElect as u16..=GroupNonUniformQuadSwap as u16).contains(&inst.opcode())
             || op == GroupNonUniformRotateKHR;
         let first = 2 + usize::from(has_scope);
         let result = match op {

@@ -2,7 +2,7 @@
 
 use crate::importer::Importer;
 use crate::limits;
-use crate::module::{Instruction, Kind, NONE};
+use crate::module::{Instruction, Kind, List, NONE};
 use crate::storage::Qualifiers;
 use kiln_engine::Result;
 use kiln_engine::ir::{self, ImageAccess, ImageDim};
@@ -349,37 +349,56 @@ impl Importer<'_> {
         Ok((class, inst.word(2)))
     }
 
-    /// Works out a type whose operands are resolved.
-    #[inline(never)]
-    pub fn define_type(&mut self, inst: Instruction<'_>) -> Result<()> {
+    /// Nearly all scalar, vector and matrix types are used, and they cost less in a row than on demand.
+    pub fn define_number_types(&mut self) {
+        for index in 0..self.module.lists[List::NumberTypes].len() {
+            let inst = self.instruction(self.module.lists[List::NumberTypes][index]);
+            // A fault only matters if the type is used, and is then found again.
+            if self.module.ids[inst.word(0) as usize].kind == Kind::Declared && self.define_number_type(inst).is_err() {
+                return;
+            }
+        }
+    }
+
+    pub fn define_number_type(&mut self, inst: Instruction<'_>) -> Result<()> {
         let id = inst.word(0);
-        let mut ty = match inst.op() {
-            Spv::TypeVoid => Type::default(),
+        let ty = match inst.op() {
             Spv::TypeBool => leaf(Class::Scalar, Scalar::Bool, 1),
             Spv::TypeFloat if inst.words_from(1) == [16, spirv::FPEncoding::BFloat16KHR as u32] => {
                 Type { is_bfloat: true, ..leaf(Class::Scalar, Scalar::I16, 1) }
             }
-            Spv::TypeCooperativeMatrixKHR => self.cooperative_type(inst)?,
             op @ (Spv::TypeInt | Spv::TypeFloat) => {
                 let scalar = match (op, inst.word(1)) {
                     (Spv::TypeInt, 8) => Scalar::I8,
                     (Spv::TypeInt, 16) => Scalar::I16,
                     (Spv::TypeInt, 32) => Scalar::I32,
                     (Spv::TypeInt, 64) => Scalar::I64,
-                    (Spv::TypeFloat, 16) if inst.operands.len() == 2 => Scalar::F16,
+                    (Spv::TypeFloat, 16) if inst.size() == 3 => Scalar::F16,
                     (Spv::TypeFloat, 32) => Scalar::F32,
                     (Spv::TypeFloat, 64) => Scalar::F64,
                     (_, bits) => return Err(unsupported!("the {bits}-bit number type %{id}")),
                 };
-                Type { signed: inst.word(2) != 0, ..leaf(Class::Scalar, scalar, 1) }
+                Type { signed: inst.optional_word(2) != 0, ..leaf(Class::Scalar, scalar, 1) }
             }
-            op @ (Spv::TypeVector | Spv::TypeMatrix) => {
+            op => {
                 let (element, count) = (self.type_of(inst.word(1))?, inst.word(2));
                 let (class, of) =
                     if op == Spv::TypeVector { (Class::Vector, Class::Scalar) } else { (Class::Matrix, Class::Vector) };
                 ensure!(element.class == of && (2..=4).contains(&count), "%{id} is no valid vector or matrix type");
                 sequence(class, element, count)
             }
+        };
+        self.add_type(id, ty);
+        Ok(())
+    }
+
+    /// Works out any other type.
+    #[inline(never)]
+    pub fn define_type(&mut self, inst: Instruction<'_>) -> Result<()> {
+        let id = inst.word(0);
+        let ty = match inst.op() {
+            Spv::TypeVoid => Type::default(),
+            Spv::TypeCooperativeMatrixKHR => self.cooperative_type(inst)?,
             op @ (Spv::TypeArray | Spv::TypeRuntimeArray) => {
                 // Specialization can leave an array empty, which drivers accept.
                 let count = if op == Spv::TypeArray { self.literal(inst.word(2))?.max(1) } else { 0 };
@@ -402,12 +421,17 @@ impl Importer<'_> {
             _ => return Err(unsupported!("values of type {}", inst.name())),
         };
         limits::TYPE_NESTING.check(ty.depth.into())?;
+        self.add_type(id, ty);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn add_type(&mut self, id: u32, mut ty: Type) {
         let types = &mut self.tables.types.types;
         (ty.this, ty.id) = (TypeRef::new(types.len(), &ty), id);
         types.push(ty);
         let entry = &mut self.module.ids[id as usize];
         (entry.kind, entry.ty) = (Kind::Type, ty.this);
-        Ok(())
     }
 
     fn struct_type(&mut self, id: u32, member_types: &[u32]) -> Result<Type> {
@@ -417,7 +441,10 @@ impl Importer<'_> {
         let count = member_types.len() as u32;
         let mut ty =
             Type { class: Class::Struct, count, detail: first as u32, natural_alignment: 1, ..Type::default() };
-        let align = |bytes: u32, to: u8| bytes.checked_next_multiple_of(to.max(1).into()).unwrap_or(u32::MAX);
+        let align = |bytes: u32, to: u8| {
+            // Alignments are powers of two.
+            bytes.saturating_add(bytes.wrapping_neg() & u32::from(to.max(1) - 1))
+        };
         for &member in member_types {
             let member = &types.types[(self.module.ids[member as usize].ty.0 >> 10) as usize];
             let natural_offset = align(ty.natural_bytes, member.natural_alignment);

@@ -3,11 +3,10 @@
 use super::exits::{Exits, only, reaches};
 use super::{Next, Task};
 use crate::importer::Importer;
-use crate::module::{Kind, NONE, flag};
+use crate::module::{List, NONE, flag};
 use crate::types::TypeRef;
 use kiln_engine::Result;
 use kiln_engine::ir::Modifiers;
-use spirv::Op as Spv;
 
 #[derive(Clone, Copy)]
 pub struct Call {
@@ -22,26 +21,21 @@ pub struct Call {
 
 impl Importer<'_> {
     pub(super) fn begin_call(&mut self, function: u32, arguments: &[u32], site: Option<(usize, u32)>) -> Result<Next> {
-        let callee = *self.module.id(function)?;
-        ensure!(callee.kind == Kind::Function && callee.data != NONE, "%{function} is not a function with a body");
-        ensure!(callee.flags & flag::ACTIVE == 0, "function %{function} calls itself");
-        self.module.ids[function as usize].flags |= flag::ACTIVE;
-        let header = self.instruction(callee.position);
-        let (mut position, mut arguments) = (callee.position + header.size(), arguments.iter());
-        let end = self.module.blocks[callee.data as usize].start;
-        self.spend((end - position) as usize)?;
-        while position < end {
-            let inst = self.instruction(position);
-            if inst.is(Spv::FunctionParameter) {
-                let argument = arguments.next().ok_or_else(|| invalid!("too few arguments for %{function}"))?;
-                self.alias(inst.result(), *argument)?;
-            }
-            position += inst.size();
+        let callee = self.module.function(function).filter(|callee| callee.first_block != NONE);
+        let callee = callee.ok_or_else(|| invalid!("%{function} is not a function with a body"))?;
+        let id = &mut self.module.ids[function as usize];
+        ensure!(id.flags & flag::ACTIVE == 0, "function %{function} calls itself");
+        id.flags |= flag::ACTIVE;
+        let (position, parameters) = (id.position, callee.parameters());
+        ensure!(arguments.len() >= parameters.len(), "too few arguments for %{function}");
+        ensure!(arguments.len() <= parameters.len(), "too many arguments for %{function}");
+        self.spend(4 + 3 * arguments.len())?;
+        for (index, &argument) in parameters.zip(arguments) {
+            self.alias(self.instruction(self.module.lists[List::Parameters][index]).result(), argument)?;
         }
-        ensure!(arguments.next().is_none(), "too many arguments for %{function}");
         let mut result = None;
-        if callee.link > 1 {
-            let ty = self.type_ref(header.word(0))?;
+        if callee.returns > 1 {
+            let ty = self.type_ref(self.instruction(position).word(0))?;
             result = Some((self.new_variables(ty, self.tables.control.loop_depth())?, ty));
         }
         let scope = self.open_scope(None)?;
@@ -50,7 +44,7 @@ impl Importer<'_> {
         control.tasks.push(Task::EndCall);
         control.call_count += 1;
         control.call = control.call_count;
-        Ok(Next::Enter(callee.data as usize))
+        Ok(Next::Enter(callee.first_block as usize))
     }
 
     fn innermost_call(&self) -> Call {

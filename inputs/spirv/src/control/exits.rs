@@ -163,6 +163,7 @@ impl Importer<'_> {
 
     pub(super) fn begin_loop(&mut self, header: usize, merge: usize, hint: Modifiers) -> Result<()> {
         let merge_scope = self.open_construct(merge)?;
+        self.settle_products()?;
         self.ir.begin_loop(hint);
         let control = &mut self.tables.control;
         control.loops.push(OpenLoop { merge_scope, depth: self.ir.depth(), first_break: control.breaks.len() });

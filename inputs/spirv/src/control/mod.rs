@@ -97,6 +97,12 @@ impl Control {
     pub fn loop_depth(&self) -> u32 {
         self.loops.len() as u32
     }
+
+    /// The number of open loops and calls. Code runs at most once for each run of a place of equal nesting before it.
+    #[inline]
+    pub fn nesting(&self) -> u32 {
+        (self.loops.len() + self.calls.len()) as u32
+    }
 }
 
 /// The hint in the control mask of a merge instruction. Both kinds use the same two bits.
@@ -202,17 +208,17 @@ impl Importer<'_> {
 
     /// Translates a block from `position` up to its terminator or its next call.
     #[inline(never)]
-    fn resume(&mut self, block: usize, position: u32) -> Result<Next> {
+    fn resume(&mut self, block: usize, mut position: u32) -> Result<Next> {
         let terminator = self.module.blocks[block].terminator;
-        let mut rest = &self.words[position as usize..terminator as usize];
-        while let Some((inst, later)) = Instruction::split(rest) {
-            rest = later;
-            let position = || terminator - later.len() as u32 - inst.size();
+        let code = &self.words[..terminator as usize];
+        while (position as usize) < code.len() {
+            let inst = Instruction::at(code, position);
             if inst.is(Spv::FunctionCall) {
-                let next = self.begin_call(inst.word(2), inst.words_from(3), Some((block, position())));
-                return next.map_err(|error| self.locate(error, position()));
+                let next = self.begin_call(inst.word(2), inst.words_from(3), Some((block, position)));
+                return next.map_err(|error| self.locate(error, position));
             }
-            self.execute(inst).map_err(|error| self.locate(error, position()))?;
+            self.execute(inst).map_err(|error| self.locate(error, position))?;
+            position += inst.size();
         }
         self.terminate(block, self.instruction(terminator)).map_err(|error| self.locate(error, terminator))
     }

@@ -44,7 +44,7 @@ impl Importer<'_> {
         let (merge, hint) = self.selection(from)?.ok_or_else(|| invalid!("the switch has no merge block"))?;
         let default = self.module.block(inst.word(1))?;
         let scope = self.open_construct(merge)?;
-        self.spend(inst.operands.len())?;
+        self.spend(inst.size() as usize)?;
         let (first_case, first_literal) = (self.tables.control.cases.len(), self.tables.control.literals.len());
         let literal_words = if scalar == Scalar::I64 { 2 } else { 1 };
         for pair in inst.words_from(2).chunks_exact(literal_words + 1) {

@@ -138,15 +138,15 @@ impl Importer<'_> {
             operands.push((id, run, self.run_from(matrix.component, &components)));
         }
         let product = if result.scalar().is_float() { Spv::FMul } else { Spv::IMul };
-        let mut words = smallvec::SmallVec::<[u32; 4]>::from_slice(inst.operands);
-        words[0] = self.tables.types[result.component].id;
-        let scalar_form = Instruction { opcode: if scales { product as u16 } else { inst.opcode }, operands: &words };
+        let mut words = smallvec::SmallVec::<[u32; 5]>::from_slice(inst.0);
+        words[0] = if scales { product as u32 } else { words[0] };
+        words[1] = self.tables.types[result.component].id;
         let mut components = Values::new();
         for index in 0..result.len() {
             for &(id, _, all) in &operands {
                 self.bind(id, Run { start: all.start + index, ..all })?;
             }
-            self.execute(scalar_form)?;
+            self.execute_with_care(Instruction(&words))?;
             components.push(self.scalar_of(inst.result(), result.scalar())?);
         }
         operands.iter().try_for_each(|&(id, whole, _)| self.bind(id, whole))?;

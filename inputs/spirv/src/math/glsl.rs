@@ -8,7 +8,7 @@ use kiln_engine::ir::{Modifiers, Op, Type};
 use kiln_engine::{Result, Value};
 use kiln_passes::build::Builder;
 use kiln_passes::lowering::Values;
-use spirv::GlslStd450Op as Glsl;
+use spirv::{GlslStd450Op as Glsl, Op as Spv};
 use std::f64::consts::PI;
 
 /// The word of the first argument.
@@ -121,7 +121,7 @@ impl Importer<'_> {
             PackHalf2x16 => self.pack_halves(inst),
             UnpackHalf2x16 => self.unpack_halves(inst),
             PackDouble2x32 | UnpackDouble2x32 => {
-                self.bitcast(Instruction { operands: &[inst.word(0), inst.result(), inst.word(FIRST)], ..inst })
+                self.bitcast(Instruction(&[Spv::Bitcast as u32, inst.word(0), inst.result(), inst.word(FIRST)]))
             }
 
             Determinant => self.determinant(inst),

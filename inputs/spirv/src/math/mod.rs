@@ -10,10 +10,11 @@ mod glsl;
 mod integer;
 mod matrix;
 mod packing;
+mod products;
 mod transcendental;
 
 pub use convert::{from_words, to_words};
-pub use matrix::Product;
+pub use products::Products;
 
 use crate::types::Scalar;
 use kiln_engine::Value;

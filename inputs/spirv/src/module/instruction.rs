@@ -2,56 +2,63 @@
 
 use spirv::Op as Spv;
 
+/// Its words, of which the first holds the opcode.
 #[derive(Clone, Copy)]
-pub struct Instruction<'a> {
-    pub opcode: u16,
-    pub operands: &'a [u32],
-}
+pub struct Instruction<'a>(pub &'a [u32]);
 
 impl<'a> Instruction<'a> {
     /// The instruction at a position that indexing has checked.
-    #[inline]
+    #[inline(always)]
     pub fn at(words: &'a [u32], position: u32) -> Instruction<'a> {
-        Instruction::split(&words[position as usize..]).expect("the length was checked").0
+        let rest = &words[position as usize..];
+        Instruction(&rest[..rest[0] as usize >> 16])
     }
 
-    /// The first instruction and the words after it, unless there is none or its length is wrong.
     #[inline(always)]
-    pub fn split(words: &'a [u32]) -> Option<(Instruction<'a>, &'a [u32])> {
-        let (&first, rest) = words.split_first()?;
-        let (operands, rest) = rest.split_at_checked(((first >> 16) as usize).wrapping_sub(1))?;
-        Some((Instruction { opcode: first as u16, operands }, rest))
+    pub fn all(words: &'a [u32], positions: &[u32]) -> impl Iterator<Item = Instruction<'a>> {
+        positions.iter().map(move |&position| Instruction::at(words, position))
+    }
+
+    #[inline(always)]
+    pub fn opcode(self) -> u16 {
+        self.0[0] as u16
     }
 
     /// The opcode. One that is not known reads as one that is not supported.
     #[inline(always)]
     pub fn op(self) -> Spv {
-        match COMMON_OPCODES.get(usize::from(self.opcode)) {
+        match COMMON_OPCODES.get(usize::from(self.opcode())) {
             Some(&op) if op != UNKNOWN => op,
-            _ => uncommon_opcode(self.opcode),
+            _ => uncommon_opcode(self.opcode()),
         }
     }
 
     #[inline]
     pub fn is(self, op: Spv) -> bool {
-        self.opcode == op as u16
+        self.opcode() == op as u16
     }
 
     /// In words.
     #[inline]
     pub fn size(self) -> u32 {
-        self.operands.len() as u32 + 1
+        self.0.len() as u32
     }
 
     /// An operand. A missing one reads as zero, which is no id.
     #[inline]
     pub fn word(self, index: usize) -> u32 {
-        self.operands.get(index).copied().unwrap_or(0)
+        self.0.get(1 + index).copied().unwrap_or(0)
+    }
+
+    /// As `word`, without a branch, for an operand that is often missing.
+    #[inline(always)]
+    pub fn optional_word(self, index: usize) -> u32 {
+        self.0[(1 + index).min(self.0.len() - 1)] * u32::from(1 + index < self.0.len())
     }
 
     #[inline]
     pub fn words_from(self, index: usize) -> &'a [u32] {
-        self.operands.get(index..).unwrap_or_default()
+        self.0.get(1 + index..).unwrap_or_default()
     }
 
     /// The result's id, in an instruction that also has a result type.
@@ -65,12 +72,26 @@ impl<'a> Instruction<'a> {
         self.words_from(index).iter().flat_map(|word| word.to_le_bytes()).take_while(|&byte| byte != 0)
     }
 
+    /// Whether the string that starts at an operand starts with `prefix`.
+    #[inline]
+    pub fn starts_with(self, index: usize, prefix: &[u8]) -> bool {
+        let words = self.words_from(index);
+        let matches = |(word, part): (&u32, &[u8])| word.to_le_bytes().iter().zip(part).all(|(a, b)| a == b);
+        prefix.len() <= 4 * words.len() && words.iter().zip(prefix.chunks(4)).all(matches)
+    }
+
+    /// The operands after the string that starts at one. Its last word ends in a zero.
+    pub fn after_string(self, index: usize) -> &'a [u32] {
+        self.words_from(index).splitn(2, |word| word >> 24 == 0).nth(1).unwrap_or_default()
+    }
+
     pub fn text(self, index: usize) -> String {
         String::from_utf8_lossy(&self.string(index).collect::<Vec<_>>()).into_owned()
     }
 
     pub fn name(self) -> String {
-        Spv::from_u32(self.opcode.into()).map_or_else(|| format!("opcode {}", self.opcode), |op| format!("Op{op:?}"))
+        let opcode = self.opcode();
+        Spv::from_u32(opcode.into()).map_or_else(|| format!("opcode {opcode}"), |op| format!("Op{op:?}"))
     }
 }
 

@@ -3,17 +3,21 @@
 mod capabilities;
 mod instruction;
 mod scan;
+mod sort;
+mod usage;
 
 pub use instruction::Instruction;
+pub use sort::List;
 
 use crate::types::TypeRef;
 use kiln_engine::Result;
+use sort::Lists;
 use spirv::Decoration;
 
 pub const NONE: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-#[repr(u8)]
+#[repr(u16)]
 pub enum Kind {
     #[default]
     Undefined,
@@ -25,11 +29,19 @@ pub enum Kind {
     Value,
     /// A pointer to a fixed run of builder variables. `data` is the first, and `ty` the pointee.
     Variables,
+    /// A pointer to a run of scalars that nothing writes again, which `data` is the start of.
+    Held,
+    /// A pointer to a fixed run of input ports. `data` is the first.
+    Inputs,
+    /// A variable with at most one store, which the walk has not met. `data` is its nesting, and `home` its loop depth.
+    Unwritten,
+    /// A product of matrices that is not computed until something needs its elements. `data` indexes the products.
+    Product,
     /// Any other symbolic pointer, which `data` indexes.
     Pointer,
     /// `data` indexes the blocks.
     Label,
-    /// `data` is its first block, and `link` counts its `OpReturnValue` instructions.
+    /// `data` indexes the functions.
     Function,
     /// `data` is its index in `Info::files` plus one, once it has one.
     String,
@@ -38,29 +50,40 @@ pub enum Kind {
     OtherInstructions,
 }
 
+impl Kind {
+    pub fn is_pointer(self) -> bool {
+        self.is_fixed_pointer() || matches!(self, Kind::Unwritten | Kind::Pointer)
+    }
+
+    /// Whether the id is a pointer to the scalars from number `data` on, of whatever kind.
+    #[inline(always)]
+    pub fn is_fixed_pointer(self) -> bool {
+        matches!(self, Kind::Variables | Kind::Held | Kind::Inputs)
+    }
+}
+
 /// Bits of `Id::flags`.
 pub mod flag {
-    pub const CONSTANT: u8 = 1;
+    pub const CONSTANT: u16 = 1;
     /// May not be contracted or reassociated.
-    pub const EXACT: u8 = 2;
+    pub const EXACT: u16 = 2;
     // These are set on variables and parameters, for all the pointers that derive from them.
     /// Has an index that is no constant.
-    pub const INDEXED: u8 = 4;
-    /// Is written, other than by the one store of a constant that `Id::constant` records.
-    pub const WRITTEN: u8 = 8;
+    pub const INDEXED: u16 = 4;
+    /// Is written, other than by the one store or initialiser that `Id::content` records.
+    pub const WRITTEN: u16 = 8;
     /// Is an argument of a call.
-    pub const PASSED: u8 = 16;
-    pub const PARAMETER: u8 = 32;
+    pub const PASSED: u16 = 16;
     /// A function that is being inlined.
-    pub const ACTIVE: u8 = 64;
-    /// A constant of one word, which is in `Id::constant`.
-    pub const LITERAL: u8 = 128;
+    pub const ACTIVE: u16 = 64;
+    /// A constant of one word, which is in `Id::content`.
+    pub const LITERAL: u16 = 128;
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct Id {
     pub kind: Kind,
-    pub flags: u8,
+    pub flags: u16,
     pub ty: TypeRef,
     pub data: u32,
     /// Where a declaration or function is in the module.
@@ -68,9 +91,9 @@ pub struct Id {
     /// The first of its decorations, counted from one.
     decorations: u32,
     /// Of a pointer: the variable or parameter that it derives from.
-    pub link: u32,
-    /// Of a variable: the constant that initialises it or that one store writes to it.
-    pub constant: u32,
+    pub root: u32,
+    /// Of a variable: the id that initialises it, or else that the first store to the whole of it writes.
+    pub content: u32,
     /// Of a descriptor: its resource plus one. Of a constant: its table plus one.
     pub home: u32,
 }
@@ -114,6 +137,23 @@ pub struct Block {
     pub case: u32,
 }
 
+#[derive(Clone, Copy)]
+pub struct Function {
+    /// `NONE` without a body.
+    pub first_block: u32,
+    /// The number of its `OpReturnValue` instructions.
+    pub returns: u32,
+    first_parameter: u32,
+    parameter_count: u32,
+}
+
+impl Function {
+    /// A range of `List::Parameters`.
+    pub fn parameters(self) -> std::ops::Range<usize> {
+        self.first_parameter as usize..(self.first_parameter + self.parameter_count) as usize
+    }
+}
+
 /// What holds for the module as a whole.
 #[derive(Clone, Copy, Default)]
 pub struct Facts {
@@ -124,7 +164,6 @@ pub struct Facts {
     pub has_explicit_shared_layout: bool,
     /// Cooperative matrices or bfloat16.
     pub has_rare_types: bool,
-    pub indexes_parameters: bool,
     pub writes_images: bool,
     /// The constant that is decorated as the workgroup's size.
     pub workgroup_size: u32,
@@ -135,8 +174,9 @@ pub struct Module {
     pub ids: Vec<Id>,
     pub blocks: Vec<Block>,
     decorations: Vec<Decorated>,
-    /// These three hold positions.
-    pub globals: Vec<u32>,
+    functions: Vec<Function>,
+    pub lists: Lists,
+    /// These two hold positions.
     pub entry_points: Vec<u32>,
     pub execution_modes: Vec<u32>,
     pub facts: Facts,
@@ -160,6 +200,11 @@ impl Module {
         let id = self.id(label)?;
         ensure!(id.kind == Kind::Label, "%{label} is not a label");
         Ok(id.data as usize)
+    }
+
+    #[inline]
+    pub fn function(&self, id: u32) -> Option<Function> {
+        self.ids.get(id as usize).filter(|id| id.kind == Kind::Function).map(|id| self.functions[id.data as usize])
     }
 
     /// The decorations of an id and of its members.

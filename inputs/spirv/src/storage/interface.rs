@@ -1,15 +1,16 @@
-//! Inputs and outputs. Inputs are read where they are used; outputs are variables that the last block stores.
+//! The ports of inputs and outputs. Inputs are read where they are used.
 
+use super::locals::Lifetime;
+use super::outputs::Output;
 use super::{Place, Pointer};
-use crate::importer::Importer;
-use crate::math::{resize_float, sign_extend, truncate};
-use crate::module::{Instruction, Module, NONE};
+use crate::importer::{Importer, Run};
+use crate::math::{resize_float, truncate};
+use crate::module::{Instruction, Kind, Module, NONE};
 use crate::types::{Class, Scalar, TypeRef};
 use kiln_engine::ir::{Interpolation, Op, SamplePoint, ScalarKind, Type, Varying, VertexInput, slot};
 use kiln_engine::pipeline::Stage;
 use kiln_engine::store::NewInst;
 use kiln_engine::{Result, Value};
-use kiln_passes::build::Variable;
 use spirv::{BuiltIn, Decoration, GlslStd450Op as Glsl, StorageClass};
 
 /// One scalar of an input or output, or what decorations say about the scalars to come.
@@ -27,10 +28,15 @@ pub struct Port {
     is_per_patch: bool,
     /// The operation that reads it, if it passes between the stages before the rasteriser by way of memory.
     pub linked: Option<Op>,
-    /// Of any other output.
-    pub variable: Option<Variable>,
-    /// Of an input: its value when it was last read.
-    loaded: Value,
+    is_attribute: bool,
+    /// Of an input, or of an output that is written: its value when it was last read.
+    pub value: Value,
+}
+
+impl Port {
+    pub fn is_distance(&self) -> bool {
+        matches!(self.builtin, Some(BuiltIn::ClipDistance | BuiltIn::CullDistance))
+    }
 }
 
 /// A place to interpolate at, with the operands that it takes.
@@ -87,31 +93,32 @@ impl Importer<'_> {
                 _ => {}
             }
         }
-        let (inputs, ports) = (&mut self.ir.info().vertex_inputs, &self.tables.storage.ports);
-        for port in ports.iter().filter(|port| is_vertex && port.builtin.is_none() && port.variable.is_none()) {
-            let Varying { slot, kind, wide, .. } = port.varying;
+        Ok(())
+    }
+
+    /// Notes that a vertex shader has an input in these slots.
+    fn add_attribute(&mut self, slots: std::ops::Range<u16>, kind: ScalarKind) {
+        let inputs = &mut self.ir.info().vertex_inputs;
+        for location in slots.start / 4..slots.end.div_ceil(4) {
             let input =
-                VertexInput { location: (slot / 4).into(), components: (slot % 4) as u8 + 1 + u8::from(wide), kind };
+                VertexInput { location: location.into(), components: (slots.end - location * 4).min(4) as u8, kind };
             match inputs.binary_search_by_key(&input.location, |known| known.location) {
                 Ok(place) => inputs[place].components = inputs[place].components.max(input.components),
                 Err(place) => inputs.insert(place, input),
             }
         }
-        Ok(())
     }
 
-    pub(super) fn interface_variable(
-        &mut self,
-        inst: Instruction<'_>,
-        ty: TypeRef,
-        class: StorageClass,
-    ) -> Result<Pointer> {
+    pub(super) fn interface_variable(&mut self, inst: Instruction<'_>, ty: TypeRef, class: StorageClass) -> Result<()> {
         let (mut port, mut cursor, first) = (Port::default(), Cursor::default(), self.tables.storage.ports.len());
         decorate(self.module, inst.result(), NONE, &mut port, &mut cursor)?;
         port.linked = super::linked::reading_operation(self.source.stage, class, port.builtin);
-        let block = self.tables.types.without_arrays(ty).0.id;
-        port.is_per_patch |= matches!(port.builtin, Some(BuiltIn::TessLevelOuter | BuiltIn::TessLevelInner))
-            || self.module.decorations(block).any(|found| found.decoration() == Some(Decoration::Patch));
+        port.is_attribute = self.source.stage == Stage::Vertex && class == StorageClass::Input;
+        if port.linked.is_some() {
+            let block = self.tables.types.without_arrays(ty).0.id;
+            port.is_per_patch |= matches!(port.builtin, Some(BuiltIn::TessLevelOuter | BuiltIn::TessLevelInner))
+                || self.module.decorations(block).any(|found| found.decoration() == Some(Decoration::Patch));
+        }
         let has_vertices = port.linked.is_some() && !port.is_per_patch;
         let whole = &self.tables.types[ty];
         ensure!(!has_vertices || whole.class == Class::Array, "%{} is not an array of vertices", inst.result());
@@ -122,19 +129,22 @@ impl Importer<'_> {
             inst.result()
         );
         self.add_ports(one, &mut port, &mut cursor)?;
+        let end = self.tables.storage.ports.len();
         if port.linked.is_some() {
-            return Ok(Pointer::new(if has_vertices { Place::Vertices } else { Place::Ports }, ty, first as u32));
+            let place = if has_vertices { Place::Vertices } else { Place::Ports };
+            return self.bind_pointer(inst, Pointer::new(place, ty, first as u32));
         }
         if class == StorageClass::Input {
-            self.count_distances(first..self.tables.storage.ports.len(), |_, _| true)?;
-            return Ok(Pointer::new(Place::Ports, ty, first as u32));
+            if !ty.is_scalar_or_vector() || port.is_distance() {
+                self.count_distances(first..end, |_| true)?;
+            }
+            return self.bind_as(inst.result(), Kind::Inputs, ty, first as u32);
         }
         ensure!(!self.source.stage.has_workgroups(), "compute and task shaders have no outputs");
-        let variables = self.new_variables(ty, 0)?;
-        for (index, port) in (variables..).zip(&mut self.tables.storage.ports[first..]) {
-            port.variable = Some(Variable(index));
-        }
-        self.initialise(inst, Pointer::new(Place::Variables, ty, variables))
+        self.tables.storage.outputs.push(Output { variable: inst.result(), ty, ports: first..end });
+        self.scalar_variable(inst, ty, Lifetime::SHADER)?;
+        // A loop can emit a vertex before the store and again after it.
+        if self.source.stage == Stage::Geometry { self.end_unwritten(inst.result()) } else { Ok(()) }
     }
 
     fn add_ports(&mut self, ty: TypeRef, port: &mut Port, cursor: &mut Cursor) -> Result<()> {
@@ -172,15 +182,19 @@ impl Importer<'_> {
                 if port.builtin.is_none() {
                     port.varying.slot = self.place(port, cursor, ty.len * u32::from(slots))?;
                     ensure!(scalar != Scalar::Bool, "a Boolean cannot be an input or output");
+                    if port.is_attribute {
+                        self.add_attribute(port.varying.slot..port.varying.slot + ty.len as u16 * slots, kind);
+                    }
                 }
-                for _ in 0..ty.len {
-                    self.tables.storage.ports.push(Port {
-                        varying: Varying { kind, wide, ..port.varying },
-                        scalar,
-                        ..*port
-                    });
-                    port.varying.slot += slots;
+                // Four at once are quicker than the exact number.
+                let (ports, first) = (&mut self.tables.storage.ports, port.varying.slot);
+                let end = ports.len() + ty.len as usize;
+                ports.extend([Port { varying: Varying { kind, wide, ..port.varying }, scalar, ..*port }; 4]);
+                for (index, added) in (0..).zip(&mut ports[end - ty.len as usize..][..4]) {
+                    added.varying.slot = first + index * slots;
                 }
+                ports.truncate(end);
+                port.varying.slot += ty.len as u16 * slots;
             }
             _ => return Err(invalid!("type %{} cannot be an input or output", ty.id)),
         }
@@ -205,15 +219,12 @@ impl Importer<'_> {
     pub(super) fn count_distances(
         &mut self,
         ports: std::ops::Range<usize>,
-        is_used: impl Fn(&mut Self, Port) -> bool,
+        is_used: impl Fn(&Port) -> bool,
     ) -> Result<()> {
         for builtin in [BuiltIn::ClipDistance, BuiltIn::CullDistance] {
             let (mut count, mut any_used) = (0, false);
-            for index in ports.clone() {
-                let port = self.tables.storage.ports[index];
-                if port.builtin == Some(builtin) {
-                    (count, any_used) = (count.max(port.varying.slot + 1), any_used || is_used(self, port));
-                }
+            for port in self.tables.storage.ports[ports.clone()].iter().filter(|port| port.builtin == Some(builtin)) {
+                (count, any_used) = (count.max(port.varying.slot + 1), any_used || is_used(port));
             }
             let info = self.ir.info();
             if any_used {
@@ -226,14 +237,25 @@ impl Importer<'_> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(never)]
+    pub(super) fn load_ports(&mut self, first: u32, ty: TypeRef, vertex: Value, at: Option<At>) -> Result<Run> {
+        let run = self.next_run(ty);
+        for index in first..first + self.spend_on(ty)? {
+            let value = self.load_port(index, vertex, at)?;
+            self.tables.scalars.push(value);
+        }
+        Ok(run)
+    }
+
+    #[inline(always)]
     pub(super) fn load_port(&mut self, index: u32, vertex: Value, at: Option<At>) -> Result<Value> {
+        let known = self.tables.storage.ports[index as usize].value;
+        if at.is_none() && known.is_some() && self.ir.is_in_scope(known) {
+            return Ok(known);
+        }
         let port = self.tables.storage.ports[index as usize];
         if let Some(op) = port.linked {
             return self.load_linked(op, port, vertex);
-        }
-        if at.is_none() && port.loaded.is_some() && self.ir.is_in_scope(port.loaded) {
-            return Ok(port.loaded);
         }
         let value = match port.builtin {
             Some(builtin) => self.load_builtin(builtin, port, at)?,
@@ -243,7 +265,7 @@ impl Importer<'_> {
             None => self.load_varying(port, at),
         };
         if at.is_none() && port.builtin != Some(BuiltIn::HelperInvocation) {
-            self.tables.storage.ports[index as usize].loaded = value;
+            self.tables.storage.ports[index as usize].value = value;
         }
         Ok(value)
     }
@@ -264,6 +286,7 @@ impl Importer<'_> {
         [weights[0], weights[1]]
     }
 
+    #[inline]
     pub(super) fn load_varying(&mut self, port: Port, at: Option<At>) -> Value {
         let Port { varying, scalar, .. } = port;
         if self.source.stage == Stage::Fragment && !port.is_flat && matches!(scalar, Scalar::F16 | Scalar::F32) {
@@ -283,7 +306,7 @@ impl Importer<'_> {
     pub fn interpolate_at(&mut self, inst: Instruction<'_>, function: Glsl) -> Result<()> {
         self.expect_stage(Stage::Fragment, "interpolation")?;
         let pointer = self.pointer(inst.word(4))?;
-        ensure!(pointer.place == Place::Ports, "only inputs can be interpolated");
+        ensure!(pointer.place == Place::Inputs, "only inputs can be interpolated");
         let at = match function {
             Glsl::InterpolateAtCentroid => (SamplePoint::Centroid, [Value::NONE; 2]),
             Glsl::InterpolateAtSample => (SamplePoint::AtSample, [self.uint(inst.word(5))?, Value::NONE]),
@@ -295,51 +318,5 @@ impl Importer<'_> {
         };
         let run = self.load_slots(&pointer, Some(at))?;
         self.bind(inst.result(), run)
-    }
-
-    /// The final value of an output, if anything wrote it.
-    pub(super) fn written(&mut self, port: Port) -> Option<Value> {
-        let value = self.ir.read(port.variable?);
-        (self.ir.shader.producer(value) != Op::Undef).then_some(value)
-    }
-
-    pub fn store_outputs(&mut self) -> Result<()> {
-        let ports = 0..self.tables.storage.ports.len();
-        if self.source.stage != Stage::Fragment {
-            self.count_distances(ports.clone(), |importer, port| importer.written(port).is_some())?;
-        }
-        let mut stored = [false; slot::COUNT as usize];
-        for index in ports {
-            let port = self.tables.storage.ports[index];
-            let Some(value) = self.written(port) else { continue };
-            let slot = port.builtin.map_or(Ok(port.varying.slot), |builtin| self.output_slot(builtin, port))?;
-            for taken in &mut stored[usize::from(slot)..][..1 + usize::from(port.varying.wide)] {
-                ensure!(!std::mem::replace(taken, true), "two outputs overlap");
-            }
-            match self.tables.storage.emitted_slots.get_mut(index) {
-                Some(emitted) => *emitted = Some(slot),
-                None if self.source.stage == Stage::Geometry => {}
-                None => self.store_output(port, slot, value),
-            }
-        }
-        Ok(())
-    }
-
-    /// The one or two values that a port's slots hold.
-    pub(super) fn slot_values(&mut self, port: Port, mut value: Value) -> impl Iterator<Item = Value> + use<> {
-        if port.is_invariant {
-            self.tables.invariance.outputs.push(value);
-        }
-        if port.varying.kind == ScalarKind::Sint {
-            value = sign_extend(&mut self.ir, value, port.scalar);
-        }
-        let halves = if port.varying.wide { self.ir.unpack(value) } else { [value, Value::NONE] };
-        halves.into_iter().filter(|half| half.is_some())
-    }
-
-    pub(super) fn store_output(&mut self, port: Port, first_slot: u16, value: Value) {
-        for (slot, value) in (first_slot..).zip(self.slot_values(port, value)) {
-            self.ir.effect(NewInst::from(Op::StoreOutput).with(Varying { slot, ..port.varying }), &[value]);
-        }
     }
 }

@@ -97,19 +97,19 @@ impl Importer<'_> {
                 Varying { slot: first_slot(port)?, per_primitive: port.varying.per_primitive, ..Varying::default() }
             }
         };
-        if is_mesh && matches!(port.builtin, Some(BuiltIn::ClipDistance | BuiltIn::CullDistance)) {
+        if is_mesh && port.is_distance() {
             let ports = 0..self.tables.storage.ports.len();
             self.spend(ports.len())?;
-            self.count_distances(ports, |_, other| other.builtin == port.builtin)?;
+            self.count_distances(ports, |other| other.builtin == port.builtin)?;
         }
         if port.scalar == Scalar::Bool {
             let one = self.ir.uint(1);
             value = self.ir.select(value, one, self.zero);
         }
-        for (slot, value) in (first.slot..).zip(self.slot_values(port, value)) {
-            let word = resize_float(&mut self.ir, value, Type::B32);
-            self.ir.effect(NewInst::from(Op::StorePatch).with(Varying { slot, ..first }), &[vertex, word]);
-        }
+        self.each_slot(port, first.slot, value, |importer, slot, value| {
+            let word = resize_float(&mut importer.ir, value, Type::B32);
+            importer.ir.effect(NewInst::from(Op::StorePatch).with(Varying { slot, ..first }), &[vertex, word]);
+        });
         Ok(())
     }
 
@@ -150,11 +150,10 @@ impl Importer<'_> {
         self.spend(count)?;
         ensure!(count < usize::from(u16::MAX / 2), "there are too many inputs and outputs");
         self.tables.storage.emitted_slots.resize(count, None);
-        for index in 0..count {
-            let port = self.tables.storage.ports[index];
-            if let Some(value) = self.written(port) {
-                self.store_output(port, 2 * index as u16, value);
-            }
+        self.read_outputs()?;
+        for place in 0..self.tables.storage.written.len() {
+            let index = self.tables.storage.written[place];
+            self.store_output(self.tables.storage.ports[index], 2 * index as u16);
         }
         self.ir.effect(Op::EmitVertex, &[]);
         Ok(())

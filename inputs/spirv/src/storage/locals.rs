@@ -1,13 +1,14 @@
 //! Function and private variables, and any other storage whose offsets count scalars.
 //!
-//! Scalars are builder variables, except in the arrays of a variable that is indexed at run time. Those become local
-//! arrays, or tables if they are constant. Any other dynamic index, as into a vector or an input, becomes selects.
+//! A variable that is written at most once in its life is only another name for what was stored. The scalars of others
+//! are builder variables, except in the arrays of a variable that is indexed at run time. Those become local arrays, or
+//! tables if they are constant. Any other dynamic index, as into a vector or an input, becomes selects.
 
 use super::interface::At;
 use super::{Place, Pointer};
 use crate::importer::{Importer, Run};
 use crate::math::compare_uint;
-use crate::module::{Instruction, flag};
+use crate::module::{Id, Instruction, Kind, flag};
 use crate::types::{Class, Scalar, TypeRef};
 use kiln_engine::ir::{LocalArray, MemoryAccess, Op, Space, Type};
 use kiln_engine::store::NewInst;
@@ -27,6 +28,18 @@ pub struct Part {
     home: Home,
     /// In the first part of a variable: how many it has.
     count: u32,
+}
+
+/// Where a variable begins, in the terms of `Control`.
+#[derive(Clone, Copy)]
+pub struct Lifetime {
+    pub loop_depth: u32,
+    pub nesting: u32,
+}
+
+impl Lifetime {
+    /// That of the entry point's own variables.
+    pub const SHADER: Lifetime = Lifetime { loop_depth: 0, nesting: 1 };
 }
 
 impl Importer<'_> {
@@ -65,32 +78,69 @@ impl Importer<'_> {
         Ok(len)
     }
 
-    pub(super) fn local_variable(&mut self, inst: Instruction<'_>, ty: TypeRef, loop_depth: u32) -> Result<Pointer> {
-        let variable = *self.module.id(inst.result())?;
-        let indexed = flag::INDEXED | if self.module.facts.indexes_parameters { flag::PASSED } else { 0 };
-        let has_arrays = self.tables.types[ty].has_array && variable.flags & indexed != 0;
-        let pointer = if !has_arrays {
-            Pointer::new(Place::Variables, ty, self.new_variables(ty, loop_depth)?)
-        } else if variable.flags & flag::WRITTEN == 0 && self.is_plain_constant(variable.constant, ty)? {
-            return Ok(Pointer::new(Place::Constant, ty, variable.constant));
-        } else {
-            self.spend_on(ty)?;
-            let first = self.tables.storage.parts.len();
-            self.add_parts(ty, 0, loop_depth)?;
-            let parts = &mut self.tables.storage.parts[first..];
-            let count = parts.len() as u32;
-            parts.iter_mut().take(1).for_each(|part| part.count = count);
-            Pointer::new(Place::Parts, ty, first as u32)
-        };
-        self.initialise(inst, pointer)
+    #[inline(always)]
+    pub(super) fn local_variable(&mut self, inst: Instruction<'_>, ty: TypeRef, lifetime: Lifetime) -> Result<()> {
+        if self.module.id(inst.result())?.flags & flag::INDEXED != 0 && self.tables.types[ty].has_array {
+            return self.indexed_variable(inst, ty, lifetime.loop_depth);
+        }
+        self.scalar_variable(inst, ty, lifetime)
     }
 
-    pub(super) fn initialise(&mut self, inst: Instruction<'_>, pointer: Pointer) -> Result<Pointer> {
+    /// Declares a variable that has no local array.
+    #[inline(always)]
+    pub(super) fn scalar_variable(&mut self, inst: Instruction<'_>, ty: TypeRef, lifetime: Lifetime) -> Result<()> {
+        let (id, initial) = (inst.result(), inst.word(3));
+        if self.module.id(id)?.flags & flag::WRITTEN != 0 {
+            let first = self.new_variables(ty, lifetime.loop_depth)?;
+            if initial != 0 {
+                let run = self.run_of(initial, ty)?;
+                self.write_variables(first, run)?;
+            }
+            return self.bind_as(id, Kind::Variables, ty, first);
+        }
+        if initial != 0 {
+            return self.hold(id, ty, initial);
+        }
+        self.spend_on(ty)?;
+        self.module.id_mut(id)?.home = lifetime.loop_depth;
+        self.bind_as(id, Kind::Unwritten, ty, lifetime.nesting)
+    }
+
+    /// Gives a variable its one value. On paths that go round the store, that value is as undefined as the variable.
+    #[inline(always)]
+    pub(super) fn hold(&mut self, variable: u32, ty: TypeRef, value: u32) -> Result<()> {
+        let run = self.run_of(value, ty)?;
+        self.bind_as(variable, Kind::Held, ty, run.start)
+    }
+
+    /// Gives builder variables to a variable that is used before its store, or whose store can run more than once.
+    #[inline]
+    pub fn end_unwritten(&mut self, id: u32) -> Result<()> {
+        let Id { kind: Kind::Unwritten, ty, home: loop_depth, .. } = self.module.ids[id as usize] else {
+            return Ok(());
+        };
+        let first = self.new_variables(ty, loop_depth)?;
+        self.bind_as(id, Kind::Variables, ty, first)
+    }
+
+    #[inline(never)]
+    fn indexed_variable(&mut self, inst: Instruction<'_>, ty: TypeRef, loop_depth: u32) -> Result<()> {
+        let variable = *self.module.id(inst.result())?;
+        if variable.flags & flag::WRITTEN == 0 && self.is_plain_constant(variable.content, ty)? {
+            return self.bind_pointer(inst, Pointer::new(Place::Constant, ty, variable.content));
+        }
+        self.spend_on(ty)?;
+        let first = self.tables.storage.parts.len();
+        self.add_parts(ty, 0, loop_depth)?;
+        let parts = &mut self.tables.storage.parts[first..];
+        let count = parts.len() as u32;
+        parts.iter_mut().take(1).for_each(|part| part.count = count);
+        let pointer = Pointer::new(Place::Parts, ty, first as u32);
         if inst.word(3) != 0 {
             let initial = self.run_of(inst.word(3), pointer.ty)?;
             self.store(&pointer, initial)?;
         }
-        Ok(pointer)
+        self.bind_pointer(inst, pointer)
     }
 
     fn is_plain_constant(&mut self, id: u32, ty: TypeRef) -> Result<bool> {
@@ -180,14 +230,10 @@ impl Importer<'_> {
 
     /// `at` is where to interpolate inputs, if not where they are declared to be.
     pub(super) fn load_slots(&mut self, pointer: &Pointer, at: Option<At>) -> Result<Run> {
-        let run = self.next_run(pointer.ty);
-        if pointer.place == Place::Ports && pointer.dynamic.is_none() {
-            for index in 0..self.spend_on(pointer.ty)? {
-                let value = self.load_port(pointer.root + pointer.offset + index, pointer.base, at)?;
-                self.tables.scalars.push(value);
-            }
-            return Ok(run);
+        if matches!(pointer.place, Place::Inputs | Place::Ports) && pointer.dynamic.is_none() {
+            return self.load_ports(pointer.root + pointer.offset, pointer.ty, pointer.base, at);
         }
+        let run = self.next_run(pointer.ty);
         for index in 0..self.spend_on(pointer.ty)? {
             let value =
                 self.load_slot(pointer, pointer.offset + index, self.tables.types.scalar_at(pointer.ty, index), at)?;
@@ -206,7 +252,10 @@ impl Importer<'_> {
         for choice in self.choices(pointer)? {
             let value = match home {
                 Some((Home::Variables(first), slot)) => self.ir.read(Variable(first + slot + choice)),
-                _ if pointer.place == Place::Ports => {
+                _ if pointer.place == Place::Held => {
+                    self.scalar_in(Run { ty: pointer.ty, start: pointer.root }, offset + choice)
+                }
+                _ if matches!(pointer.place, Place::Inputs | Place::Ports) => {
                     self.load_port(pointer.root + offset + choice, pointer.base, at)?
                 }
                 _ => {

@@ -23,6 +23,13 @@ struct Row {
     step: u32,
 }
 
+impl Row {
+    /// Whether its scalars are the words in memory as they are.
+    fn is_words(self) -> bool {
+        matches!(self.scalar, Scalar::I32 | Scalar::F32)
+    }
+}
+
 /// What one instruction can move from the start of `bytes` bytes: the kind of element and the number of bytes.
 #[inline]
 fn next_move(access: MemoryAccess, scalar: Scalar, bytes: u32) -> (Element, u32) {
@@ -64,7 +71,21 @@ impl Importer<'_> {
     }
 
     /// Shows `visit` each row of the pointee, with a pointer to it.
+    #[inline(always)]
     fn each_row(
+        &mut self,
+        pointer: &Pointer,
+        first: u32,
+        visit: &mut impl FnMut(&mut Self, &Pointer, Row),
+    ) -> Result<()> {
+        if pointer.ty.is_scalar_or_vector() && !pointer.matrix.row_major {
+            visit(self, pointer, Row { scalar: pointer.ty.scalar(), len: pointer.ty.short_len(), first, step: 1 });
+            return self.spend(0);
+        }
+        self.each_row_within(pointer, first, visit)
+    }
+
+    fn each_row_within(
         &mut self,
         pointer: &Pointer,
         first: u32,
@@ -96,11 +117,12 @@ impl Importer<'_> {
                     );
                 }
             }
-            Class::Array | Class::Matrix | Class::Vector if ty.class != Class::Vector || pointer.matrix.row_major => {
-                let (element, stride) = (ty.element, pointer.stride(ty, &self.tables.types[ty.element]));
+            Class::Array | Class::Matrix | Class::Vector => {
+                let element = &self.tables.types[ty.element];
+                let (element, element_len, stride) = (ty.element, element.len, pointer.stride(ty, element));
                 for index in 0..count {
                     let offset = pointer.offset.wrapping_add(index.wrapping_mul(stride));
-                    self.each_row(&Pointer { ty: element, offset, ..*pointer }, first + index * (len / count), visit)?;
+                    self.each_row(&Pointer { ty: element, offset, ..*pointer }, first + index * element_len, visit)?;
                 }
             }
             _ => {
@@ -123,6 +145,8 @@ impl Importer<'_> {
 
     pub(super) fn load_memory(&mut self, pointer: &Pointer, space: Space) -> Result<Run> {
         let (run, len) = (self.next_run(pointer.ty), self.spend_on(pointer.ty)?);
+        // Sixteen at once are quicker than the exact number.
+        self.tables.scalars.extend([Value::NONE; 16]);
         self.tables.scalars.resize((run.start + len) as usize, Value::NONE);
         let (operands, whole) = (self.memory_operands(pointer, space), self.memory_access(pointer, space));
         self.each_row(pointer, run.start, &mut |importer, pointer, row| {
@@ -134,6 +158,13 @@ impl Importer<'_> {
                 let (element, bytes) = next_move(access, row.scalar, (row.len - done) * size);
                 let inst = NewInst::from(op).with(MemoryAccess { element, ..access });
                 let words = ir.values(inst, Type::B32, bytes.div_ceil(4) as usize, &operands);
+                if row.is_words() {
+                    // One load moves any row of words.
+                    for (index, &word) in (0..).zip(&words) {
+                        importer.tables.scalars[(row.first + index * row.step) as usize] = word;
+                    }
+                    return;
+                }
                 for index in 0..bytes / size {
                     let is_whole = bytes == size && row.scalar.is_narrow();
                     let value = if is_whole { words[0] } else { from_words(ir, row.scalar, &words, index as usize) };
@@ -153,6 +184,12 @@ impl Importer<'_> {
             let scalar_at = |index| importer.scalar_in(run, row.first + index as u32 * row.step);
             let values = Vector::from_fn(row.scalar, row.len as usize, scalar_at);
             let (mut rest, size) = (&values[..], row.scalar.bytes());
+            if row.is_words() {
+                let mut all = [operands[0], operands[1], Value::NONE, Value::NONE, Value::NONE, Value::NONE];
+                all[2..].iter_mut().zip(rest).for_each(|(datum, &word)| *datum = word);
+                let store = NewInst::from(Op::Store).with(MemoryAccess { element: Element::Word, ..access });
+                return importer.ir.effect(store, &all[..2 + rest.len()]);
+            }
             while !rest.is_empty() {
                 let (element, bytes) = next_move(access, row.scalar, rest.len() as u32 * size);
                 let (moved, later) = rest.split_at((bytes / size) as usize);

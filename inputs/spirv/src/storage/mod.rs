@@ -7,6 +7,7 @@ mod linked;
 mod locals;
 mod memory;
 mod mesh;
+mod outputs;
 mod pointer;
 mod resources;
 mod roots;
@@ -14,12 +15,12 @@ mod roots;
 pub use pointer::{Place, Pointer};
 
 use crate::importer::{Importer, Run};
-use crate::module::{Instruction, Kind};
-use crate::types::TypeRef;
+use crate::module::{Id, Instruction, Kind, List};
 use interface::Port;
 use kiln_engine::ir::{Interpolation, Space};
 use kiln_engine::{Result, Value};
-use locals::Part;
+use locals::{Lifetime, Part};
+use outputs::Output;
 use spirv::{Decoration, MemoryAccess, StorageClass};
 
 /// What decorations and memory operands say about an access.
@@ -79,6 +80,9 @@ pub struct Storage {
     pointers: Vec<Pointer>,
     parts: Vec<Part>,
     ports: Vec<Port>,
+    outputs: Vec<Output>,
+    /// The ports of `outputs` that held a value when they were last read.
+    written: Vec<usize>,
     /// For each of `Info::resources`, what its variables say together.
     resources: Vec<Qualifiers>,
     declared: Vec<resources::Declared>,
@@ -100,10 +104,11 @@ impl Storage {
         self.pointers.clear();
         self.parts.clear();
         self.ports.clear();
+        self.outputs.clear();
         self.emitted_slots.clear();
         self.resources.clear();
         self.declared.clear();
-        self.recent_descriptors = Default::default();
+        self.recent_descriptors = [((0, Value::NONE), Value::NONE); _];
         self.recent_weights = None;
         self.assumed_roots.clear();
         self.root_search.1.clear();
@@ -130,8 +135,8 @@ fn apply_memory_operands<'a>(pointer: &mut Pointer, words: &'a [u32]) -> &'a [u3
 impl Importer<'_> {
     /// Reflects the module's interface, and runs the initialisers that cannot wait for a first use.
     pub fn declare_globals(&mut self) -> Result<()> {
-        for index in 0..self.module.globals.len() {
-            let inst = self.instruction(self.module.globals[index]);
+        for index in 0..self.module.lists[List::Globals].len() {
+            let inst = self.instruction(self.module.lists[List::Globals][index]);
             match StorageClass::from_u32(inst.word(2)) {
                 Some(StorageClass::UniformConstant | StorageClass::Uniform | StorageClass::StorageBuffer) => {
                     self.declare_resource(inst)?;
@@ -157,8 +162,8 @@ impl Importer<'_> {
         ensure!(declared_before && crate::constants::is_type(self.declaration(pointee)?), "%{pointee} is not a type");
         let ty = self.type_ref(pointee)?;
         let pointer = match class {
-            StorageClass::Private => self.local_variable(inst, ty, 0)?,
-            StorageClass::Input | StorageClass::Output => self.interface_variable(inst, ty, class)?,
+            StorageClass::Private => return self.local_variable(inst, ty, Lifetime::SHADER),
+            StorageClass::Input | StorageClass::Output => return self.interface_variable(inst, ty, class),
             StorageClass::Workgroup => self.shared_variable(inst.result(), ty)?,
             StorageClass::TaskPayloadWorkgroupEXT if self.has_payload() => self.payload_variable(ty)?,
             StorageClass::PushConstant => {
@@ -178,26 +183,15 @@ impl Importer<'_> {
     #[inline(never)]
     pub fn function_variable(&mut self, inst: Instruction<'_>) -> Result<()> {
         let ty = self.type_ref(self.declaration(inst.word(0))?.word(2))?;
-        let loop_depth = self.tables.control.loop_depth();
-        if ty.is_scalar_or_vector() && inst.word(3) == 0 {
-            let first = self.new_variables(ty, loop_depth)?;
-            return self.bind_as(inst.result(), Kind::Variables, ty, first);
-        }
-        let pointer = self.local_variable(inst, ty, loop_depth)?;
-        self.bind_pointer(inst, pointer)
-    }
-
-    /// The pointee and first variable of a pointer that needs no more than those.
-    #[inline(always)]
-    pub(super) fn plain_variables(&self, id: u32) -> Option<(TypeRef, u32)> {
-        self.module.ids.get(id as usize).filter(|id| id.kind == Kind::Variables).map(|id| (id.ty, id.data))
+        let control = &self.tables.control;
+        self.local_variable(inst, ty, Lifetime { loop_depth: control.loop_depth(), nesting: control.nesting() })
     }
 
     /// A pointer operand, under the memory operands from word `mask` on.
     #[inline(always)]
     pub fn accessed_pointer(&mut self, inst: Instruction<'_>, word: usize, mask: usize) -> Result<Pointer> {
         let mut pointer = self.pointer(inst.word(word))?;
-        if inst.operands.len() > mask {
+        if inst.size() as usize > 1 + mask {
             apply_memory_operands(&mut pointer, inst.words_from(mask));
         }
         Ok(pointer)
@@ -205,9 +199,12 @@ impl Importer<'_> {
 
     #[inline(always)]
     pub fn load_instruction(&mut self, inst: Instruction<'_>) -> Result<()> {
-        let run = match self.plain_variables(inst.word(2)) {
-            Some((ty, first)) => self.read_variables(first, ty)?,
-            None => self.load_through_pointer(inst)?,
+        let Id { kind, ty, data, .. } = self.resolved(inst.word(2))?;
+        let run = match kind {
+            Kind::Held => Run { ty, start: data },
+            Kind::Variables => self.read_variables(data, ty)?,
+            Kind::Inputs => self.load_ports(data, ty, Value::NONE, None)?,
+            _ => self.load_through_pointer(inst)?,
         };
         self.bind(inst.result(), run)
     }
@@ -220,9 +217,15 @@ impl Importer<'_> {
 
     #[inline(always)]
     pub fn store_instruction(&mut self, inst: Instruction<'_>) -> Result<()> {
-        let Some((ty, first)) = self.plain_variables(inst.word(0)) else { return self.store_through_pointer(inst) };
-        let run = self.run_of(inst.word(1), ty)?;
-        self.write_variables(first, run).map(drop)
+        let Id { kind, ty, data, .. } = self.resolved(inst.word(0))?;
+        if kind == Kind::Variables {
+            let run = self.run_of(inst.word(1), ty)?;
+            self.write_variables(data, run).map(drop)
+        } else if kind == Kind::Unwritten && data == self.tables.control.nesting() {
+            self.hold(inst.word(0), ty, inst.word(1))
+        } else {
+            self.store_through_pointer(inst)
+        }
     }
 
     #[inline(never)]
@@ -247,7 +250,9 @@ impl Importer<'_> {
             Place::Variables if pointer.dynamic.is_none() => {
                 self.read_variables(pointer.root + pointer.offset, pointer.ty)
             }
-            Place::Variables | Place::Parts | Place::Constant | Place::Ports => self.load_slots(pointer, None),
+            Place::Variables | Place::Held | Place::Parts | Place::Constant | Place::Inputs | Place::Ports => {
+                self.load_slots(pointer, None)
+            }
             Place::Vertices => self.load_vertices(pointer),
             Place::Memory(space) => self.load_memory(pointer, space),
             Place::Descriptors => self.load_handles(pointer),
@@ -264,7 +269,7 @@ impl Importer<'_> {
             }
             Place::Variables | Place::Parts => self.store_slots(pointer, run),
             Place::Component => self.store_component(pointer, run),
-            Place::Ports => self.store_ports(pointer, run),
+            Place::Ports | Place::Inputs => self.store_ports(pointer, run),
             Place::Vertices => self.store_vertices(pointer, run),
             // The variable's only store, of the constant that it already stands for.
             Place::Constant => Ok(()),

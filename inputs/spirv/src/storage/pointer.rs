@@ -3,7 +3,7 @@
 use super::Qualifiers;
 use crate::importer::Importer;
 use crate::math::resize;
-use crate::module::{Instruction, Kind};
+use crate::module::{Id, Instruction, Kind};
 use crate::types::{Class, MatrixLayout, Scalar, Type, TypeRef};
 use kiln_engine::ir::{self, Modifiers, Op, Space};
 use kiln_engine::{Result, Value};
@@ -13,13 +13,17 @@ use spirv::Decoration;
 /// What a pointer points into, and what its `root` is there.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Place {
-    /// The first builder variable. Offsets count scalars, in this and the next three.
+    /// The first builder variable. Offsets count scalars, in this and the next five.
     Variables,
+    /// The start of the run that a variable keeps for good.
+    Held,
     /// The first `Part`.
     Parts,
     /// The id of a constant.
     Constant,
-    /// The first `Port` of an input, or of a control shader's output. `base` is the vertex, where there are several.
+    /// The first `Port` of an input that the invocation has to itself.
+    Inputs,
+    /// The first `Port` of any other input, or of a control shader's output. `base` is the vertex, where there are several.
     Ports,
     /// The same, before the vertex is chosen.
     Vertices,
@@ -136,18 +140,27 @@ impl Importer<'_> {
     #[inline(never)]
     fn unusual_pointer(&mut self, id: u32) -> Result<Pointer> {
         self.resolve(id)?;
+        self.end_unwritten(id)?;
         let entry = &self.module.ids[id as usize];
         match entry.kind {
             Kind::Pointer => Ok(self.tables.storage.pointers[entry.data as usize]),
             Kind::Variables => Ok(Pointer::new(Place::Variables, entry.ty, entry.data)),
+            Kind::Held => Ok(Pointer::new(Place::Held, entry.ty, entry.data)),
+            Kind::Inputs => Ok(Pointer::new(Place::Inputs, entry.ty, entry.data)),
             _ => self.unflatten_pointer(id),
         }
     }
 
     #[inline(always)]
     pub fn bind_pointer(&mut self, inst: Instruction<'_>, pointer: Pointer) -> Result<()> {
-        if pointer.place == Place::Variables && pointer.dynamic.is_none() {
-            return self.bind_as(inst.result(), Kind::Variables, pointer.ty, pointer.root + pointer.offset);
+        let fixed = match pointer.place {
+            Place::Variables => Kind::Variables,
+            Place::Held => Kind::Held,
+            Place::Inputs => Kind::Inputs,
+            _ => Kind::Pointer,
+        };
+        if fixed != Kind::Pointer && pointer.dynamic.is_none() {
+            return self.bind_as(inst.result(), fixed, pointer.ty, pointer.root + pointer.offset);
         }
         let storage = &mut self.tables.storage;
         storage.pointers.push(Pointer { type_id: inst.word(0), ..pointer });
@@ -157,13 +170,14 @@ impl Importer<'_> {
 
     #[inline(never)]
     pub fn access_chain(&mut self, inst: Instruction<'_>) -> Result<()> {
-        // The commonest chain picks one part of a local variable.
-        if let &[_, result, base, index] = inst.operands
-            && let Some((ty, first)) = self.plain_variables(base)
+        // The commonest chain picks one part of a local variable, an input or an output.
+        if let &[_, result, base, index] = inst.words_from(0)
+            && let Id { kind, ty, data, .. } = self.resolved(base)?
+            && kind.is_fixed_pointer()
             && let Some(index) = self.plain_literal(index).filter(|&index| index < self.tables.types[ty].count)
         {
             let (part, offset) = self.tables.types.part(ty, index)?;
-            return self.bind_as(result, Kind::Variables, part, first + offset);
+            return self.bind_as(result, kind, part, data + offset);
         }
         let pointer = self.pointer(inst.word(2))?;
         self.follow_indices(inst, pointer, 3)

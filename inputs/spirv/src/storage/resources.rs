@@ -48,7 +48,7 @@ impl Importer<'_> {
             DescriptorKind::StorageBuffer => {
                 let variable = &self.module.ids[variable as usize];
                 variable.flags & flag::WRITTEN != 0
-                    || variable.constant != 0
+                    || variable.content != 0
                     || facts.has_variable_pointers
                     || qualifiers.has(Qualifiers::ALIASED)
             }
