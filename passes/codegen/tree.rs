@@ -194,15 +194,15 @@ pub fn generate(rules: &[Rule]) -> String {
     out += &format!("const FIRST_TESTS: &[(Op, u8, Option<Op>, bool)] = &[\n{tests}];\n");
     out += "#[allow(unused, non_snake_case, clippy::all)] impl Builder<'_> {\n";
     let parameters = "ty: Type, x0: Value, x1: Value, x2: Value, flags: Modifiers) -> Option<Value>";
-    let mut dispatch = format!("#[inline(always)] fn apply_rules(&mut self, op: Op, {parameters} {{\nmatch op {{\n");
+    let mut roots = String::new();
     for root in variants.iter().map(|variant| &variant.shape[0].1).collect::<BTreeSet<_>>() {
-        dispatch += &format!("{root} => self.rules_{root}(ty, x0, x1, x2, flags),\n");
-        out += &format!("#[inline(never)] fn rules_{root}(&mut self, {parameters} {{\n");
+        roots += &format!("({root}, |builder, ty, x0, x1, x2, flags| builder.rules_{root}(ty, x0, x1, x2, flags)),\n");
+        out += &format!("#[inline(always)] fn rules_{root}(&mut self, {parameters} {{\n");
         let own = variants.iter().filter(|variant| variant.shape[0].1 == *root);
         decide(rules, own.map(|variant| (1, variant)).collect(), &mut out);
         out += "None\n}\n";
     }
-    out += &(dispatch + "_ => None,\n}\n}\n}\n");
+    out += &format!("}}\nconst ROOTS: &[(Op, RuleTree)] = &[\n{roots}];\n");
     out += &format!("#[cfg(test)] pub(super) const COMMUTATIVE: &str = {COMMUTATIVE:?};\n");
     out + &format!(
         "#[cfg(test)] #[allow(clippy::all)] pub(super) const RULES: &[(&str, Term, &[bool], u8)] = &[\n{table}];\n"

@@ -22,8 +22,22 @@ pub(crate) struct Signature {
     pub roles: [Role; 3],
 }
 
+static SIGNATURES: [Signature; Op::ALL.len()] = {
+    let (mut table, mut index) = ([Signature::work_out(Op::Undef); Op::ALL.len()], 0);
+    while index < table.len() {
+        table[index] = Signature::work_out(Op::ALL[index]);
+        index += 1;
+    }
+    table
+};
+
 impl Signature {
-    pub(crate) const fn of(op: Op) -> Signature {
+    #[inline]
+    pub(crate) fn of(op: Op) -> &'static Signature {
+        &SIGNATURES[op as usize]
+    }
+
+    const fn work_out(op: Op) -> Signature {
         use Op::*;
         const BOOL: &[Type] = &[Type::BOOL];
         const WORD: &[Type] = &[Type::B32];
@@ -57,6 +71,7 @@ impl Signature {
         Signature { results, sources, roles }
     }
 
+    #[inline]
     pub(crate) fn operand_type(&self, index: usize, result: Type, source: Type) -> Type {
         match self.roles[index] {
             Role::Result => result,

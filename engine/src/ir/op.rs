@@ -38,6 +38,11 @@ impl Traits {
     const PURE: Traits = Traits(Traits::STABLE.0 | Traits::SPECULATABLE.0);
     const INT: Traits = Traits(Traits::PURE.0 | Traits::ARITHMETIC.0);
     const REAL: Traits = Traits(Traits::INT.0 | Traits::FLOAT.0);
+
+    #[inline]
+    pub fn has(self, other: Traits) -> bool {
+        self.0 & other.0 != 0
+    }
 }
 
 #[derive(Debug)]
@@ -86,7 +91,12 @@ impl Op {
 
     #[inline]
     pub fn is(self, traits: Traits) -> bool {
-        TRAITS[self as usize].0 & traits.0 != 0
+        self.traits().has(traits)
+    }
+
+    #[inline]
+    pub fn traits(self) -> Traits {
+        TRAITS[self as usize]
     }
 
     pub fn name(self) -> &'static str {

@@ -32,8 +32,8 @@ pub(crate) fn from_lowest(bits: u32) -> u32 {
 }
 
 /// The bounds of 32-bit arithmetic, and whether it provably does not wrap.
-#[inline(always)]
-pub(super) fn of_arithmetic(shader: &Shader, op: Op, [x, y, z]: [Value; 3]) -> (Bounds, bool) {
+#[inline(never)]
+pub(super) fn of_arithmetic(shader: &Shader, op: Op, x: Value, y: Value, z: Value) -> (Bounds, bool) {
     let of = |value| shader.get::<Bounds>(value);
     let count = |value| shader.constant(value).map(|bits| bits as u32 & 31);
     let unless_wrapped = |max: Option<u32>, bits| (bounded(max.unwrap_or(u32::MAX), bits), max.is_some());

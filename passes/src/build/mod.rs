@@ -187,7 +187,7 @@ impl<'a> Builder<'a> {
     /// Any `ARITHMETIC` operation. Unused operands are `Value::NONE`.
     #[inline(always)]
     pub fn arithmetic(&mut self, op: Op, ty: Type, [a, b, c]: [Value; 3], flags: Modifiers) -> Value {
-        self.compute(Form { op, ty, flags }, a, b, c)
+        self.compute(op, ty, a, b, c, flags)
     }
 
     /// An operation that is not arithmetic, with one result.
@@ -247,14 +247,6 @@ impl<'a> Builder<'a> {
         self.shader.order.push(inst);
         inst
     }
-}
-
-/// An arithmetic operation without its operands. It fits one register.
-#[derive(Clone, Copy)]
-struct Form {
-    op: Op,
-    ty: Type,
-    flags: Modifiers,
 }
 
 /// `count` consecutive values.

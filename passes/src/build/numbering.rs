@@ -1,6 +1,6 @@
 //! Value numbering: each constant exists once, and no instruction repeats one that dominates it.
 
-use super::{Builder, Form, bounds};
+use super::{Builder, bounds};
 use kiln_engine::ir::{
     Bounds, Constant, DefiningBlock, Definition, Modifiers, Op, Opcode, Operands, Traits, Type, Uses,
 };
@@ -134,54 +134,53 @@ impl Builder<'_> {
 
     /// Appends arithmetic as it is, or finds the same.
     #[inline(always)]
-    pub(super) fn number(&mut self, form: Form, a: Value, b: Value, c: Value) -> Value {
-        if form.op.is(Traits::FLOAT) || form.ty != Type::B32 {
-            self.number_unbounded(form, a, b, c)
-        } else {
-            self.number_word(form, a, b, c)
+    pub(super) fn number(&mut self, op: Op, ty: Type, operands: [Value; 3], mut flags: Modifiers) -> Value {
+        let mut result = self.new_values(ty);
+        if !op.is(Traits::FLOAT) && ty.halves == Type::B32.halves {
+            let (bounds, no_wrap) = bounds::of_arithmetic(self.shader, op, operands[0], operands[1], operands[2]);
+            if bounds.max == 0 {
+                return self.uint(0);
+            }
+            (result.bounds, flags) = (bounds, flags | Modifiers::NO_WRAP.when(no_wrap));
         }
-    }
-
-    #[inline(never)]
-    fn number_unbounded(&mut self, form: Form, a: Value, b: Value, c: Value) -> Value {
-        self.number_within(Bounds::default(), form, [a, b, c])
-    }
-
-    #[inline(never)]
-    fn number_word(&mut self, Form { op, flags, .. }: Form, a: Value, b: Value, c: Value) -> Value {
-        let (bounds, no_wrap) = bounds::of_arithmetic(self.shader, op, [a, b, c]);
-        if bounds.max == 0 {
-            return self.uint(0);
-        }
-        self.number_within(
-            bounds,
-            Form { op, ty: Type::B32, flags: flags | Modifiers::NO_WRAP.when(no_wrap) },
-            [a, b, c],
-        )
-    }
-
-    #[inline(always)]
-    fn number_within(&mut self, bounds: Bounds, Form { op, ty, flags }: Form, operands: [Value; 3]) -> Value {
         let [a, b, c] = operands.map(|value| u64::from(value.0));
-        let (hash, shader) = (hash_of(a | b << 32, c | (op as u64) << 32), &*self.shader);
-        let (place, found) = self.scratch.numbering.find(hash, |value| {
-            shader.producer(value) == op
-                && shader.ty(value) == ty
-                && shader.get::<Operands>(shader.definition(value)).0.padded() == operands
-        });
-        if let Some(found) = found
-            && self.is_in_scope(found)
-        {
-            // The shared instruction is as exact as either, and promises only what both do.
-            let shared = self.shader.get_mut::<Modifiers>(self.shader.definition(found));
-            *shared = Modifiers(shared.0 & flags.0 | (shared.0 | flags.0) & Modifiers::EXACT.0);
-            return found;
+        let hash = hash_of(a | b << 32, c | (op as u64) << 32);
+        let (mut place, slot) = self.scratch.numbering.probe(hash, hash as usize);
+        if slot.hash != 0 {
+            match self.share_arithmetic(hash, (op, ty), operands[0], operands[1], operands[2], flags) {
+                Ok(shared) => return shared,
+                Err(free) => place = free,
+            }
         }
         let new = NewInst { modifiers: flags, line: self.line, ..op.into() };
-        let (inst, value) = self.shader.add_arithmetic(new, operands, NewValue { bounds, ..self.new_values(ty) });
+        let (inst, value) = self.shader.add_arithmetic(new, operands, result);
         self.shader.order.push(inst);
         self.scratch.numbering.store(place, hash, value);
         value
+    }
+
+    /// The result of an equal instruction, or else the place in the table for a new one.
+    #[inline(never)]
+    fn share_arithmetic(
+        &mut self,
+        hash: u32,
+        (op, ty): (Op, Type),
+        a: Value,
+        b: Value,
+        c: Value,
+        flags: Modifiers,
+    ) -> Result<Value, usize> {
+        let shader = &*self.shader;
+        let (place, found) = self.scratch.numbering.find(hash, |value| {
+            shader.producer(value) == op
+                && shader.ty(value) == ty
+                && shader.get::<Operands>(shader.definition(value)).0.padded() == [a, b, c]
+        });
+        let found = found.filter(|&found| self.is_in_scope(found)).ok_or(place)?;
+        // The shared instruction is as exact as either, and promises only what both do.
+        let shared = self.shader.get_mut::<Modifiers>(self.shader.definition(found));
+        *shared = Modifiers(shared.0 & flags.0 | (shared.0 | flags.0) & Modifiers::EXACT.0);
+        Ok(found)
     }
 
     /// Appends an instruction that is not arithmetic, or finds an equal one. Gives the first result, which the others follow.

@@ -1,12 +1,11 @@
 //! Folding and the algebraic rules, which `rules/README.md` describes.
 
+use super::Builder;
 use super::bounds::Range;
-use super::{Builder, Form};
 use crate::evaluate::{evaluate, from_f64, to_f64};
 use crate::signature::{Role, Signature};
 use kiln_engine::Value;
 use kiln_engine::ir::{Constant, Definition, Modifiers, Op, Operands, Traits, Type};
-use std::hint::select_unpredictable;
 
 /// How deep the results of rules may themselves be rewritten.
 const MAX_REWRITE_DEPTH: u32 = 5;
@@ -64,54 +63,69 @@ static RULE_STARTS: [[u8; Op::ALL.len()]; Op::Vector as usize] = {
     table
 };
 
+type RuleTree = fn(&mut Builder<'_>, Type, Value, Value, Value, Modifiers) -> Option<Value>;
+
+/// By operation.
+static RULE_TREES: [RuleTree; Op::Vector as usize] = {
+    let (mut table, mut index) = ([(|_, _, _, _, _, _| None) as RuleTree; Op::Vector as usize], 0);
+    while index < ROOTS.len() {
+        table[ROOTS[index].0 as usize] = ROOTS[index].1;
+        index += 1;
+    }
+    table
+};
+
 include!(concat!(env!("OUT_DIR"), "/rules.rs"));
 
 impl Builder<'_> {
-    /// Decides what an operation needs. Each way on is a function of its own, so that this one saves no registers.
-    pub(super) fn compute(&mut self, mut form: Form, a: Value, b: Value, c: Value) -> Value {
-        let (op, definitions) = (form.op, self.shader.column::<Definition>());
-        form.flags = form.flags | self.float_flags.when(op.is(Traits::FLOAT));
+    /// Folds, rewrites, expands or appends arithmetic. All but the last are out of line, which keeps the usual path short.
+    pub(super) fn compute(&mut self, op: Op, ty: Type, a: Value, b: Value, c: Value, flags: Modifiers) -> Value {
+        let (traits, definitions) = (op.traits(), self.shader.column::<Definition>());
+        let flags = flags | self.float_flags.when(traits.has(Traits::FLOAT));
         let producer = |value: Value| definitions.get(value.index()).map_or(Op::Undef, |definition| definition.op);
-        let (first, second, third) = ((a, producer(a) as usize), (b, producer(b) as usize), producer(c) as usize);
+        let (mut a, mut b, third) = ((a, producer(a)), (b, producer(b)), producer(c));
         // Older values go first, and constants last.
-        let rank = |(value, producer): (Value, usize)| value.0 | u32::from(producer == Op::Const as usize) << 31;
-        let swaps = op.is(Traits::COMMUTATIVE) & (rank(first) > rank(second));
-        let ((a, first), (b, second)) =
-            (select_unpredictable(swaps, second, first), select_unpredictable(swaps, first, second));
-        if first | second | third <= Op::Const as usize {
-            return self.fold(op, form.ty, a, b, c);
+        let rank = |(value, producer): (Value, Op)| if producer == Op::Const { value.0 | 1 << 31 } else { value.0 };
+        if traits.has(Traits::COMMUTATIVE) && rank(a) > rank(b) {
+            (a, b) = (b, a);
         }
+        let (operands, [first, second, third]) = ([a.0, b.0, c], [a.1, b.1, third].map(|producer| producer as usize));
         let starts = &RULE_STARTS[op as usize];
         let hits = starts[first] & 0x11 | starts[second] & 0x22 | starts[third] & 0x44;
-        if hits & if self.assumed_uses == 0 { 0x77 } else { 7 } != 0 || a == b {
-            self.simplify(form, a, b, c)
+        let simpler = if first | second | third <= Op::Const as usize {
+            return self.fold(op, ty, a.0, b.0, c);
+        } else if hits & self.live_rules() == 0 && a.0 != b.0 || self.rewrite_depth == MAX_REWRITE_DEPTH {
+            None
         } else {
-            self.expand_or_number(form, a, b, c)
-        }
-    }
-
-    #[inline(never)]
-    fn simplify(&mut self, form: Form, a: Value, b: Value, c: Value) -> Value {
-        if self.rewrite_depth < MAX_REWRITE_DEPTH
-            && let Some(simpler) = self.apply_rules(form.op, form.ty, a, b, c, form.flags)
-        {
+            RULE_TREES[op as usize](self, ty, a.0, b.0, c, flags)
+        };
+        if let Some(simpler) = simpler {
             return simpler;
         }
-        self.expand_or_number(form, a, b, c)
+        if self.native.may_expand(op, ty) && self.needs_expansion(op, ty, a.0, b.0) {
+            return self.expand(op, ty, a.0, b.0, c, flags);
+        }
+        self.number(op, ty, operands, flags)
+    }
+
+    /// The bits of `RULE_STARTS` that count.
+    #[inline(always)]
+    fn live_rules(&self) -> u8 {
+        if self.assumed_uses == 0 { 0x77 } else { 7 }
     }
 
     /// An undefined operand counts as zero, unless the operation only moves bits.
     #[inline(never)]
     fn fold(&mut self, op: Op, ty: Type, a: Value, b: Value, c: Value) -> Value {
-        let operands = [a, b, c];
-        let [a, b, c] = operands.map(|value| if value.is_some() { self.as_constant(value) } else { None });
+        let known = |value: Value| if value.is_some() { self.as_constant(value) } else { None };
+        let (x, y, z) = (known(a), known(b), known(c));
         match op {
-            Op::Select => operands[if a == Some(1) { 1 } else { 2 }],
-            Op::Low | Op::High | Op::Pack if a.or(b).is_none() => self.undef(ty),
+            Op::Select if x == Some(1) => b,
+            Op::Select => c,
+            Op::Low | Op::High | Op::Pack if x.or(y).is_none() => self.undef(ty),
             _ => {
-                let bits =
-                    evaluate(op, ty, self.ty(operands[0]), [a, b, c].map(|bits| bits.unwrap_or(0)), self.fp_mode);
-                self.constant(ty, bits)
+                let bits = [x.unwrap_or(0), y.unwrap_or(0), z.unwrap_or(0)];
+                self.constant(ty, evaluate(op, ty, self.ty(a), bits, self.fp_mode))
             }
         }
     }
@@ -163,29 +177,34 @@ impl Builder<'_> {
         Some(value)
     }
 
+    #[inline(always)]
     fn instantiate(&mut self, term: &Term, ty: Type, found: &Match<'_>) -> Value {
         match *term {
             Term::Bound(index) => found.bound[index],
             Term::Integer(number) => self.constant(ty, number as u64),
             Term::Float(number) => self.float(ty, number),
             Term::Computed(index) => self.constant(ty, found.computed[index]),
-            Term::Apply(op, _, terms) => {
-                let signature = Signature::of(op);
-                let source = match op {
-                    Op::Pack => Some(Type::of_bits(ty.bits() / 2)),
-                    _ if signature.sources.is_empty() => None,
-                    _ => terms.iter().find_map(|term| self.type_of(term, found)),
-                };
-                let mut operands = [Value::NONE; 3];
-                for (index, term) in terms.iter().enumerate() {
-                    operands[index] =
-                        self.instantiate(term, signature.operand_type(index, ty, source.unwrap_or(ty)), found);
-                }
-                let separable =
-                    Modifiers::SEPARABLE.when(op == Op::FFma && ty == Type::B32 && !found.flags.has(Modifiers::EXACT));
-                self.arithmetic(op, ty, operands, found.flags.when(op.is(Traits::FLOAT)) | separable)
-            }
+            Term::Apply(op, _, terms) => self.apply(op, ty, terms, found),
         }
+    }
+
+    fn apply(&mut self, op: Op, ty: Type, terms: &[Term], found: &Match<'_>) -> Value {
+        let signature = Signature::of(op);
+        let source = match op {
+            Op::Pack => Some(Type::of_bits(ty.bits() / 2)),
+            _ if signature.sources.is_empty() => None,
+            _ => terms.iter().find_map(|term| self.type_of(term, found)),
+        };
+        let mut operands = [Value::NONE; 3];
+        for (index, (operand, term)) in operands.iter_mut().zip(terms).enumerate() {
+            *operand = match *term {
+                Term::Bound(index) => found.bound[index],
+                _ => self.instantiate(term, signature.operand_type(index, ty, source.unwrap_or(ty)), found),
+            };
+        }
+        let separable =
+            Modifiers::SEPARABLE.when(op == Op::FFma && ty == Type::B32 && !found.flags.has(Modifiers::EXACT));
+        self.arithmetic(op, ty, operands, found.flags.when(op.is(Traits::FLOAT)) | separable)
     }
 
     /// The type of a term where it does not depend on the context.
@@ -193,9 +212,9 @@ impl Builder<'_> {
         match *term {
             Term::Bound(index) => Some(self.ty(found.bound[index])),
             Term::Apply(op, None, terms) => match Signature::of(op) {
-                Signature { results: &[only], .. } => Some(only),
+                &Signature { results: &[only], .. } => Some(only),
                 Signature { roles, .. } => {
-                    let mut alike = terms.iter().zip(roles).filter(|(_, role)| *role == Role::Result);
+                    let mut alike = terms.iter().zip(roles).filter(|(_, role)| **role == Role::Result);
                     alike.find_map(|(term, _)| self.type_of(term, found))
                 }
             },

@@ -41,6 +41,8 @@ pub(super) struct Node {
     value: Value,
     kind: Kind,
     bits: Option<u64>,
+    /// Of a counter, in the coming iteration.
+    next_bits: Option<u64>,
     /// Whether it changes with a counter that is known.
     varies: bool,
 }
@@ -102,7 +104,7 @@ impl<'a> Slice<'a> {
     fn cut(&mut self, value: Value) -> usize {
         self.guessed.clear();
         self.nodes.clear();
-        self.nodes.push(Node { value: Value::NONE, kind: UNBOUNDED, bits: None, varies: false });
+        self.nodes.push(Node { value: Value::NONE, kind: UNBOUNDED, bits: None, next_bits: None, varies: false });
         let root = self.add(value, 0);
         let mut index = 0;
         while let Some(&node) = self.nodes.get(index) {
@@ -163,17 +165,18 @@ impl<'a> Slice<'a> {
                 (a.varies || b.varies || c.varies) && (!needs_all || [a, b, c].into_iter().take(count).all(is_usable))
             }
         };
-        self.nodes.push(Node { value, kind, bits, varies });
+        self.nodes.push(Node { value, kind, bits, next_bits: None, varies });
         self.nodes.len() - 1
     }
 
     fn apply(&mut self, op: Op, value: Value, operands: [Value; 3], depth: u32) -> (Kind, Option<u64>) {
-        let operands = operands.map(|operand| self.add(operand, depth + 1));
+        let operands = operands.map(|operand| if operand.is_some() { self.add(operand, depth + 1) } else { UNKNOWN });
         (Kind::Apply(op, operands), self.compute(op, value, operands))
     }
 
     fn compute(&self, op: Op, value: Value, operands: [usize; 3]) -> Option<u64> {
-        let ([a, b, c], ty) = (operands.map(|index| &self.nodes[index]), self.source.ty(value));
+        let (a, b, c) = (&self.nodes[operands[0]], &self.nodes[operands[1]], &self.nodes[operands[2]]);
+        let ty = self.source.ty(value);
         match (op, a.bits, b.bits, b.kind) {
             (Op::Select, Some(truth), ..) => [c.bits, b.bits][truth as usize & 1],
             (Op::Or, ..) if [a.bits, b.bits].contains(&Some(ty.mask())) => Some(ty.mask()),
@@ -193,19 +196,19 @@ impl<'a> Slice<'a> {
     /// Gives the root's bits in this iteration, and moves on to the next.
     fn step(&mut self, root: usize) -> Option<u64> {
         let result = self.nodes[root].bits;
-        let mut counters = [None; MAX_NODES];
-        for (counter, node) in counters.iter_mut().zip(self.nodes.iter()) {
-            if let Kind::Counter { next } = node.kind {
-                *counter = self.nodes[next].bits;
+        // All counters move at once, since one may feed another.
+        for index in 0..self.nodes.len() {
+            if let Kind::Counter { next } = self.nodes[index].kind {
+                self.nodes[index].next_bits = self.nodes[next].bits;
             }
         }
-        for (index, bits) in counters.into_iter().enumerate().take(self.nodes.len()) {
-            match self.nodes[index] {
-                Node { varies: false, .. } => {}
-                Node { kind: Kind::Apply(op, operands), value, .. } => {
-                    self.nodes[index].bits = self.compute(op, value, operands)
-                }
-                _ => self.nodes[index].bits = bits,
+        for index in 0..self.nodes.len() {
+            let node = &self.nodes[index];
+            if node.varies {
+                self.nodes[index].bits = match node.kind {
+                    Kind::Apply(op, operands) => self.compute(op, node.value, operands),
+                    _ => node.next_bits,
+                };
             }
         }
         result

@@ -1,6 +1,6 @@
 //! 64-bit roots and reciprocals from the target's estimates, and rounding to whole numbers without instructions for it.
 
-use crate::build::{Builder, Form};
+use crate::build::Builder;
 use kiln_engine::Value;
 use kiln_engine::ir::{Modifiers, Op, Type};
 
@@ -33,7 +33,7 @@ impl Builder<'_> {
     }
 
     fn estimate(&mut self, op: Op, a: Value) -> Value {
-        self.number(Form { op, ty: Type::B64, flags: Modifiers::EXACT }, a, Value::NONE, Value::NONE)
+        self.number(op, Type::B64, [a, Value::NONE, Value::NONE], Modifiers::EXACT)
     }
 
     /// `a - b * c`, rounded once.

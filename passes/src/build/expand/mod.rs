@@ -6,7 +6,7 @@ mod float;
 mod integer;
 mod wide;
 
-use super::{Builder, Form};
+use super::Builder;
 use crate::signature::{Signature, is_well_typed};
 use kiln_engine::Value;
 use kiln_engine::ir::{Modifiers, Op, Traits, Type, Uses};
@@ -19,6 +19,8 @@ use kiln_engine::ir::{Modifiers, Op, Traits, Type, Uses};
 pub struct NativeArithmetic {
     /// For each operation, a bit per pair of result and first operand types.
     refused: [u32; Op::ALL.len()],
+    /// For each operation, a bit per size of result for which it may have to be expanded.
+    doubtful: [u32; Op::ALL.len()],
 }
 
 #[inline]
@@ -40,21 +42,29 @@ pub(crate) fn typed_operations() -> impl Iterator<Item = (Op, Type, Type)> {
 }
 
 impl NativeArithmetic {
-    pub const ALL: NativeArithmetic = NativeArithmetic { refused: [0; Op::ALL.len()] };
+    pub const ALL: NativeArithmetic = {
+        // Division by a constant is expanded for every target.
+        let (mut doubtful, mut op) = ([0; Op::ALL.len()], Op::UDiv as usize);
+        while op <= Op::IMod as usize {
+            doubtful[op] = u32::MAX;
+            op += 1;
+        }
+        NativeArithmetic { refused: [0; Op::ALL.len()], doubtful }
+    };
 
     /// Asks `is_native` about each operation, with the types of its result and first operand. Do so once per target.
     pub fn new(is_native: impl Fn(Op, Type, Type) -> bool) -> NativeArithmetic {
         let mut native = NativeArithmetic::ALL;
         for (op, result, first) in typed_operations().filter(|&(op, result, first)| !is_native(op, result, first)) {
             native.refused[op as usize] |= type_bit(result, first);
+            native.doubtful[op as usize] |= 1 << result.halves;
         }
         native
     }
 
-    /// Division by a constant is expanded for every target.
     #[inline]
     pub(super) fn may_expand(&self, op: Op, result: Type) -> bool {
-        self.refused[op as usize].unbounded_shr(u32::from(result.halves) * 5) & 31 != 0 || is_division(op)
+        self.doubtful[op as usize].wrapping_shr(result.halves.into()) & 1 != 0
     }
 
     #[inline]
@@ -70,27 +80,15 @@ impl Builder<'_> {
         self.native.has(op, result, first)
     }
 
-    #[inline(always)]
-    pub(super) fn expand_or_number(&mut self, form: Form, a: Value, b: Value, c: Value) -> Value {
-        if self.native.may_expand(form.op, form.ty) {
-            self.expand_if_needed(form, a, b, c)
-        } else {
-            self.number(form, a, b, c)
-        }
-    }
-
     #[inline(never)]
-    fn expand_if_needed(&mut self, form @ Form { op, ty, flags }: Form, a: Value, b: Value, c: Value) -> Value {
-        if !self.is_native(op, ty, self.ty(a)) || is_division(op) && self.as_constant(b).is_some() {
-            self.expand(op, ty, [a, b, c], flags)
-        } else {
-            self.number(form, a, b, c)
-        }
+    pub(super) fn needs_expansion(&self, op: Op, ty: Type, a: Value, b: Value) -> bool {
+        !self.is_native(op, ty, self.ty(a)) || is_division(op) && self.as_constant(b).is_some()
     }
 
     /// What replaces an operation that is not native. Where nothing can, [`Builder::finish`] fails.
-    fn expand(&mut self, op: Op, ty: Type, operands: [Value; 3], flags: Modifiers) -> Value {
-        let first = self.ty(operands[0]);
+    #[inline(never)]
+    pub(super) fn expand(&mut self, op: Op, ty: Type, a: Value, b: Value, c: Value, flags: Modifiers) -> Value {
+        let (operands, first) = ([a, b, c], self.ty(a));
         let first_new = self.shader.count::<Value>();
         let is_float = op.is(Traits::FLOAT);
         let keeps_flags = is_float && (matches!(op, Op::FDiv | Op::FPow) || first == Type::B16);

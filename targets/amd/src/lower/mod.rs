@@ -57,9 +57,10 @@ impl System for Lower {
                 device,
                 setup,
                 arithmetic: &self.arithmetic,
-                abi: Abi::new(program),
-                arguments: [Value::NONE; 16],
+                abi: Abi { arguments: Vec::with_capacity(16), ..Abi::new(program) },
+
                 descriptors: Default::default(),
+                last_buffer: None,
                 vertex_inputs: [Value::NONE; slot::GENERIC_COUNT as usize],
                 slots: [Value::NONE; slot::COUNT as usize],
                 output_kinds: [ScalarKind::Float; 8],
@@ -141,9 +142,8 @@ struct Lowerer<'a> {
     setup: &'a Setup,
     arithmetic: &'a NativeArithmetic,
     abi: Abi,
-    /// The latest reads of the first arguments of the ABI.
-    arguments: [Value; 16],
     descriptors: descriptors::Descriptors,
+    last_buffer: Option<vertex_inputs::VertexBuffer>,
     vertex_inputs: [Value; slot::GENERIC_COUNT as usize],
     /// The outputs, or `Value::NONE`.
     slots: [Value; slot::COUNT as usize],
@@ -168,15 +168,8 @@ impl Lowerer<'_> {
             arguments.push(argument);
             arguments.len() - 1
         });
-        if let Some(&known) = self.arguments.get(index).filter(|&&known| known.is_some() && b.is_in_scope(known)) {
-            return known;
-        }
         let op = if argument.is_per_lane() { Op::LaneArgument } else { Op::Argument };
-        let value = b.value(NewInst::from(op).with(index as u64), Type::B32, &[]);
-        if let Some(known) = self.arguments.get_mut(index) {
-            *known = value;
-        }
-        value
+        b.value(NewInst::from(op).with(index as u64), Type::B32, &[])
     }
 
     fn user(&mut self, b: &mut Builder<'_>, data: UserData) -> Value {

@@ -22,6 +22,14 @@ const TYPED_LOADS: [isa::Op; 4] = {
     [tbuffer_load_format_x, tbuffer_load_format_xy, tbuffer_load_format_xyz, tbuffer_load_format_xyzw]
 };
 
+#[derive(Clone, Copy)]
+pub(super) struct VertexBuffer {
+    /// The binding, and whether it advances by instance.
+    source: (u32, bool),
+    /// The descriptor and the index.
+    address: [Value; 2],
+}
+
 /// The data format of the first `channels` channels.
 fn data_format(bits: [u8; 4], channels: u32) -> Option<DataFormat> {
     use DataFormat::*;
@@ -111,6 +119,15 @@ impl Lowerer<'_> {
         control: Buffer,
         count: usize,
     ) -> Values {
+        let source = (attribute.binding, attribute.per_instance);
+        let known = self.last_buffer.filter(|buffer| buffer.source == source);
+        let buffer = known.unwrap_or_else(|| VertexBuffer { source, address: self.buffer_address(b, attribute) });
+        self.last_buffer = Some(buffer);
+        let load = native(Op::ImageRead, op).with(Buffer { idxen: true, ..control }.pack());
+        b.values(load, Type::B32, count, &buffer.address)
+    }
+
+    fn buffer_address(&mut self, b: &mut Builder<'_>, attribute: &VertexAttribute) -> [Value; 2] {
         let Stage::Vertex(vertex) = &mut self.abi.program.stage else { unreachable!("only vertex shaders fetch") };
         let place = vertex.buffers.iter().position(|&binding| binding == attribute.binding).unwrap_or_else(|| {
             vertex.buffers.push(attribute.binding);
@@ -122,8 +139,7 @@ impl Lowerer<'_> {
             true => self.index_from(b, Argument::InstanceId, UserData::BaseInstance),
             false => self.index_from(b, Argument::VertexId, UserData::BaseVertex),
         };
-        let load = native(Op::ImageRead, op).with(Buffer { idxen: true, ..control }.pack());
-        b.values(load, Type::B32, count, &[descriptor, index])
+        [descriptor, index]
     }
 
     fn fetch_typed(&mut self, b: &mut Builder<'_>, attribute: &VertexAttribute) -> Result<Values> {

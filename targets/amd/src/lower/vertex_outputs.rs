@@ -175,7 +175,8 @@ impl Lowerer<'_> {
             })
         };
         let firsts = (0..=slot::PRIMITIVE_ID).step_by(4).filter(|&first| first != slot::POSITION);
-        firsts.map(channels).filter(|&channels| channels != [None; 4]).collect()
+        let has_writes = |&first: &u16| (first..first + 4).fold(false, |any, slot| any | is_written(slot));
+        firsts.filter(has_writes).map(channels).filter(|&channels| channels != [None; 4]).collect()
     }
 
     pub(super) fn parameter_values(&self, parameters: &[Channels]) -> SmallVec<[[Value; 4]; 8]> {
