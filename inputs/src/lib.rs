@@ -37,9 +37,10 @@ pub use job::Job;
 pub use load::{Buffers, LoadOptions, Loaded, Loader, NamedPipeline};
 pub use module::{EntryPoint, Module};
 pub use search::Search;
+#[cfg(feature = "sources")]
+pub use source::helper::serve_front_end;
 #[cfg(feature = "glslang")]
 pub use source::{
-    glslang::serve_front_end,
     opengl::{Program, offers_extension, reflection},
     shader_test::{Section, ShaderTest},
 };

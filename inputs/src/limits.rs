@@ -38,5 +38,9 @@ pub const UNIFORM_BYTES: usize = 16 << 20;
 
 /// Seconds that a helper process may spend on one shader.
 pub const FRONT_END_SECONDS: u64 = 30;
+
+/// Seconds that `dxc` or `slangc` may spend on one shader.
+pub const HLSL_COMPILER_SECONDS: u64 = 300;
+
 /// The default size of the cache of SPIR-V.
 pub const CACHE_BYTES: u64 = 1 << 30;

@@ -33,8 +33,8 @@ pub struct Buffers {
     records: RecordBuffers,
     #[cfg(feature = "sources")]
     pub(crate) cache: FileBuffer,
-    #[cfg(feature = "glslang")]
-    pub(crate) glslang: crate::source::glslang::Runner,
+    #[cfg(feature = "sources")]
+    pub(crate) helper: Option<crate::source::helper::Helper>,
 }
 
 /// The SPIR-V of one file.

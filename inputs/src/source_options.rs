@@ -17,7 +17,7 @@ pub struct SourceOptions {
     pub hlsl_compiler: Option<PathBuf>,
     /// Asks glslang and naga for `OpLine`, with each file named by its path. The machine code stays the same.
     pub line_info: bool,
-    /// A program and its arguments that call `serve_front_end`. With it, each thread runs glslang in a helper process,
-    /// so that a source that crashes or hangs glslang is an ordinary error. Without it, glslang runs in this process.
+    /// A program and its arguments that call `serve_front_end`. With it, each thread runs glslang and naga in a helper
+    /// process, so that a source that crashes or hangs them is an ordinary error. Without it, they run in this process.
     pub helper: Option<(PathBuf, Vec<OsString>)>,
 }

@@ -1,4 +1,4 @@
-//! `kiln front-end`, the hidden command that `kiln` starts to keep glslang's crashes and hangs out of a batch.
+//! `kiln front-end`, the hidden command that `kiln` starts to keep the crashes and hangs of glslang and naga out of a batch.
 
 use super::{Fatal, Outcome};
 

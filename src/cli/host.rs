@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 #[derive(Clone, Debug)]
 pub struct Host {
-    /// The program and the arguments that start the command again, for glslang's processes.
+    /// The program and the arguments that start the command again, for the front ends' processes.
     pub command: (PathBuf, Vec<OsString>),
     /// The file that holds kiln's code. When it changes, `kiln build` makes everything again.
     pub binary: PathBuf,

@@ -12,7 +12,7 @@ mod completions;
 mod console;
 mod depfile;
 mod explain;
-#[cfg(feature = "glslang")]
+#[cfg(any(feature = "glslang", feature = "wgsl"))]
 mod front_end;
 mod host;
 mod input_args;
@@ -69,7 +69,7 @@ enum Command {
     Targets(targets::Args),
     /// Print a script that completes commands and options in a shell
     Completions(completions::Args),
-    #[cfg(feature = "glslang")]
+    #[cfg(any(feature = "glslang", feature = "wgsl"))]
     #[command(hide = true)]
     FrontEnd,
 }
@@ -94,8 +94,8 @@ impl Fatal {
 /// Whether every input went well. Those that did not have been reported.
 type Outcome = Result<bool, Fatal>;
 
-/// Runs the command and returns its exit status. The first argument is the program's name. Without a host, glslang runs
-/// in this process.
+/// Runs the command and returns its exit status. The first argument is the program's name. Without a host, glslang and
+/// naga run in this process.
 pub fn run(arguments: impl IntoIterator<Item = OsString>, host: Option<Host>) -> u8 {
     let command = match Command::try_parse_from(arguments) {
         Ok(command) => command,
@@ -121,7 +121,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>, host: Option<Host>) ->
         Command::Bench(args) => bench::run(args),
         Command::Opt(args) => opt::run(args),
         Command::Targets(args) => targets::run(args),
-        #[cfg(feature = "glslang")]
+        #[cfg(any(feature = "glslang", feature = "wgsl"))]
         Command::FrontEnd => front_end::run(),
     });
     let (status, message) = match outcome {

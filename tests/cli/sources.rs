@@ -41,16 +41,32 @@ fn a_dependency_file_lists_includes() {
     assert_eq!(run.stderr, "in/my blur.comp:4: 'N': undeclared identifier\n    4 | void main() { x = K; }\n");
 }
 
-#[test]
-fn a_source_that_crashes_glslang_costs_only_itself() {
+/// Compiles the source, and then on the same thread a sound one of each front end.
+fn only_failure(name: &str, source: String) -> String {
     let project = Project::new();
-    let with = |body: &str| format!("#version 140\nin int i; void main() {{ {body}; }}");
-    // glslang walks a sum by recursion, a level for each term.
-    project.write("in/a.vert", with(&"i + ".repeat(1_000_000)).replace("+ ;", ";"));
-    project.write("in/b.vert", with("").replace("in int i;", ""));
+    project.write(&format!("in/{name}"), source);
+    project.write("in/y.vert", "#version 140\nvoid main() {}");
+    project.write("in/z.wgsl", "@compute @workgroup_size(1) fn f() {}");
     let run = project.run("compile in -j 1");
-    assert_eq!(run.stderr, "in/a.vert: glslang crashed or ran out of memory on this source\n");
-    assert!(run.status == Some(1) && run.stdout.starts_with("compiled 1 pipeline "), "{}", run.stdout);
+    assert!(run.status == Some(1) && run.stdout.starts_with("compiled 2 pipelines "), "{}{}", run.stdout, run.stderr);
+    run.stderr
+}
+
+#[test]
+fn a_source_that_crashes_a_front_end_costs_only_itself() {
+    // Both walk an expression by recursion, a level for each operator.
+    let glsl = format!("#version 140\nin int i; void main() {{ {}i; }}", "i + ".repeat(1_000_000));
+    assert_eq!(only_failure("a.vert", glsl), "in/a.vert: glslang crashed or ran out of memory on this source\n");
+    let wgsl = format!("@compute @workgroup_size(1) fn f() {{ var i = 1; i = {}i; }}", "~".repeat(1_000_000));
+    assert_eq!(only_failure("a.wgsl", wgsl), "in/a.wgsl: naga crashed or ran out of memory on this source\n");
+}
+
+#[test]
+fn a_source_that_hangs_glslang_costs_only_itself() {
+    // Each macro doubles the work, and leaves no token to take memory.
+    let macros: String = (0..60).map(|level| format!("#define M{} M{level} M{level}\n", level + 1)).collect();
+    let source = format!("#version 450\n#define M0\n{macros}void main() {{ M60 }}");
+    assert_eq!(only_failure("a.comp", source), "in/a.comp: more than 30 seconds in glslang\n");
 }
 
 #[cfg(unix)]

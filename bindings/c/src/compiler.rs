@@ -21,8 +21,8 @@ pub struct KilnOptions {
     pub include_folder_count: usize,
     /// The function that HLSL starts in, or the one entry point to take from SPIR-V and WGSL. May be NULL.
     pub entry: *const c_char,
-    /// The path of the `kiln` command. With it glslang runs in other processes, so that a source which crashes or hangs
-    /// glslang is an ordinary failure. May be NULL.
+    /// The path of the `kiln` command. With it glslang and naga run in other processes, so that a source which crashes
+    /// or hangs them is an ordinary failure. May be NULL.
     pub front_end_program: *const c_char,
     /// 32 or 64 where the chip has both, or 0 to let kiln choose.
     pub wave_size: u32,

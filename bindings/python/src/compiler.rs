@@ -52,7 +52,7 @@ impl Files {
 pub struct Compiler {
     compiler: shaderkiln::Compiler,
     targets: Arc<[Target]>,
-    /// Starting a process for glslang would cost one shader more than it takes, so only batches do.
+    /// Starting a process for the front ends would cost one shader more than it takes, so only batches do.
     loader: Loader,
     batch_loader: Loader,
     threads: usize,

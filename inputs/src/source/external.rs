@@ -4,10 +4,13 @@ use super::Context;
 use super::include::{Includes, directives};
 use super::text::error_at;
 use crate::read::FileBuffer;
-use crate::{Error, ErrorKind, Module};
+use crate::{Error, ErrorKind, Module, limits};
 use kiln_engine::pipeline::Stage;
+use std::io::{self, Read};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
 
 /// By [`Stage`]: its name for dxc and for slangc.
 const STAGES: [(&str, &str); 8] = [
@@ -39,15 +42,31 @@ pub(super) fn compile(program: &Path, text: &str, stage: Stage, context: &mut Co
     command.arg(&output).args(sources.defines.iter().map(|(name, value)| format!("-D{name}={value}")));
     command.args(sources.include_folders.iter().flat_map(|folder| ["-I".as_ref(), folder.as_os_str()]));
     // A path that starts with a dash would be taken for an option.
-    let result = command.arg(Path::new(".").join(context.path)).stdin(Stdio::null()).output();
-    let result = result.map_err(|error| Error::from(error).within(format_args!("cannot run {}", program.display())))?;
-    if !result.status.success() {
-        let log = String::from_utf8_lossy(&result.stderr);
-        let silent =
-            || Error::new(ErrorKind::Source, format_args!("{} ended with {}", program.display(), result.status));
+    command.arg(Path::new(".").join(context.path));
+    let (name, seconds) = (program.display(), limits::HLSL_COMPILER_SECONDS);
+    let (status, log) = run(&mut command, Duration::from_secs(seconds))
+        .map_err(|error| Error::from(error).within(format_args!("cannot run {name}")))?
+        .ok_or_else(|| Error::limit(&format!("seconds in {name}"), seconds as usize))?;
+    if !status.success() {
+        let log = String::from_utf8_lossy(&log);
+        let silent = || Error::new(ErrorKind::Source, format_args!("{name} ended with {status}"));
         return Err(first_error(&log).unwrap_or_else(silent));
     }
     Module::from_bytes(FileBuffer::default().read(&output)?)
+}
+
+/// The program's status and standard error, or `None` if it had to be stopped.
+fn run(command: &mut Command, patience: Duration) -> io::Result<Option<(ExitStatus, Vec<u8>)>> {
+    let mut process = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+    let (mut errors, mut log) = (process.stderr.take().expect("it is piped"), Vec::new());
+    let (sender, ended) = mpsc::channel();
+    std::thread::spawn(move || sender.send(errors.read_to_end(&mut log).map(|_| log)));
+    let log = ended.recv_timeout(patience).ok();
+    if log.is_none() {
+        process.kill()?;
+    }
+    let status = process.wait()?;
+    Ok(log.transpose()?.map(|log| (status, log)))
 }
 
 /// Notes every file that might be included. The other program reports those that are missing.
@@ -84,6 +103,13 @@ fn first_error(log: &str) -> Option<Error> {
 
 #[cfg(test)]
 mod tests {
+    #[cfg(unix)]
+    #[test]
+    fn a_program_that_hangs_is_stopped() {
+        let mut sleep = std::process::Command::new("sleep");
+        assert!(super::run(sleep.arg("100000"), Default::default()).unwrap().is_none());
+    }
+
     #[test]
     fn each_form_of_message_is_read() {
         for log in [

@@ -4,7 +4,8 @@ mod cache;
 #[cfg(feature = "glslang")]
 mod external;
 #[cfg(feature = "glslang")]
-pub(crate) mod glslang;
+mod glslang;
+pub(crate) mod helper;
 #[cfg(feature = "glslang")]
 mod include;
 #[cfg(feature = "glslang")]
@@ -28,14 +29,13 @@ pub(crate) struct Context<'a> {
     options: &'a LoadOptions,
     /// The other files that were read, or that were looked for in vain.
     dependencies: Vec<Dependency>,
-    #[cfg(feature = "glslang")]
-    glslang: &'a mut glslang::Runner,
+    helper: &'a mut Option<helper::Helper>,
 }
 
 impl<'a> Context<'a> {
     #[cfg(feature = "glslang")]
     pub(crate) fn new(path: &'a Path, options: &'a LoadOptions, buffers: &'a mut Buffers) -> Context<'a> {
-        Context { path, options, dependencies: Vec::new(), glslang: &mut buffers.glslang }
+        Context { path, options, dependencies: Vec::new(), helper: &mut buffers.helper }
     }
 }
 
@@ -58,13 +58,8 @@ pub(crate) fn translate(
     let (result, dependencies) = match cache.as_ref().and_then(|cache| cache.read(&mut buffers.cache)) {
         Some((translation, dependencies)) => (Ok(translation), dependencies),
         None => {
-            let mut context = Context {
-                path: &file.path,
-                options,
-                dependencies: Vec::new(),
-                #[cfg(feature = "glslang")]
-                glslang: &mut buffers.glslang,
-            };
+            let mut context =
+                Context { path: &file.path, options, dependencies: Vec::new(), helper: &mut buffers.helper };
             let result = text::decode(bytes).and_then(|text| compile(file, &text, &mut context));
             if let (Some(cache), Ok(translation)) = (cache, &result) {
                 // A cache that cannot be written costs time, but no result.

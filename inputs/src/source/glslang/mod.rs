@@ -1,15 +1,12 @@
 //! Runs glslang on one stage, in this process or in a helper, and reads its log.
 
 mod ffi;
-mod helper;
 mod lines;
 mod resources;
 
-pub use helper::serve_front_end;
-
-use super::Context;
 use super::cache::Dependency;
 use super::text::error_at;
+use super::{Context, helper};
 use crate::{Error, ErrorKind, Module};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
@@ -41,7 +38,7 @@ pub(super) struct Request {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Reply {
+pub(super) struct Reply {
     /// The module, or the log.
     result: Result<Vec<u32>, String>,
     /// They continue the request's `files`.
@@ -49,16 +46,18 @@ struct Reply {
     dependencies: Vec<Dependency>,
 }
 
-/// One thread's way to glslang.
-#[derive(Default)]
-pub(crate) struct Runner(Option<helper::Helper>);
+impl helper::Request for Request {
+    const FRONT_END: &str = "glslang";
+    type Reply = Reply;
+
+    fn answer(&self) -> Reply {
+        ffi::compile(self)
+    }
+}
 
 impl Context<'_> {
     pub(super) fn run_glslang(&mut self, request: &Request) -> Result<Module, Error> {
-        let reply = match &self.options.sources.helper {
-            Some(command) => helper::ask(&mut self.glslang.0, command, request)?,
-            None => ffi::compile(request),
-        };
+        let reply = self.ask(request)?;
         self.dependencies.extend(reply.dependencies);
         let files = || [&request.files[..], &reply.included].concat();
         match reply.result {

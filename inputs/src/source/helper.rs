@@ -1,6 +1,6 @@
-//! glslang in a process of its own, where a crash or a hang costs one shader. Each message is its length and its body.
+//! glslang and naga in a process of their own, where a crash or a hang costs one shader. Each message is its length and its body.
 
-use super::{Reply, Request, ffi};
+use super::Context;
 use crate::{Error, ErrorKind, limits};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -13,10 +13,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-/// glslang recurses over expressions.
+/// Both recurse over expressions.
 const STACK_BYTES: usize = 64 << 20;
 
-pub(super) struct Helper {
+/// A question to a front end.
+pub(super) trait Request: Serialize + DeserializeOwned {
+    const FRONT_END: &str;
+    type Reply: Serialize + DeserializeOwned;
+
+    fn answer(&self) -> Self::Reply;
+}
+
+pub(crate) struct Helper {
     process: Child,
     requests: ChildStdin,
     replies: BufReader<ChildStdout>,
@@ -40,30 +48,46 @@ impl Drop for Helper {
     }
 }
 
-/// Starts a helper if `slot` has none, and leaves none there if it dies.
-pub(super) fn ask(
-    slot: &mut Option<Helper>,
-    command: &(PathBuf, Vec<OsString>),
-    request: &Request,
-) -> Result<Reply, Error> {
-    let started = slot.take().map_or_else(|| Helper::start(command), Ok);
-    let mut helper = started.map_err(|error| Error::from(error).within("cannot start glslang's process"))?;
-    let start = Instant::now();
-    match send(&mut helper.requests, request).and_then(|()| receive(&mut helper.replies)) {
-        Ok(reply) => {
-            *slot = Some(helper);
-            Ok(reply)
+impl Context<'_> {
+    /// Where the options name a helper, starts one if the thread has none, and leaves none if it dies.
+    pub(super) fn ask<R: Request>(&mut self, request: &R) -> Result<R::Reply, Error> {
+        let (Some(command), name) = (&self.options.sources.helper, R::FRONT_END) else { return Ok(request.answer()) };
+        let started = self.helper.take().map_or_else(|| Helper::start(command), Ok);
+        let mut helper =
+            started.map_err(|error| Error::from(error).within(format_args!("cannot start {name}'s process")))?;
+        let start = Instant::now();
+        let sent = encode(&(name, request)).and_then(|message| send(&mut helper.requests, &message));
+        match sent.and_then(|()| decode(&receive(&mut helper.replies)?)) {
+            Ok(reply) => {
+                *self.helper = Some(helper);
+                Ok(reply)
+            }
+            Err(_) if start.elapsed().as_secs() >= limits::FRONT_END_SECONDS => {
+                Err(Error::limit(&format!("seconds in {name}"), limits::FRONT_END_SECONDS as usize))
+            }
+            Err(_) => {
+                Err(Error::new(ErrorKind::Limit, format_args!("{name} crashed or ran out of memory on this source")))
+            }
         }
-        Err(_) if start.elapsed().as_secs() >= limits::FRONT_END_SECONDS => {
-            Err(Error::limit("seconds in glslang", limits::FRONT_END_SECONDS as usize))
-        }
-        Err(_) => Err(Error::new(ErrorKind::Limit, "glslang crashed or ran out of memory on this source")),
+    }
+}
+
+fn answer(message: &[u8]) -> io::Result<Vec<u8>> {
+    fn reply<R: Request>(body: &[u8]) -> io::Result<Vec<u8>> {
+        encode(&decode::<R>(body)?.answer())
+    }
+    match postcard::take_from_bytes::<&str>(message).map_err(io::Error::other)? {
+        #[cfg(feature = "glslang")]
+        (super::glslang::Request::FRONT_END, body) => reply::<super::glslang::Request>(body),
+        #[cfg(feature = "wgsl")]
+        (super::wgsl::Request::FRONT_END, body) => reply::<super::wgsl::Request>(body),
+        _ => Err(io::ErrorKind::Unsupported.into()),
     }
 }
 
 /// The work of a helper process: answers requests until `input` ends.
 ///
-/// It returns an error when one request takes too long. The process must then exit, as nothing else stops glslang.
+/// It returns an error when one request takes too long. The process must then exit, as nothing else stops a front end.
 pub fn serve_front_end(input: impl Read + Send + 'static, mut output: impl Write + Send + 'static) -> io::Result<()> {
     // Odd while a request is being answered.
     let step = Arc::new(AtomicU64::new(0));
@@ -72,7 +96,7 @@ pub fn serve_front_end(input: impl Read + Send + 'static, mut output: impl Write
     let mut serve = move || {
         while let Ok(request) = receive(&mut input) {
             own_step.fetch_add(1, Ordering::Relaxed);
-            let reply = ffi::compile(&request);
+            let reply = answer(&request)?;
             own_step.fetch_add(1, Ordering::Relaxed);
             send(&mut output, &reply)?;
         }
@@ -93,22 +117,31 @@ pub fn serve_front_end(input: impl Read + Send + 'static, mut output: impl Write
     Err(io::ErrorKind::TimedOut.into())
 }
 
-fn send(output: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
+fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
     let mut bytes = postcard::to_extend(message, vec![0; 8]).map_err(io::Error::other)?;
     let length = bytes.len() as u64 - 8;
     bytes[..8].copy_from_slice(&length.to_le_bytes());
-    output.write_all(&bytes)?;
+    Ok(bytes)
+}
+
+fn decode<T: DeserializeOwned>(body: &[u8]) -> io::Result<T> {
+    postcard::from_bytes(body).map_err(io::Error::other)
+}
+
+fn send(output: &mut impl Write, message: &[u8]) -> io::Result<()> {
+    output.write_all(message)?;
     output.flush()
 }
 
-fn receive<T: DeserializeOwned>(input: &mut impl Read) -> io::Result<T> {
+/// The body of the next message.
+fn receive(input: &mut impl Read) -> io::Result<Vec<u8>> {
     let mut length = [0; 8];
     input.read_exact(&mut length)?;
     let length = u64::from_le_bytes(length);
     if length > 4 * limits::FILE_BYTES as u64 {
         return Err(io::ErrorKind::InvalidData.into());
     }
-    let mut bytes = vec![0; length as usize];
-    input.read_exact(&mut bytes)?;
-    postcard::from_bytes(&bytes).map_err(io::Error::other)
+    let mut body = vec![0; length as usize];
+    input.read_exact(&mut body)?;
+    Ok(body)
 }
