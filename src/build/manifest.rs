@@ -1,7 +1,7 @@
 //! The TOML file that lists a project's sources, targets and permutations.
 
 use crate::batch::Emit;
-use crate::{Error, Result, Target};
+use crate::{Error, Level, Result, Target};
 use kiln_engine::pipeline::{Specialization, SpecializationValue, Stage};
 use kiln_inputs::{LoadOptions, Search, SourceOptions, StateOverrides};
 use serde::Deserialize;
@@ -17,6 +17,7 @@ pub struct Manifest {
     pub path: PathBuf,
     pub targets: Vec<Target>,
     pub wave_size: Option<u8>,
+    pub level: Level,
     pub pack: Option<PathBuf>,
     pub stats: Option<PathBuf>,
     pub output: Option<PathBuf>,
@@ -48,6 +49,7 @@ pub(super) type Choice<'a> = Vec<(&'a str, &'a str)>;
 struct File {
     targets: Option<Vec<String>>,
     wave: Option<u8>,
+    level: Option<u32>,
     pack: Option<String>,
     stats: Option<String>,
     output: Option<String>,
@@ -143,6 +145,7 @@ impl Manifest {
         Ok(Manifest {
             targets,
             wave_size: file.wave,
+            level: file.level.map(Level::find).transpose()?.unwrap_or_default(),
             pack: file.pack.as_ref().map(resolve),
             stats: file.stats.as_ref().map(resolve),
             output: file.output.as_ref().map(resolve),

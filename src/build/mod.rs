@@ -107,7 +107,7 @@ impl Builder<'_> {
         let [state_path, store_path] = ["state", "store"].map(|extension| own_file(manifest, extension));
         let mut earlier = State::read(&state_path);
         let targets: Vec<_> = manifest.targets.iter().map(|target| target.name()).collect();
-        let compiler = hash((env!("CARGO_PKG_VERSION"), self.program, targets, manifest.wave_size));
+        let compiler = hash((env!("CARGO_PKG_VERSION"), self.program, targets, manifest.wave_size, manifest.level));
         let is_usable = earlier.compiler == compiler && !self.afresh;
         let keys: Vec<_> = wanted.iter().map(|variant| variant.key).collect();
         let whole = hash((keys, &manifest.pack, &manifest.stats, &manifest.output, format!("{:?}", manifest.emit)));
@@ -171,8 +171,8 @@ impl Builder<'_> {
         is_stored: &(dyn Fn(u128) -> bool + Sync),
         results: &mut Results,
     ) {
-        let options =
-            Options { targets: manifest.targets.clone(), wave_size: manifest.wave_size, ..Options::default() };
+        let &Manifest { wave_size, level, .. } = manifest;
+        let options = Options { targets: manifest.targets.clone(), wave_size, level, ..Options::default() };
         let (compiler, host) = (Compiler::new(options), self.sources.cloned().unwrap_or_default());
         let claimed = Mutex::new(AHashSet::new());
         let make = |variant: &Wanted<'_>, buffers: &mut Buffers| {

@@ -6,8 +6,6 @@ use rayon::ThreadPool;
 use shaderkiln::{Compiler, Level, Options, Target};
 use std::num::NonZeroUsize;
 
-const LEVELS: [(&str, Level); 2] = [("2", Level::O2), ("3", Level::O3)];
-
 #[derive(clap::Args)]
 #[command(next_help_heading = "Compiler")]
 pub struct CompilerArgs {
@@ -71,8 +69,7 @@ fn target(name: &str) -> Result<Target, String> {
 }
 
 fn level(text: &str) -> Result<Level, String> {
-    let found = LEVELS.iter().find(|level| level.0 == text).map(|level| level.1);
-    found.ok_or_else(|| format!("the level is {}", LEVELS.map(|level| level.0).join(" or ")))
+    Level::find(text.parse().unwrap_or(0)).map_err(|error| error.message().into())
 }
 
 /// What `-j` asked for, or else the number of cores.

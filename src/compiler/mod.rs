@@ -24,13 +24,24 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Level {
     #[default]
     O2,
     /// Tries several tunings of each shader, and keeps the one of the lowest [`Statistics::cost`].
     O3,
+}
+
+impl Level {
+    /// The number is that of `-O`.
+    pub fn find(number: u32) -> Result<Level> {
+        match number {
+            2 => Ok(Level::O2),
+            3 => Ok(Level::O3),
+            _ => Err(Error::invalid("the level is 2 or 3")),
+        }
+    }
 }
 
 #[derive(Clone)]

@@ -13,6 +13,8 @@ use kiln_engine::{Error, Result, Shader};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 // Packs hold these by name, and older ones lack the newer figures.
 #[serde(default)]
+// The C library hands it out as it is.
+#[repr(C)]
 pub struct Statistics {
     pub wave_size: u32,
     /// Waits and no-ops count; padding and constant data do not, here or in `code_size`.

@@ -81,6 +81,21 @@ fn variants_are_what_compile_gives_and_identical_ones_compile_once() {
 }
 
 #[test]
+fn another_level_makes_everything_again_as_compile_does() {
+    let (project, samples) = (Project::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/samples"));
+    project.write("in/lit.frag", fs::read(format!("{samples}/lit.frag")).unwrap());
+    project.write("in/blur.frag.hlsl", fs::read(format!("{samples}/blur.frag.hlsl")).unwrap());
+    for level in [2, 3] {
+        let options = format!("targets = ['gfx900', 'm1']\nlevel = {level}\noutput = 'out'");
+        project.write("kiln.toml", format!("{options}\n[[shader]]\nsources = ['in']"));
+        project.builds("2 changed, 2 compiled");
+        project.succeed(&format!("compile in -t gfx900,m1 -O {level} -o {level}"));
+        assert!(project.files("out") == project.files(&level.to_string()));
+    }
+    assert!(project.files("2") != project.files("3"));
+}
+
+#[test]
 fn only_what_changed_is_made_again_and_the_result_is_that_of_a_fresh_build() {
     let project = project();
     project.builds("6 changed, 4 compiled");

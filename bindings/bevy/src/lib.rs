@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use shaderkiln::inputs::{Buffers, Job, LoadOptions, Loader};
 use shaderkiln::pack::{Pack, PackError, PackWriter};
 use shaderkiln::pipeline::Stage;
-use shaderkiln::{Compiler, Options, Target};
+use shaderkiln::{Compiler, Level, Options, Target};
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -32,6 +32,8 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 pub struct KilnPlugin {
     /// For the shaders whose `.meta` files name none.
     pub targets: Vec<String>,
+    /// For the shaders whose `.meta` files give none.
+    pub level: Level,
     /// The files that are compiled without a `.meta` file. By default the stages' extensions, `hlsl` and `spv`, but not
     /// `wgsl`, since Bevy's renderer wants those files as they are.
     pub extensions: Vec<String>,
@@ -40,7 +42,11 @@ pub struct KilnPlugin {
 impl Default for KilnPlugin {
     fn default() -> KilnPlugin {
         let extensions = Stage::ALL.map(Stage::name).into_iter().chain(["hlsl", "spv"]);
-        KilnPlugin { targets: vec![Target::default().name()], extensions: extensions.map(String::from).collect() }
+        KilnPlugin {
+            targets: vec![Target::default().name()],
+            level: Level::default(),
+            extensions: extensions.map(String::from).collect(),
+        }
     }
 }
 
@@ -48,7 +54,7 @@ impl Plugin for KilnPlugin {
     fn build(&self, app: &mut App) {
         app.init_asset::<CompiledShaders>()
             .register_asset_loader(PackLoader)
-            .register_asset_processor(ShaderProcessor { targets: self.targets.clone() });
+            .register_asset_processor(ShaderProcessor { targets: self.targets.clone(), level: self.level });
         for extension in &self.extensions {
             app.set_default_asset_processor::<ShaderProcessor>(extension);
         }
@@ -89,6 +95,8 @@ impl AssetLoader for PackLoader {
 pub struct ShaderSettings {
     /// If it is empty, the plugin's.
     pub targets: Vec<String>,
+    /// As `-O`: 2 or 3. By default the plugin's.
+    pub level: Option<u32>,
     pub defines: BTreeMap<String, String>,
     /// The function that HLSL starts in, or the one entry point to take from SPIR-V and WGSL.
     pub entry: Option<String>,
@@ -97,12 +105,14 @@ pub struct ShaderSettings {
 #[derive(TypePath)]
 pub struct ShaderProcessor {
     targets: Vec<String>,
+    level: Level,
 }
 
 impl ShaderProcessor {
     fn compile(&self, path: &Path, source: Vec<u8>, settings: &ShaderSettings) -> Result<Vec<u8>, Failure> {
         let names = if settings.targets.is_empty() { &self.targets } else { &settings.targets };
         let targets = names.iter().map(|name| Target::find(name)).collect::<Result<_, _>>()?;
+        let level = settings.level.map_or(Ok(self.level), Level::find)?;
         let mut options = LoadOptions { entry: settings.entry.clone(), ..LoadOptions::default() };
         options.sources.defines.extend(settings.defines.clone());
         let job = Job::from_memory(path.file_prefix().unwrap_or_default().to_string_lossy(), [(path, source)]);
@@ -111,7 +121,8 @@ impl ShaderProcessor {
             let advice = "Bevy would not see an included file change; build this shader into a pack with `kiln build`";
             return Err(format!("{}: {advice}", path.display()).into());
         }
-        let (compiler, mut pack) = (Compiler::new(Options { targets, ..Options::default() }), PackWriter::default());
+        let (compiler, mut pack) =
+            (Compiler::new(Options { targets, level, ..Options::default() }), PackWriter::default());
         for found in loaded.pipelines {
             let pipeline = found.pipeline?;
             for shaders in compiler.compile(&pipeline) {

@@ -21,7 +21,7 @@ const META: &str = r#"(
     meta_format_version: "1.0",
     asset: Process(
         processor: "bevy_kiln::ShaderProcessor",
-        settings: (targets: ["gfx900"], defines: { "SIZE": "8" }),
+        settings: (targets: ["gfx900"], level: Some(3), defines: { "SIZE": "8" }),
     ),
 )"#;
 
@@ -66,6 +66,8 @@ fn shaders_are_processed_loaded_and_processed_again_when_they_change() {
     write("fill.comp", FILL.as_bytes());
     write("small.comp", FILL.as_bytes());
     write("small.comp.meta", META.as_bytes());
+    write("level.comp", FILL.as_bytes());
+    write("level.comp.meta", META.replace("Some(3)", "Some(4)").as_bytes());
     write("broken.comp", b"#version 450\nnonsense");
     write("histogram.wgsl", include_bytes!("../../../samples/histogram.wgsl"));
     write("built.kpack", include_bytes!("../../../tests/library/version-1.kpack"));
@@ -76,7 +78,7 @@ fn shaders_are_processed_loaded_and_processed_again_when_they_change() {
     assert_eq!(fill.get(0).unwrap().reflection().unwrap().bindings[0].name, "Data");
     let small = load(&mut app, "small.comp").unwrap();
     assert_eq!((small.len(), group_size(&small, "small", "gfx900")), (1, 8));
-    assert!(load(&mut app, "broken.comp").is_none());
+    assert!(load(&mut app, "broken.comp").is_none() && load(&mut app, "level.comp").is_none());
     assert!(load(&mut app, "histogram.wgsl").unwrap().iter().any(|shader| shader.name.starts_with("histogram")));
     assert_eq!(load(&mut app, "built.kpack").unwrap().len(), 4);
 

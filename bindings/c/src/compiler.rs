@@ -4,7 +4,7 @@ use crate::boundary::{Fault, KilnBuffer, KilnStatus, array, call, free, handle, 
 use crate::results::KilnResults;
 use shaderkiln::batch::{Batch, thread_pool};
 use shaderkiln::inputs::{Job, LoadOptions, Loader, Search, SourceOptions};
-use shaderkiln::{Compiler, Options, Target};
+use shaderkiln::{Compiler, Level, Options, Target};
 use std::ffi::{c_char, c_void};
 use std::ops::ControlFlow;
 
@@ -30,6 +30,8 @@ pub struct KilnOptions {
     pub threads: u32,
     /// Compiles identical pipelines of a batch each time.
     pub no_reuse: bool,
+    /// As `-O`: 2 or 3, which searches for faster code. 0 is 2.
+    pub level: u8,
 }
 
 /// SPIR-V or source text in memory.
@@ -90,6 +92,9 @@ impl KilnCompiler {
             size @ (32 | 64) => Some(size as u8),
             _ => return Err(Fault::argument("wave_size is 0, 32 or 64")),
         };
+        if given.level != 0 {
+            options.level = Level::find(given.level.into()).map_err(|error| Fault::argument(error.message()))?;
+        }
         let define = |text: &str| {
             text.split_once('=').map_or((text.into(), "1".into()), |(name, value)| (name.into(), value.into()))
         };

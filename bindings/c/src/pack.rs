@@ -1,7 +1,7 @@
 //! Reads the packs of `kiln build`.
 
 use crate::boundary::{Fault, KilnBuffer, KilnBytes, KilnStatus, array, call, free, handle, object, text};
-use crate::results::KilnStatistics;
+use shaderkiln::Statistics;
 use shaderkiln::pack::{Pack, PackError, PackedShader};
 use std::ffi::{c_char, c_void};
 
@@ -19,7 +19,7 @@ pub struct KilnPackedShader {
     /// Where two stages run as one program, the first one's module.
     pub merged_spirv: KilnBytes,
     pub reflection_json: KilnBytes,
-    pub statistics: KilnStatistics,
+    pub statistics: Statistics,
 }
 
 impl From<PackError> for Fault {
@@ -40,7 +40,7 @@ fn lend(shader: Option<PackedShader<'_>>) -> Result<KilnPackedShader, Fault> {
         spirv: shader.spirv.into(),
         merged_spirv: shader.merged_spirv.into(),
         reflection_json: shader.reflection_json.as_bytes().into(),
-        statistics: shader.statistics()?.into(),
+        statistics: shader.statistics()?,
     })
 }
 

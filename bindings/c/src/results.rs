@@ -5,33 +5,6 @@ use shaderkiln::batch::PipelineReport;
 use shaderkiln::{CompiledShader, Statistics, Target};
 use std::ffi::{CString, c_char};
 
-/// The columns of `kiln compile --stats`.
-#[repr(C)]
-pub struct KilnStatistics {
-    pub wave_size: u32,
-    pub instructions: u32,
-    pub code_size: u32,
-    pub vgprs: u32,
-    pub sgprs: u32,
-    pub spilled_vgprs: u32,
-    pub spilled_sgprs: u32,
-    pub lds: u32,
-    pub scratch: u32,
-    pub waves: u32,
-    pub latency: u32,
-    pub inv_throughput: u32,
-    pub valu: u32,
-    pub salu: u32,
-    pub vmem: u32,
-    pub smem: u32,
-    pub copies: u32,
-    pub branches: u32,
-    pub used_vgprs: u32,
-    pub used_sgprs: u32,
-    pub workgroup_size: [u32; 3],
-    pub hash: u64,
-}
-
 #[repr(C)]
 pub struct KilnShader {
     pub name: *const c_char,
@@ -39,7 +12,7 @@ pub struct KilnShader {
     pub target: *const c_char,
     /// The instructions, their padding and the constant data.
     pub code: KilnBytes,
-    pub statistics: KilnStatistics,
+    pub statistics: Statistics,
 }
 
 #[repr(C)]
@@ -60,16 +33,6 @@ pub struct KilnResults {
     _strings: Vec<CString>,
 }
 
-impl From<Statistics> for KilnStatistics {
-    fn from(statistics: Statistics) -> KilnStatistics {
-        macro_rules! copy {
-            ($($field:ident)*) => { KilnStatistics { $($field: statistics.$field),* } };
-        }
-        copy!(wave_size instructions code_size vgprs sgprs spilled_vgprs spilled_sgprs lds scratch waves latency
-            inv_throughput valu salu vmem smem copies branches used_vgprs used_sgprs workgroup_size hash)
-    }
-}
-
 impl KilnResults {
     pub(crate) fn new(reports: Vec<PipelineReport>, targets: &[Target]) -> KilnResults {
         let (mut places, mut shaders, mut failures, mut strings) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -84,7 +47,7 @@ impl KilnResults {
                     stage,
                     target,
                     code: shader.code().into(),
-                    statistics: shader.statistics.into(),
+                    statistics: shader.statistics,
                 });
                 places.push((number, index));
             }

@@ -45,8 +45,14 @@ int main(int, char **argv) {
     assert(fails(kiln_compiler_new(&options, &compiler, &message), KILN_STATUS_ARGUMENT, "NULL"));
     options.targets = &unknown;
     assert(fails(kiln_compiler_new(&options, &compiler, &message), KILN_STATUS_ARGUMENT, "gfx1") && !compiler);
+    options = {};
+    options.level = 4;
+    assert(fails(kiln_compiler_new(&options, &compiler, &message), KILN_STATUS_ARGUMENT, "2 or 3"));
     assert(kiln_compiler_new(nullptr, nullptr, nullptr) == KILN_STATUS_ARGUMENT);
     assert(kiln_compiler_new(nullptr, &compiler, nullptr) == KILN_STATUS_OK);
+    kiln_compiler_free(compiler);
+    options.level = 3;
+    assert(kiln_compiler_new(&options, &compiler, nullptr) == KILN_STATUS_OK);
 
     KilnFile good = {"a.spv", spirv.data(), spirv.size()}, cut = {"b.spv", spirv.data(), 200}, wrong = {"c.wgsl", "fn", 2};
     std::vector<KilnJob> jobs(100, KilnJob{"good", &good, 1});

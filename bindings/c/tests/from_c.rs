@@ -19,8 +19,8 @@ fn output(command: &mut Command) -> String {
 fn the_header_is_what_cbindgen_generates() {
     let (config, path) =
         (cbindgen::Config::from_file(format!("{ROOT}/cbindgen.toml")).unwrap(), format!("{ROOT}/include/kiln.h"));
-    let header =
-        cbindgen::Builder::new().with_config(config).with_src(format!("{ROOT}/src/lib.rs")).generate().unwrap();
+    let builder = cbindgen::Builder::new().with_config(config).with_src(format!("{ROOT}/src/lib.rs"));
+    let header = builder.with_src(format!("{ROOT}/../../src/compiler/output.rs")).generate().unwrap();
     assert!(!header.write_to_file(path), "include/kiln.h was out of date, and has been written again");
 }
 

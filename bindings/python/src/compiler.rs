@@ -7,7 +7,7 @@ use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
 use pyo3::types::PyDict;
 use shaderkiln::batch::{Batch, PipelineReport, thread_pool};
 use shaderkiln::inputs::{Job, LoadOptions, Loader, Search};
-use shaderkiln::{Options, Target};
+use shaderkiln::{Level, Options, Target};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -63,12 +63,13 @@ pub struct Compiler {
 #[pymethods]
 impl Compiler {
     #[new]
-    #[pyo3(signature = (targets=None, *, wave=None, defines=None, include=None, entry=None, threads=None, reuse=true))]
+    #[pyo3(signature = (targets=None, *, wave=None, level=2, defines=None, include=None, entry=None, threads=None, reuse=true))]
     #[expect(clippy::too_many_arguments, reason = "they are Python's keyword arguments")]
     fn new(
         py: Python<'_>,
         targets: Option<Vec<String>>,
         wave: Option<u32>,
+        level: u32,
         defines: Option<Bound<'_, PyDict>>,
         include: Option<Vec<PathBuf>>,
         entry: Option<String>,
@@ -78,10 +79,12 @@ impl Compiler {
         if wave.is_some_and(|size| size != 32 && size != 64) {
             return Err(PyValueError::new_err("wave is 32 or 64"));
         }
-        let mut options = Options { wave_size: wave.map(|size| size as u8), ..Options::default() };
+        let wrong = |error: shaderkiln::Error| PyValueError::new_err(error.message().to_owned());
+        let (wave_size, level) = (wave.map(|size| size as u8), Level::find(level).map_err(wrong)?);
+        let mut options = Options { wave_size, level, ..Options::default() };
         if let Some(names) = targets.filter(|names| !names.is_empty()) {
             let found: Result<_, _> = names.iter().map(|name| Target::find(name)).collect();
-            options.targets = found.map_err(|error| PyValueError::new_err(error.message().to_owned()))?;
+            options.targets = found.map_err(wrong)?;
         }
         let mut load = LoadOptions { entry, ..LoadOptions::default() };
         load.sources.include_folders = include.unwrap_or_default();

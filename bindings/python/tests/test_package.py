@@ -35,6 +35,16 @@ def test_the_library_gives_what_the_command_gives() -> None:
     assert [shader.code for shader in linked] == [shader.code for shader in shaders if shader.name == "lit"]
 
 
+def test_the_level_reaches_the_compiler() -> None:
+    def hashes(compiler: Compiler) -> list[int]:
+        pipelines = compiler.compile_paths([ROOT / "samples"])
+        return [shader.statistics["hash"] for pipeline in pipelines for shader in pipeline.shaders]
+
+    rows = json.loads(kiln("compile", ROOT / "samples", *"-t gfx900,m1 -O 3 --stats - --stats-format json".split()))
+    assert hashes(Compiler(["gfx900", "m1"], level=3)) == [int(row["hash"], 16) for row in rows]
+    assert hashes(Compiler(["gfx900", "m1"], level=3)) != hashes(Compiler(["gfx900", "m1"]))
+
+
 def test_errors_are_typed_and_a_batch_goes_on() -> None:
     with pytest.raises(CompileError, match=r"scale\.comp:4: 'FACTOR'") as raised:
         Compiler(defines={"FACTOR": False}).compile({"scale.comp": SCALE})

@@ -109,6 +109,7 @@ class Compiler:
         targets: Sequence[str] | None = None,
         *,
         wave: Literal[32, 64] | None = None,
+        level: Literal[2, 3] = 2,
         defines: dict[str, _Value] | None = None,
         include: Sequence[_Path] | None = None,
         entry: str | None = None,
