@@ -1,21 +1,11 @@
 //! Texel and vertex formats, and their conversion to and from register values.
 
+pub use kiln_vulkan::Numeric;
+
 use crate::float::{F32, Float, Rounding};
 
 /// Four channels as a shader sees them: the bits of 32-bit floats, or integers.
 pub type Texel = [u32; 4];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Numeric {
-    Unorm,
-    Snorm,
-    Uscaled,
-    Sscaled,
-    Uint,
-    Sint,
-    Float,
-    Srgb,
-}
 
 /// Channels packed upwards from the lowest bit of the first byte. Other orders are a view's swizzle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,5 +1,6 @@
 //! What is compiled: SPIR-V stages and the Vulkan state that shapes their code.
 
+pub use kiln_vulkan::{DescriptorKind, Numeric};
 use std::sync::Arc;
 
 /// A shader stage, in pipeline order.
@@ -107,42 +108,6 @@ pub struct Binding {
     pub count: u32,
 }
 
-/// In the order of `VkDescriptorType`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum DescriptorKind {
-    Sampler,
-    CombinedImageSampler,
-    SampledImage,
-    StorageImage,
-    UniformTexelBuffer,
-    StorageTexelBuffer,
-    UniformBuffer,
-    StorageBuffer,
-    DynamicUniformBuffer,
-    DynamicStorageBuffer,
-    InputAttachment,
-}
-
-impl DescriptorKind {
-    /// Indexed by `VkDescriptorType`.
-    pub const ALL: [DescriptorKind; 11] = {
-        use DescriptorKind::*;
-        [
-            Sampler,
-            CombinedImageSampler,
-            SampledImage,
-            StorageImage,
-            UniformTexelBuffer,
-            StorageTexelBuffer,
-            UniformBuffer,
-            StorageBuffer,
-            DynamicUniformBuffer,
-            DynamicStorageBuffer,
-            InputAttachment,
-        ]
-    };
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct VertexAttribute {
     pub location: u32,
@@ -183,18 +148,6 @@ impl Format {
     pub fn bytes(self) -> u32 {
         self.bits.iter().map(|&bits| u32::from(bits)).sum::<u32>().div_ceil(8)
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Numeric {
-    Unorm,
-    Snorm,
-    Uscaled,
-    Sscaled,
-    Uint,
-    Sint,
-    Float,
-    Srgb,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

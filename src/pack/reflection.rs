@@ -4,7 +4,7 @@ use crate::Result;
 use crate::words::{instructions, string};
 use ahash::AHashMap;
 use kiln_engine::Workspace;
-use kiln_engine::pipeline::{DescriptorKind, StageSource};
+use kiln_engine::pipeline::StageSource;
 use serde::{Deserialize, Serialize};
 use spirv::{Decoration, Op, StorageClass};
 
@@ -38,23 +38,6 @@ pub struct Descriptor {
 pub struct Variable {
     pub location: u32,
     pub name: String,
-}
-
-fn kind_name(kind: DescriptorKind) -> &'static str {
-    use DescriptorKind::*;
-    match kind {
-        Sampler => "sampler",
-        CombinedImageSampler => "combined_image_sampler",
-        SampledImage => "sampled_image",
-        StorageImage => "storage_image",
-        UniformTexelBuffer => "uniform_texel_buffer",
-        StorageTexelBuffer => "storage_texel_buffer",
-        UniformBuffer => "uniform_buffer",
-        StorageBuffer => "storage_buffer",
-        DynamicUniformBuffer => "uniform_buffer_dynamic",
-        DynamicStorageBuffer => "storage_buffer_dynamic",
-        InputAttachment => "input_attachment",
-    }
 }
 
 #[derive(Default)]
@@ -147,7 +130,7 @@ impl Reflection {
                 all.bindings.extend(shader.info.resources.iter().map(|resource| Descriptor {
                     set: resource.set,
                     binding: resource.binding,
-                    kind: kind_name(resource.kind).into(),
+                    kind: resource.kind.name().into(),
                     count: resource.count,
                     name: names.get(&(resource.set, resource.binding)).cloned().unwrap_or_default(),
                 }));

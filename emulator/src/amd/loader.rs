@@ -180,9 +180,7 @@ impl<'a> Loader<'a> {
         push_constants.resize(push_constants.len().max(program.push_constant_bytes as usize).next_multiple_of(4), 0);
         let mut sets = BTreeMap::new();
         for &Binding { set, binding, kind, count, offset, stride } in &program.bindings {
-            let is_dynamic =
-                matches!(kind, DescriptorKind::DynamicUniformBuffer | DescriptorKind::DynamicStorageBuffer);
-            let table = if is_dynamic { &mut push_constants } else { sets.entry(set).or_default() };
+            let table = if kind.is_dynamic() { &mut push_constants } else { sets.entry(set).or_default() };
             let end = u64::from(offset) + u64::from(count) * u64::from(stride);
             if end > LARGEST_MAPPING {
                 return Err(format!("descriptor set {set} is too large"));

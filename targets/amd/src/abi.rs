@@ -320,42 +320,25 @@ fn pixel_vgprs(inputs: u32) -> u16 {
 pub const FMASK_OFFSET: u32 = 32;
 pub const COMBINED_SAMPLER_OFFSET: u32 = 80;
 
-/// Each kind with its name in the code object, its size and its alignment.
-const DESCRIPTORS: [(DescriptorKind, program::DescriptorKind, u32, u32); 11] = {
-    use {DescriptorKind as Vulkan, program::DescriptorKind::*};
-    [
-        (Vulkan::Sampler, Sampler, 16, 16),
-        (Vulkan::CombinedImageSampler, CombinedImageSampler, 96, 32),
-        (Vulkan::SampledImage, SampledImage, 64, 32),
-        (Vulkan::StorageImage, StorageImage, 32, 32),
-        (Vulkan::UniformTexelBuffer, UniformTexelBuffer, 16, 16),
-        (Vulkan::StorageTexelBuffer, StorageTexelBuffer, 16, 16),
-        (Vulkan::UniformBuffer, UniformBuffer, 16, 16),
-        (Vulkan::StorageBuffer, StorageBuffer, 16, 16),
-        (Vulkan::DynamicUniformBuffer, DynamicUniformBuffer, 16, 16),
-        (Vulkan::DynamicStorageBuffer, DynamicStorageBuffer, 16, 16),
-        (Vulkan::InputAttachment, InputAttachment, 64, 32),
-    ]
-};
-
-pub fn is_dynamic(kind: program::DescriptorKind) -> bool {
-    matches!(kind, program::DescriptorKind::DynamicUniformBuffer | program::DescriptorKind::DynamicStorageBuffer)
-}
-
-pub fn descriptor_kind(kind: DescriptorKind) -> program::DescriptorKind {
-    debug_assert_eq!(DESCRIPTORS[kind as usize].0, kind);
-    DESCRIPTORS[kind as usize].1
+/// A descriptor's size and alignment.
+fn descriptor_layout(kind: DescriptorKind) -> (u32, u32) {
+    match kind {
+        DescriptorKind::CombinedImageSampler => (96, 32),
+        DescriptorKind::SampledImage | DescriptorKind::InputAttachment => (64, 32),
+        DescriptorKind::StorageImage => (32, 32),
+        _ => (16, 16),
+    }
 }
 
 /// Places bindings, which are sorted by set, one after the other in their sets' memory.
 pub fn place_bindings(bindings: &[Binding], push_constant_bytes: u32) -> Vec<program::Binding> {
     let (mut current_set, mut set_end, mut dynamic_end) = (0, 0u32, push_constant_bytes.next_multiple_of(16));
     let place = |&Binding { set, binding, kind, count }: &Binding| {
-        let (_, kind, stride, alignment) = DESCRIPTORS[kind as usize];
+        let (stride, alignment) = descriptor_layout(kind);
         if std::mem::replace(&mut current_set, set) != set {
             set_end = 0;
         }
-        let end = if is_dynamic(kind) { &mut dynamic_end } else { &mut set_end };
+        let end = if kind.is_dynamic() { &mut dynamic_end } else { &mut set_end };
         let offset = end.saturating_add(alignment - 1) & !(alignment - 1);
         *end = offset.saturating_add(count.saturating_mul(stride));
         program::Binding { set, binding, kind, count, offset, stride }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+pub use kiln_vulkan::DescriptorKind;
 use serde::{Deserialize, Serialize};
 
 use crate::{Device, Generation, Usage};
@@ -97,21 +98,6 @@ pub mod task_rings {
     /// Three workgroup counts, and a byte whose lowest bit says that they are ready.
     pub const DISPATCH_BYTES: u32 = 16;
     pub const PAYLOAD_BYTES: u32 = 16 << 10;
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum DescriptorKind {
-    Sampler,
-    CombinedImageSampler,
-    SampledImage,
-    StorageImage,
-    UniformTexelBuffer,
-    StorageTexelBuffer,
-    UniformBuffer,
-    StorageBuffer,
-    DynamicUniformBuffer,
-    DynamicStorageBuffer,
-    InputAttachment,
 }
 
 /// Where a binding's descriptors lie.

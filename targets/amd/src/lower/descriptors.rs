@@ -82,7 +82,7 @@ impl Lowerer<'_> {
             _ => 6 + u32::from(info.tessellation.vertices != 0) + u32::from(has_rings),
         };
         let (mut sets, mut dwords) = (0u32, 0u64);
-        let mut needs_pointer = program.bindings.iter().any(|binding| abi::is_dynamic(binding.kind));
+        let mut needs_pointer = program.bindings.iter().any(|binding| binding.kind.is_dynamic());
         for &inst in &source.order {
             match source.op(inst) {
                 Op::Descriptor => {
@@ -127,7 +127,7 @@ impl Lowerer<'_> {
         let binding = self.abi.program.bindings[find_binding(&self.descriptors.bindings, declared)?];
 
         let zero = b.uint(0);
-        let address = if abi::is_dynamic(binding.kind) {
+        let address = if binding.kind.is_dynamic() {
             self.pointer(b, UserData::PushConstantPointer)
         } else if self.descriptors.through_table {
             let table = self.pointer(b, UserData::DescriptorSetTable);
