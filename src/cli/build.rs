@@ -132,6 +132,9 @@ fn describe(Failed { failure, variants }: &Failed, manifest: &Manifest) -> Strin
     match failure {
         Failure::Input(error) if error.kind == shaderkiln::inputs::ErrorKind::Io => error.to_string(),
         Failure::Input(error) => format!("{error}\n  in {place}"),
-        _ => format!("{place}: {}", failure.describe(&manifest.targets)),
+        _ => {
+            let advice = console::reproduction(failure, || "build this manifest again".into());
+            format!("{place}: {}{advice}", console::cause(failure, &manifest.targets))
+        }
     }
 }

@@ -2,9 +2,8 @@
 
 use super::{Fatal, panics};
 use indicatif::{ProgressBar, ProgressStyle};
-use kiln_engine::error::ErrorKind;
 use shaderkiln::Target;
-use shaderkiln::batch::{Failure, JobReport, PipelineReport};
+use shaderkiln::batch::{Failure, FailureKind, JobReport, PipelineReport};
 use shaderkiln::inputs::Job;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
@@ -38,6 +37,22 @@ pub fn place(job: &Job, pipeline: &str) -> String {
     let paths: Vec<_> = job.paths().iter().map(|path| path.display().to_string()).collect();
     let part = pipeline.rsplit('/').next().and_then(|name| name.rsplit_once(':'));
     paths.join(", ") + &part.map_or(String::new(), |(_, part)| format!(":{part}"))
+}
+
+/// A failure's message, with the place of a panic.
+pub fn cause(failure: &Failure, targets: &[Target]) -> String {
+    match failure {
+        Failure::Panic(message) => format!("internal error: {}", panics::with_place(message)),
+        _ => failure.describe(targets),
+    }
+}
+
+/// The line that follows an internal error; otherwise nothing.
+pub fn reproduction(failure: &Failure, advice: impl FnOnce() -> String) -> String {
+    match failure.kind() {
+        FailureKind::Internal => format!("\n  This is a bug in kiln. To reproduce it, {}", advice()),
+        _ => String::new(),
+    }
 }
 
 #[derive(Default)]
@@ -117,18 +132,12 @@ impl<'a> Console<'a> {
 
     /// Each message starts with the file, as editors expect.
     fn describe(&self, job: &Job, pipeline: &PipelineReport, failure: &Failure) -> String {
-        let place = place(job, &pipeline.name);
-        let replay = || format!("\n  This is a bug in kiln. To reproduce it, add: --only '{}' --validate", job.name());
-        match failure {
-            Failure::Input(error) => error.to_string(),
-            Failure::Output { .. } => format!("{place}: {failure}"),
-            Failure::Listing(error) => format!("{place}: {error}{}", replay()),
-            Failure::Panic(message) => format!("{place}: internal error: {}{}", panics::with_place(message), replay()),
-            Failure::Compile { error, .. } => {
-                let replay = if error.kind() == ErrorKind::Internal { replay() } else { String::new() };
-                format!("{place}: {}{replay}", failure.describe(self.targets))
-            }
+        if let Failure::Input(error) = failure {
+            return error.to_string();
         }
+        // Quoted for a shell, and joined to the option since a name may start with a dash.
+        let advice = || format!("add: --only='{}' --validate", job.name().replace('\'', r"'\''"));
+        format!("{}: {}{}", place(job, &pipeline.name), cause(failure, self.targets), reproduction(failure, advice))
     }
 
     /// Takes the bar down and returns the one-line summary.
@@ -149,5 +158,23 @@ impl<'a> Console<'a> {
         let notes = [(reused, "reused"), (stageless, "skipped for want of a stage in the name"), (failed, "failed")];
         line.extend(notes.iter().filter(|note| note.0 > 0).map(|(number, what)| format!("; {number} {what}")));
         line
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use shaderkiln::Error;
+
+    #[test]
+    fn only_an_internal_error_says_how_to_reproduce_it() {
+        let (targets, job) = ([Target::default()], Job::from_memory("-it's", [("in/-it's.spv", "")]));
+        let describe = |failure| Console::new(&targets).describe(&job, &PipelineReport::default(), &failure);
+        let compile = |error| Failure::Compile { targets: vec![0], error };
+        let advice = r"This is a bug in kiln. To reproduce it, add: --only='-it'\''s' --validate";
+        for failure in [Failure::Panic("lost".into()), compile(Error::internal("lost"))] {
+            assert_eq!(describe(failure), format!("in/-it's.spv: internal error: lost\n  {advice}"));
+        }
+        assert!(!describe(compile(Error::invalid("lost"))).contains("bug"));
     }
 }

@@ -107,6 +107,35 @@ fn no_entry_point_leads_out_of_the_output_folder() {
 
 #[cfg(feature = "glslang")]
 #[test]
+fn no_name_in_a_manifest_leads_out_of_the_output_folder() {
+    let project = Project::with_shaders(0);
+    project.write("kiln.toml", "output = 'deep/out'\n[[shader]]\nsources = ['in']\nprefix = '../../'");
+    let run = project.run("build");
+    assert!(run.status == Some(1) && run.stderr.contains("leads outside the output folder"), "{}", run.stderr);
+    assert!(!project.names("").iter().any(|name| name.ends_with(".elf")));
+}
+
+#[cfg(feature = "glslang")]
+#[test]
+fn a_full_disk_leaves_no_half_entry_in_the_cache_and_no_half_pack() {
+    let project = Project::new();
+    let source =
+        |value| format!("#version 450\nlayout(binding = 0) buffer B {{ uint x; }}; void main() {{ x = {value}; }}");
+    project.write("k.comp", source(1));
+    project.write("kiln.toml", "pack = 'out/a.kpack'\n[[shader]]\nsources = ['k.comp']");
+    project.succeed("build");
+    let earlier = (project.files("cache"), project.files("out"));
+    project.write("k.comp", source(2));
+    let full = "export KILN_CACHE_DIR=cache && trap '' XFSZ && ulimit -f 0";
+    assert_eq!(run_after(&project, full, "compile k.comp").status, Some(0));
+    assert_eq!(run_after(&project, full, "build").status, Some(1));
+    assert!((project.files("cache"), project.files("out")) == earlier);
+    project.succeed("build");
+    assert!(project.files("out") != earlier.1);
+}
+
+#[cfg(feature = "glslang")]
+#[test]
 fn runs_share_a_cache_even_a_damaged_one() {
     let project = Project::new();
     let source =
@@ -147,8 +176,11 @@ fn inputs_past_a_limit_are_refused_under_caps_and_cost_no_other() {
     project.write("in/c.spv", bytes(shape("calls", 50_000)));
     project.write("in/d.spv", modules::with_local_array(u32::MAX));
     fs::File::create(project.path("in/e.spv")).unwrap().set_len(8 << 30).unwrap();
+    // One compute pipeline, said to decompress to 4 GiB.
+    let record = [format!("{:024x}{:016x}", 7, 1).into_bytes(), bytes(vec![4, 2, 0, u32::MAX, 0])].concat();
+    project.write("in/f.foz", [&b"\x81FOSSILIZEDB\0\0\0\x06"[..], &record].concat());
     let run = run_after(&project, CAPS, "compile in -j 1");
-    let causes = ["ids", "levels of nested", "levels of nested", "scalars", "bytes"];
+    let causes = ["ids", "levels of nested", "levels of nested", "scalars", "bytes in one file", "bytes in one record"];
     let named = run.stderr.lines().zip(causes).filter(|(line, cause)| line.contains(cause)).count();
     assert!(run.status == Some(1) && named == causes.len(), "{}", run.stderr);
     assert!(run.stdout.starts_with("compiled 1 pipeline"), "{}", run.stdout);

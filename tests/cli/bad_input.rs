@@ -1,4 +1,4 @@
-use crate::{Project, modules};
+use crate::{Project, Run, modules};
 
 #[test]
 fn each_bad_input_gets_one_message_and_the_rest_is_written() {
@@ -62,13 +62,28 @@ fn an_output_that_cannot_be_written_costs_only_its_pipeline() {
     assert_eq!(project.names("out"), ["gfx1030/0", "gfx1030/sky.frag.elf", "gfx1030/sky.vert.elf"]);
 }
 
+fn closed_pipe() -> std::io::PipeWriter {
+    std::io::pipe().unwrap().1
+}
+
 #[test]
 fn a_closed_pipe_is_a_failure_and_no_panic() {
-    let (reader, writer) = std::io::pipe().unwrap();
-    drop(reader);
     let project = Project::with_shaders(0);
-    let output = project.command("compile in --stats -").stdout(writer).output().unwrap();
-    assert!(output.status.code() == Some(1) && output.stderr.starts_with(b"error: cannot write to standard output"));
+    project.succeed("compile in --stats s.csv");
+    let commands = ["compile in --stats -", "report s.csv s.csv", "explain in", "opt in/sky.frag.spv", "targets"];
+    for arguments in commands.into_iter().chain(["completions bash", "bench in", "check in --baseline s.csv"]) {
+        let run = Run::of(project.command(arguments).stdout(closed_pipe()));
+        let is_told = run.stderr.starts_with("error: cannot write to standard output");
+        assert!(run.status == Some(1) && is_told, "{arguments}: {}", run.stderr);
+    }
+}
+
+#[test]
+fn a_closed_pipe_for_messages_costs_no_output() {
+    let project = Project::with_shaders(1);
+    project.write("in/a.spv", "text");
+    let run = Run::of(project.command("compile in -o out --stats out/s.csv").stderr(closed_pipe()));
+    assert_eq!((run.status, project.names("out").len()), (Some(1), 4));
 }
 
 #[cfg(unix)]

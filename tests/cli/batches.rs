@@ -19,13 +19,16 @@ fn every_kind_of_output_is_written() {
 }
 
 #[test]
-fn results_do_not_depend_on_threads_or_reuse() {
+fn results_do_not_depend_on_threads_order_or_reuse() {
     let project = Project::with_shaders(60);
     project.write("in/copy.comp.spv", modules::compute(1000));
     let rows = project.rows("in -j 1 --no-cache -o one");
     assert_eq!(rows.len(), 63);
     assert_eq!(project.rows("in -j 5 -o five"), rows);
     assert_eq!(project.files("one"), project.files("five"));
+    project.succeed("compile in/2 in/1 in/0 -o backwards");
+    project.succeed("compile in/0 in/1 in/2 -o forwards");
+    assert_eq!(project.files("backwards"), project.files("forwards"));
     assert!(project.succeed("compile in").ends_with("; 1 reused\n"));
     assert!(!project.succeed("compile in --no-cache").contains("reused"));
 }
@@ -48,6 +51,8 @@ fn one_pipeline_is_replayed_by_name() {
         project.rows("in --only 1/k1"),
         project.rows("in").into_iter().filter(|row| row.starts_with("1/k1,")).collect::<Vec<_>>()
     );
+    project.write("in/-it's.spv", modules::compute(1));
+    assert_eq!(project.rows("in --only=-it's --validate").len(), 1);
     assert_eq!(project.run("compile in --only k").stderr, "error: found no shaders called k in in\n");
 }
 
