@@ -57,8 +57,8 @@ typedef struct KilnOptions {
   size_t include_folder_count;
   // The function that HLSL starts in, or the one entry point to take from SPIR-V and WGSL. May be NULL.
   const char *entry;
-  // The path of the `kiln` command. With it glslang runs in other processes, so that a source which crashes or hangs
-  // glslang is an ordinary failure. May be NULL.
+  // The path of the `kiln` command. With it glslang and naga run in other processes, so that a source which crashes
+  // or hangs them is an ordinary failure. May be NULL.
   const char *front_end_program;
   // 32 or 64 where the chip has both, or 0 to let kiln choose.
   uint32_t wave_size;
@@ -66,6 +66,8 @@ typedef struct KilnOptions {
   uint32_t threads;
   // Compiles identical pipelines of a batch each time.
   bool no_reuse;
+  // As `-O`: 2 or 3, which searches for faster code. 0 is 2.
+  uint8_t level;
 } KilnOptions;
 
 // SPIR-V or source text in memory.
@@ -93,17 +95,21 @@ typedef struct KilnBytes {
   size_t size;
 } KilnBytes;
 
-// The columns of `kiln compile --stats`.
+// The figures of one shader. Sizes are in bytes.
 typedef struct KilnStatistics {
   uint32_t wave_size;
+  // Waits and no-ops count; padding and constant data do not, here or in `code_size`.
   uint32_t instructions;
   uint32_t code_size;
+  // As allocated, after rounding to the granule.
   uint32_t vgprs;
   uint32_t sgprs;
   uint32_t spilled_vgprs;
   uint32_t spilled_sgprs;
   uint32_t lds;
+  // For a whole wave.
   uint32_t scratch;
+  // Per SIMD.
   uint32_t waves;
   uint32_t latency;
   uint32_t inv_throughput;
@@ -115,7 +121,16 @@ typedef struct KilnStatistics {
   uint32_t branches;
   uint32_t used_vgprs;
   uint32_t used_sgprs;
+  uint32_t loops;
+  uint32_t vmem_clauses;
+  uint32_t smem_clauses;
+  // This and the next three are AGX's: `docs/agx.md` explains them, and what the other figures mean there.
+  uint32_t preamble_instructions;
+  uint32_t fills;
+  uint32_t fscib;
+  uint32_t ic;
   uint32_t workgroup_size[3];
+  // XXH3 of the code.
   uint64_t hash;
 } KilnStatistics;
 
