@@ -7,6 +7,7 @@ use std::cell::RefCell;
 /// The size class of all pools of more than 16,384 instructions, of which only a few are kept.
 const LARGE: usize = 8;
 const MOST_LARGE: usize = 4;
+const MARGIN: usize = 3;
 
 thread_local!(static IDLE: RefCell<Option<Box<Workspace>>> = const { RefCell::new(None) });
 
@@ -40,10 +41,10 @@ impl Workspace {
 
     /// The same, for about this many instructions.
     pub fn new_shader_for(&mut self, instructions: usize) -> Shader {
-        // A large pool that a small shader took would be missing when a large one comes.
-        let (least, most) = (size_class(instructions), size_class(most_rows_for(instructions)));
-        let mut shader =
-            (least..=most).chain((0..least).rev()).find_map(|class| self.idle[class].pop()).unwrap_or_default();
+        // Growing a pool costs far more than using one that is too large, and the number is only a guess.
+        let wanted = size_class(MARGIN * instructions);
+        let mut classes = (wanted..=LARGE).chain((0..wanted).rev());
+        let mut shader = classes.find_map(|class| self.idle[class].pop()).unwrap_or_default();
         shader.reset();
         shader.expect_instructions(instructions);
         shader
@@ -66,7 +67,7 @@ impl Workspace {
     /// that otherwise each would in time grow as large as the largest.
     pub(crate) fn fit_spare(&mut self, shader: &Shader) {
         let instructions = shader.count::<Inst>().min(2 * shader.order.len());
-        if !(instructions..=most_rows_for(instructions)).contains(&self.spare.pooled_instructions()) {
+        if !(instructions..=16 * instructions.max(64)).contains(&self.spare.pooled_instructions()) {
             let fitting = self.new_shader_for(instructions);
             self.replace_spare(fitting);
         }
@@ -84,10 +85,6 @@ impl Workspace {
         let former = std::mem::replace(&mut self.spare, shader);
         self.recycle(former);
     }
-}
-
-fn most_rows_for(instructions: usize) -> usize {
-    16 * instructions.max(64)
 }
 
 /// Pools double from 128 instructions on.
