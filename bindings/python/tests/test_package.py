@@ -40,7 +40,8 @@ def test_the_level_reaches_the_compiler() -> None:
         pipelines = compiler.compile_paths([ROOT / "samples"])
         return [shader.statistics["hash"] for pipeline in pipelines for shader in pipeline.shaders]
 
-    rows = json.loads(kiln("compile", ROOT / "samples", *"-t gfx900,m1 -O 3 --stats - --stats-format json".split()))
+    options = ["-t", "gfx900,m1", "-O", "3", "--stats", "-", "--stats-format", "json"]
+    rows = json.loads(kiln("compile", ROOT / "samples", *options))
     assert hashes(Compiler(["gfx900", "m1"], level=3)) == [int(row["hash"], 16) for row in rows]
     assert hashes(Compiler(["gfx900", "m1"], level=3)) != hashes(Compiler(["gfx900", "m1"]))
 
