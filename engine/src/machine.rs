@@ -106,18 +106,30 @@ pub struct RegisterPlan {
     pub files: [RegFile; 2],
     /// Liveness: the values that are live across a block boundary. `LiveIn` indexes this list; its first entry is unused.
     pub crossing: Vec<Value>,
-    /// Liveness: each value's place in `crossing`, or zero.
+    /// Liveness: each value's place in `crossing`, or zero. A shader of one block has none.
     pub crossing_index: Vec<u32>,
+    /// Liveness: whether nothing reads the value.
+    pub is_unused: Vec<bool>,
     /// Liveness: the most that is live at once. Scheduling may raise the real figure as far as the headroom.
     pub pressure: Pressure,
     /// Scheduling: the registers that it counted on. Liveness clears it.
     pub budget: Pressure,
+    /// Spilling: what `Machine::capacity` gives once the spills are known.
+    pub capacity: Pressure,
     /// Spilling: the size of each file's slots. A `spill` or `reload` gives its offset in them.
     pub spill_space: Pressure,
     /// Spilling: how much was spilled, counting each value once.
     pub spilled: Pressure,
     /// Allocation: how far into each file's ordinary range it reached.
     pub used: Pressure,
+}
+
+impl RegisterPlan {
+    /// Values that are newer than liveness count as used.
+    #[inline]
+    pub fn is_used(&self, value: Value) -> bool {
+        self.is_unused.get(value.index()) != Some(&true)
+    }
 }
 
 /// What an instruction may not pass when it is scheduled.

@@ -7,55 +7,105 @@
 
 use crate::scopes;
 use kiln_engine::ir::*;
-use kiln_engine::store::{Code, ValueTable};
+use kiln_engine::store::{Code, ValueTable, ValueView};
 use kiln_engine::{Block, Inst, Result, Shader, System, Value};
+use std::hint::select_unpredictable;
 
 /// How many levels of nesting lie at most between a use and the place that is chosen for its value.
 const MAX_CLIMB: usize = 32;
 
 pub struct MoveCode;
 
+// What is known about a value. A constant has none of these.
+/// It does not follow from constants and cheap roots alone.
+const HEAVY: u8 = 1;
+/// It cannot come along with a user, being heavy or having others, and so holds a register if that user sinks.
+const HELD: u8 = 2;
+const HELD_IN_VECTOR: u8 = 4;
+/// The scalar unit computes it, so all of its held operands count.
+const SCALAR: u8 = HELD << 2;
+const SINKS: u8 = 16;
+const ALWAYS_PAYS: u8 = 32;
+/// A slow load, which is better started early.
+const SLOW: u8 = 64;
+const FEEDS_QUAD: u8 = 128;
+
+/// By operation and by what `flags_of` gathers.
+static FLAGS: [[u8; 16]; Op::ALL.len()] = {
+    const fn when(condition: bool, flag: u8) -> u8 {
+        if condition { flag } else { 0 }
+    }
+    let (mut table, mut index) = ([[0; 16]; Op::ALL.len()], 0);
+    while index < Op::ALL.len() * 16 {
+        let op = Op::ALL[index / 16];
+        let (from_heavy, is_uniform, used_once, is_bool) =
+            (index & 1 != 0, index & 2 == 0, index & 4 != 0, index & 8 != 0);
+        // Its operands are there for the whole shader, or nearly.
+        let is_cheap_root = matches!(op, Op::Interpolate | Op::LoadInput | Op::Descriptor)
+            || matches!(op, Op::LoadInvariant) && is_uniform;
+        let is_heavy = if op.is(Traits::ARITHMETIC) { from_heavy } else { !is_cheap_root };
+        table[index / 16][index % 16] = when(is_heavy, HEAVY)
+            | when(is_heavy || !used_once, HELD | when(!is_uniform, HELD_IN_VECTOR))
+            // Uniform floats are in vector registers too.
+            | when(is_uniform && !op.is(Traits::FLOAT), SCALAR)
+            | when(op.is(Traits::SINKABLE), SINKS)
+            | when(is_cheap_root || is_uniform && is_bool, ALWAYS_PAYS)
+            | when(matches!(op, Op::LoadInvariant | Op::ImageRead), SLOW)
+            | when(op.is(Traits::QUAD), FEEDS_QUAD);
+        index += 1;
+    }
+    table
+};
+
+#[inline(always)]
+fn flags_of(shader: &Shader, op: Op, result: Value, operands: u8) -> u8 {
+    let facts = usize::from(operands & HEAVY)
+        + 2 * usize::from(!shader.is_uniform(result))
+        + 4 * usize::from(shader.use_count(result) == 1)
+        + 8 * usize::from(shader.ty(result).halves == 0);
+    FLAGS[op as usize][facts]
+}
+
 /// Where a value is used, by the places before which its users go.
 #[derive(Clone, Copy)]
 struct Reach {
     first: u32,
     last: u32,
-    feeds_quad: bool,
-    /// It follows from constants and cheap roots, so it can move along with its user.
-    is_light: bool,
-    /// It is light, and has no other user.
-    comes_along: bool,
-    is_uniform: bool,
-    /// The loop depth at which it is defined.
-    depth: u16,
 }
 
-/// A place in the old order, with its block and that block's end.
+const NOWHERE: u32 = u32::MAX;
+const UNUSED: Reach = Reach { first: NOWHERE, last: 0 };
+
+/// Where an instruction goes.
 #[derive(Clone, Copy)]
-struct Place {
-    block: Block,
-    index: u32,
-    end: u32,
+struct Move {
+    /// The place in the old order of the instruction before which it goes, or its own.
+    anchor: u32,
+    /// How many with the same anchor follow it.
+    followers: u32,
+}
+
+#[derive(Default)]
+struct Nesting {
+    /// By place in the old order.
+    homes: Vec<Block>,
+    /// By block: the opener of the construct around it, and the end of its scope.
+    parents: Vec<Block>,
+    scope_ends: Vec<Block>,
 }
 
 #[derive(Default)]
 pub struct MoveScratch {
+    flags: ValueTable<u8>,
     reaches: ValueTable<Reach>,
-    /// By place in the old order: its block, and the place before which the instruction goes.
-    homes: Vec<Block>,
-    anchors: Vec<u32>,
-    /// By place: the first instruction that moves before it, and for one that moves, the next with the same anchor.
-    first_guest: Vec<u32>,
-    next_guest: Vec<u32>,
-    /// By block: the opener of the construct around it, and the end of its scope.
-    parents: Vec<Block>,
-    scope_ends: Vec<Block>,
+    /// The loop depth at which each value is defined. Only shaders with loops fill it.
+    depths: ValueTable<u16>,
+    nesting: Nesting,
+    /// By place in the old order: where its instruction goes, and how many have it as their anchor.
+    moves: Vec<Move>,
+    crowds: Vec<u32>,
     old_order: Vec<Inst>,
 }
-
-const NOWHERE: u32 = u32::MAX;
-const UNUSED: Reach =
-    Reach { first: NOWHERE, last: 0, feeds_quad: false, is_light: true, comes_along: true, is_uniform: true, depth: 0 };
 
 impl System for MoveCode {
     const NAME: &'static str = "move-code";
@@ -64,206 +114,221 @@ impl System for MoveCode {
     type Scratch = MoveScratch;
 
     fn run(&self, shader: &mut Shader, scratch: &mut MoveScratch, _: &mut Shader) -> Result<()> {
-        scratch.survey(shader);
-        scratch.sink(shader);
-        let MoveScratch { anchors, first_guest, next_guest, old_order, .. } = scratch;
-        let all = std::mem::take(&mut shader.order);
-        old_order.clear();
-        for block in shader.blocks() {
-            let start = old_order.len() as u32;
-            for place in shader.span(block).filter(|&place| anchors[place] == place as u32) {
-                let mut guest = first_guest[place];
-                while guest != NOWHERE {
-                    old_order.push(all[guest as usize]);
-                    guest = next_guest[guest as usize];
-                }
-                old_order.push(all[place]);
-            }
-            shader.set(block, Span { start, end: old_order.len() as u32 });
+        scratch.moves.clear();
+        scratch.moves.extend((0..shader.order.len() as u32).map(|anchor| Move { anchor, followers: 0 }));
+        scratch.crowds.clear();
+        scratch.crowds.resize(shader.order.len(), 0);
+        // A marker stays behind what is hoisted to it, which the backward walk meets first.
+        shader.blocks().for_each(|block| scratch.crowds[marker_place(shader, block) as usize] = 1);
+        scratch.reaches.fill(shader, UNUSED);
+        classify(shader, &mut scratch.flags);
+        if shader.count::<Block>() > 1 {
+            scratch.nesting.find(shader);
+            scratch.hoist(shader);
         }
-        shader.order = std::mem::replace(old_order, all);
+        shader.blocks().rev().for_each(|block| scratch.sink(shader, block));
+        scratch.reorder(shader);
         Ok(())
     }
 }
 
+#[inline]
 fn marker_place(shader: &Shader, block: Block) -> u32 {
     shader.get::<Span>(block).end - 1
 }
 
-/// Whether the instruction's operands are there for the whole shader, or nearly.
-#[inline(always)]
-fn is_cheap_root(op: Op, is_uniform: impl FnOnce() -> bool) -> bool {
-    match op {
-        Op::Interpolate | Op::LoadInput | Op::Descriptor => true,
-        Op::LoadInvariant => is_uniform(),
-        _ => false,
+#[inline(never)]
+fn classify(shader: &Shader, flags: &mut ValueTable<u8>) {
+    flags.fill(shader, 0);
+    let mut flags = flags.view();
+    for &inst in &shader.order {
+        let op = shader.op(inst);
+        match shader.short_form(inst) {
+            Some(([a, b, c], result)) => flags[result] = flags_of(shader, op, result, flags[a] | flags[b] | flags[c]),
+            None => shader.results(inst).iter().for_each(|&result| flags[result] = flags_of(shader, op, result, 0)),
+        }
     }
 }
 
-impl MoveScratch {
-    /// Fills the tables, and hoists invariants.
-    #[inline(never)]
-    fn survey(&mut self, shader: &Shader) {
-        self.reaches.fill(shader, UNUSED);
+impl Nesting {
+    fn find(&mut self, shader: &Shader) {
         self.homes.clear();
-        self.anchors.clear();
-        self.anchors.extend(0..shader.order.len() as u32);
-        self.first_guest.clear();
-        self.first_guest.resize(shader.order.len(), NOWHERE);
-        self.next_guest.resize(shader.order.len(), NOWHERE);
         self.parents.clear();
         scopes::find_ends(shader, &mut self.scope_ends);
-        let (mut parent, mut allowance) = (Block::NONE, [0; 2]);
+        let mut parent = Block::NONE;
         for block in shader.blocks() {
             self.parents.push(parent);
             self.homes.resize(shader.span(block).end, block);
-            let depth = shader.get::<LoopDepth>(block).0.min(u16::MAX.into()) as u16;
-            let may_hoist = depth > 0 && depth < u16::MAX && shader.op(shader.terminator(parent)) == Op::Loop;
-            for (place, &inst) in shader.span(block).zip(shader.insts(block)) {
-                let (op, reaches) = (shader.op(inst), &mut self.reaches);
-                let hoisted = may_hoist
-                    && shader.operands(inst).iter().all(|&operand| reaches[operand].depth < depth)
-                    && pays_to_hoist(shader, inst, &mut allowance);
-                if hoisted {
-                    self.anchors[place] = marker_place(shader, parent);
-                }
-                let fresh = |result, is_light: bool| Reach {
-                    is_light,
-                    comes_along: is_light & (shader.use_count(result) == 1),
-                    is_uniform: shader.is_uniform(result),
-                    depth: depth - u16::from(hoisted),
-                    ..UNUSED
-                };
-                if op.is(Traits::ARITHMETIC) {
-                    let is_light = |operand: Value| reaches[operand].is_light;
-                    let ([a, b, c], [result]) =
-                        (shader.get::<Operands>(inst).0.padded(), shader.get::<Results>(inst).0.padded());
-                    reaches[result] = fresh(result, is_light(a) & is_light(b) & is_light(c));
-                } else {
-                    let is_light = is_cheap_root(op, || shader.is_uniform(shader.result(inst)));
-                    shader.results(inst).iter().for_each(|&result| reaches[result] = fresh(result, is_light));
-                }
-            }
             match shader.op(shader.terminator(block)) {
                 Op::If | Op::Loop => parent = block,
                 Op::EndIf | Op::EndLoop => parent = self.parents[parent.index()],
                 _ => {}
             }
-            if depth == 0 {
-                allowance = shader.info.tuning.hoisted_registers.map(u32::from);
-            }
         }
     }
 
+    /// The last place that comes before the uses from `first` to `last` on every path, in no loop that `home` is not in,
+    /// and whether that lies in another construct.
     #[inline(never)]
-    fn sink(&mut self, shader: &Shader) {
-        for block in shader.blocks().rev() {
-            self.note_phi_operands(shader, block);
-            let (span, phis) = (shader.span(block), shader.phis(block).len());
-            for place in (span.start + phis..span.end).rev() {
-                let inst = shader.order[place];
-                let here = Place { block, index: place as u32, end: span.end as u32 };
-                match shader.short_form(inst) {
-                    Some((operands, result)) => self.sink_one(shader, here, shader.op(inst), &operands, &[result]),
-                    None => self.sink_any(shader, here, inst),
-                }
-            }
-        }
-    }
-
-    #[inline(never)]
-    fn sink_any(&mut self, shader: &Shader, place: Place, inst: Inst) {
-        self.sink_one(shader, place, shader.op(inst), shader.operands(inst), shader.results(inst));
-    }
-
-    #[inline(always)]
-    fn sink_one(&mut self, shader: &Shader, place: Place, op: Op, operands: &[Value], results: &[Value]) {
-        let reach = results.iter().map(|&result| self.reaches[result]).fold(UNUSED, |all, reach| Reach {
-            first: all.first.min(reach.first),
-            last: all.last.max(reach.last),
-            feeds_quad: all.feeds_quad | reach.feeds_quad,
-            ..all
-        });
-        let (feeds_quad, mut anchor) = (reach.feeds_quad | op.is(Traits::QUAD), self.anchors[place.index as usize]);
-        if (anchor == place.index) & (reach.first != anchor + 1) & (reach.first != NOWHERE) & op.is(Traits::SINKABLE) {
-            let (target, enters_branch) = if feeds_quad | (reach.first < place.end) {
-                (reach.first.min(place.end - 1), false)
-            } else {
-                let target = self.before_all(shader, place.block, reach);
-                (target, self.parents[self.homes[target as usize].index()] != self.parents[place.block.index()])
-            };
-            let allowance = match op {
-                _ if enters_branch => Some(results.len()),
-                // A slow load is better started early.
-                Op::LoadInvariant | Op::ImageRead => None,
-                _ => Some(0),
-            };
-            let is_uniform = shader.is_uniform(results[0]);
-            // Uniform floats are in vector registers too.
-            let is_scalar = is_uniform & !op.is(Traits::FLOAT);
-            let always_pays = is_cheap_root(op, || is_uniform) || is_uniform && shader.ty(results[0]) == Type::BOOL;
-            if always_pays || allowance.is_some_and(|most| self.kept_alive(operands, target, is_scalar) <= most) {
-                anchor = target;
-            }
-        }
-        if anchor != place.index {
-            self.anchors[place.index as usize] = anchor;
-            self.next_guest[place.index as usize] =
-                std::mem::replace(&mut self.first_guest[anchor as usize], place.index);
-        }
-        operands.iter().for_each(|&operand| self.note_use(operand, anchor, feeds_quad));
-    }
-
-    #[inline(always)]
-    fn note_use(&mut self, value: Value, place: u32, feeds_quad: bool) {
-        let reach = &mut self.reaches[value];
-        (reach.first, reach.last) = (reach.first.min(place), reach.last.max(place));
-        reach.feeds_quad |= feeds_quad;
-    }
-
-    /// A phi uses its operand at the end of the predecessor, but an empty branch or `break` should stay empty.
-    fn note_phi_operands(&mut self, shader: &Shader, block: Block) {
-        let at = match shader.op(shader.terminator(block)) {
-            Op::Break => block.previous(),
-            Op::Else | Op::EndIf if shader.span(block).len() == 1 && self.starts_branch(shader, block) => {
-                self.parents[block.index()]
-            }
-            Op::Else | Op::EndIf | Op::Loop | Op::EndLoop => block,
-            _ => return,
-        };
-        let edges = shader.get::<Edges>(block);
-        for &phi in shader.phis(edges.successors[0]) {
-            let feeds_quad = self.reaches[shader.result(phi)].feeds_quad;
-            self.note_use(shader.operand(phi, edges.phi_slot as usize), marker_place(shader, at), feeds_quad);
-        }
-    }
-
-    fn starts_branch(&self, shader: &Shader, block: Block) -> bool {
-        shader.get::<Dominator>(block).0 == self.parents[block.index()]
-    }
-
-    /// The last place that comes before the uses from `first` to `last` on every path, in no loop that `home` is not in.
-    #[inline]
-    fn before_all(&self, shader: &Shader, home: Block, Reach { first, last, .. }: Reach) -> u32 {
+    fn before_all(&self, shader: &Shader, home: Block, Reach { first, last }: Reach) -> (u32, bool) {
         let (mut place, last_block) = (first, self.homes[last as usize]);
         for _ in 0..MAX_CLIMB {
             let block = self.homes[place as usize];
             if block == home
                 || last_block < self.scope_ends[block.index()] && shader.get::<LoopDepth>(block) == shader.get(home)
             {
-                return place;
+                return (place, self.parents[block.index()] != self.parents[home.index()]);
             }
             place = marker_place(shader, self.parents[block.index()]);
         }
-        marker_place(shader, home)
+        (marker_place(shader, home), false)
     }
 
-    /// How many operands would live longer if their user moved to `target`, in registers that matter.
+    /// A phi uses its operand at the end of the predecessor, but an empty branch or `break` should stay empty.
+    fn feeds_phis_from(&self, shader: &Shader, block: Block) -> Option<Block> {
+        let starts_branch = || shader.get::<Dominator>(block).0 == self.parents[block.index()];
+        match shader.op(shader.terminator(block)) {
+            Op::Break => Some(block.previous()),
+            Op::Else | Op::EndIf if shader.span(block).len() == 1 && starts_branch() => {
+                Some(self.parents[block.index()])
+            }
+            Op::Else | Op::EndIf | Op::Loop | Op::EndLoop => Some(block),
+            _ => None,
+        }
+    }
+}
+
+impl MoveScratch {
+    fn hoist(&mut self, shader: &Shader) {
+        let depths = shader.column::<LoopDepth>();
+        if depths.iter().all(|depth| depth.0 == 0) {
+            return;
+        }
+        self.depths.fill(shader, 0);
+        let (mut depth_of, mut allowance) = (self.depths.view(), [0; 2]);
+        for (block, depth) in shader.blocks().zip(depths) {
+            let (depth, parent) = (depth.0.min(u16::MAX.into()) as u16, self.nesting.parents[block.index()]);
+            if depth == 0 {
+                allowance = shader.info.tuning.hoisted_registers.map(u32::from);
+                continue;
+            }
+            let may_hoist = depth < u16::MAX && shader.op(shader.terminator(parent)) == Op::Loop;
+            for (place, &inst) in shader.span(block).zip(shader.insts(block)) {
+                let deepest = match shader.get::<Operands>(inst).0.short() {
+                    Some([a, b, c]) => depth_of[a].max(depth_of[b]).max(depth_of[c]),
+                    None => shader.operands(inst).iter().fold(0, |deepest, &operand| depth_of[operand].max(deepest)),
+                };
+                let hoisted = may_hoist && deepest < depth && pays_to_hoist(shader, inst, &mut allowance);
+                if hoisted {
+                    self.moves[place].anchor = marker_place(shader, parent);
+                    self.flags[shader.result(inst)] &= !SINKS;
+                }
+                shader.results(inst).iter().for_each(|&result| depth_of[result] = depth - u16::from(hoisted));
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn sink(&mut self, shader: &Shader, block: Block) {
+        let (span, marker) = (shader.span(block), marker_place(shader, block));
+        let mut uses = Survey { flags: self.flags.view(), reaches: self.reaches.view() };
+        if let Some(from) = self.nesting.feeds_phis_from(shader, block) {
+            let edges = shader.get::<Edges>(block);
+            for &phi in shader.phis(edges.successors[0]) {
+                let operand = shader.operand(phi, edges.phi_slot as usize);
+                uses.note(&[operand], marker_place(shader, from), uses.flags[shader.result(phi)]);
+            }
+        }
+        uses.note(shader.operands(shader.terminator(block)), marker, 0);
+        let body = span.start + shader.phis(block).len()..marker as usize;
+        let crowds = &mut self.crowds[..];
+        crowds[span.start..body.start].iter_mut().for_each(|crowd| *crowd = 1);
+        let far = |reach| self.nesting.before_all(shader, block, reach);
+        for (&inst, own) in shader.order[body.clone()].iter().zip(&mut self.moves[body]).rev() {
+            own.anchor = match shader.short_form(inst) {
+                Some((operands, result)) => uses.sink(own.anchor, marker, &operands, &[result], far),
+                None => uses.sink(own.anchor, marker, shader.operands(inst), shader.results(inst), far),
+            };
+            let crowd = &mut crowds[own.anchor as usize];
+            own.followers = *crowd;
+            *crowd += 1;
+        }
+    }
+
+    /// A counting sort by anchor.
+    #[inline(never)]
+    fn reorder(&mut self, shader: &mut Shader) {
+        let (lasts, mut last) = (&mut self.crowds[..], u32::MAX);
+        for crowd in lasts.iter_mut() {
+            last = last.wrapping_add(*crowd);
+            *crowd = last;
+        }
+        self.old_order.clone_from(&shader.order);
+        let order = &mut shader.order[..];
+        for (&inst, own) in self.old_order.iter().zip(&self.moves) {
+            order[(lasts[own.anchor as usize] - own.followers) as usize] = inst;
+        }
+        let mut start = 0;
+        for span in shader.column_mut::<Span>() {
+            *span = Span { start, end: lasts[span.end as usize - 1] + 1 };
+            start = span.end;
+        }
+    }
+}
+
+/// What the backward walk knows of the values and their uses so far.
+struct Survey<'a> {
+    flags: ValueView<'a, u8>,
+    reaches: ValueView<'a, Reach>,
+}
+
+impl Survey<'_> {
+    /// Gives the anchor of the instruction at `place`. `far` finds a place for one whose users are all in later blocks.
     #[inline(always)]
-    fn kept_alive(&self, operands: &[Value], target: u32, for_scalar: bool) -> usize {
-        let is_kept =
-            |Reach { last, comes_along, is_uniform, .. }| (last < target) & !comes_along & (for_scalar | !is_uniform);
-        operands.iter().map(|&operand| usize::from(is_kept(self.reaches[operand]))).sum()
+    fn sink(
+        &mut self,
+        place: u32,
+        marker: u32,
+        operands: &[Value],
+        results: &[Value],
+        far: impl Fn(Reach) -> (u32, bool),
+    ) -> u32 {
+        let (mut reach, mut own) = (UNUSED, results.first().map_or(0, |&result| self.flags[result]));
+        for &result in results {
+            let Reach { first, last } = self.reaches[result];
+            reach = Reach { first: first.min(reach.first), last: last.max(reach.last) };
+            own |= self.flags[result] & FEEDS_QUAD;
+        }
+        let (mut target, mut allowance) = (reach.first.min(marker), usize::from(own & SLOW == 0));
+        if reach.first > marker {
+            if reach.first == NOWHERE {
+                own &= !SINKS;
+            } else if own & (SINKS | FEEDS_QUAD) == SINKS {
+                let enters_branch;
+                (target, enters_branch) = far(reach);
+                allowance = if enters_branch { results.len() + 1 } else { allowance };
+            }
+        }
+        // The move pays if fewer operands than the allowance would live longer, in registers that matter.
+        let (matters, mut kept_alive) = (HELD_IN_VECTOR | (own & SCALAR) >> 2, 0);
+        for &operand in operands {
+            kept_alive += usize::from((self.reaches[operand].last < target) & (self.flags[operand] & matters != 0));
+        }
+        let pays = (own & ALWAYS_PAYS != 0) | (kept_alive < allowance);
+        let anchor = select_unpredictable(pays & (own & SINKS != 0) & (reach.first != place + 1), target, place);
+        self.note(operands, anchor, own);
+        anchor
+    }
+
+    #[inline(always)]
+    fn note(&mut self, operands: &[Value], place: u32, user: u8) {
+        for &operand in operands {
+            let reach = &mut self.reaches[operand];
+            *reach = Reach { first: reach.first.min(place), last: reach.last.max(place) };
+        }
+        if user & FEEDS_QUAD != 0 {
+            operands.iter().for_each(|&operand| self.flags[operand] |= FEEDS_QUAD);
+        }
     }
 }
 

@@ -7,17 +7,19 @@
 use crate::dead_code::count_use;
 use crate::lowering::{MemoryModel, Values};
 use kiln_engine::ir::*;
-use kiln_engine::store::Code;
+use kiln_engine::store::{Code, Sieve};
 use kiln_engine::{Inst, Result, Shader, System};
 
 pub struct ShrinkVectors<M>(pub M);
 
 /// The smallest vector size that holds `channels`.
+#[inline]
 pub fn legal_size(channels: usize) -> Option<usize> {
     (channels <= 16).then(|| if channels > 5 { channels.next_power_of_two() } else { channels })
 }
 
 /// The fewest words, at least `words`, that make both a legal vector and one instruction of the target.
+#[inline]
 pub(crate) fn legal_words(
     model: &impl MemoryModel,
     op: Op,
@@ -27,7 +29,11 @@ pub(crate) fn legal_words(
 ) -> Option<u32> {
     // The target must see the size before any rounding, since only it knows whether reading further is safe.
     let words = model.legal_words(op, access, uniform, words)?;
-    let words = model.legal_words(op, access, uniform, legal_size(words as usize)? as u32)?;
+    let size = legal_size(words as usize)? as u32;
+    if size == words {
+        return Some(words);
+    }
+    let words = model.legal_words(op, access, uniform, size)?;
     (legal_size(words as usize) == Some(words as usize)).then_some(words)
 }
 
@@ -39,7 +45,8 @@ impl<M: MemoryModel> System for ShrinkVectors<M> {
 
     fn run(&self, shader: &mut Shader, _: &mut (), _: &mut Shader) -> Result<()> {
         // Backwards, so that a vector gives up its operands before their load is looked at.
-        for place in (0..shader.order.len()).rev() {
+        let mut sieve = Sieve::new(0..shader.order.len());
+        while let Some(place) = sieve.last(shader, |inst| shader.get::<Results>(inst).0.len() > 1) {
             let inst = shader.order[place];
             match shader.get::<Opcode>(inst) {
                 opcode if opcode.is_machine() => {}
@@ -55,11 +62,14 @@ impl<M: MemoryModel> System for ShrinkVectors<M> {
 fn shrink_load(shader: &mut Shader, inst: Inst, op: Op, model: &impl MemoryModel) {
     let results = shader.results(inst);
     let is_read = |&result: &_| shader.use_count(result) > 0;
+    if is_read(&results[0]) && is_read(&results[results.len() - 1]) {
+        return;
+    }
     let (Some(first), Some(last)) = (results.iter().position(is_read), results.iter().rposition(is_read)) else {
         return;
     };
     let access = shader.immediate::<MemoryAccess>(inst);
-    if last - first + 1 == results.len() || access.volatile {
+    if access.volatile {
         return;
     }
     let uniform = shader.operands(inst).iter().all(|&operand| shader.is_uniform(operand));

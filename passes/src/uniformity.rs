@@ -6,7 +6,7 @@
 
 use crate::dead_code::break_blocks;
 use kiln_engine::ir::*;
-use kiln_engine::store::Code;
+use kiln_engine::store::{Code, ValueTable};
 use kiln_engine::{Block, Inst, Result, Shader, System, Value};
 
 pub struct FindUniformity;
@@ -21,9 +21,9 @@ const NO_DEPENDENT: u32 = u32::MAX;
 
 #[derive(Default)]
 pub struct UniformityScratch {
-    found: Vec<Uniformity>,
-    /// For each value: the head of its list in `dependents`. Empty until the first loop.
-    first_dependent: Vec<u32>,
+    diverges: ValueTable<bool>,
+    /// For each value: the head of its list in `dependents`. Only shaders with loops fill it.
+    first_dependent: ValueTable<u32>,
     dependents: Vec<Dependent>,
     diverged: Vec<Inst>,
     /// The blocks whose conditions choose among the operands of the phis at hand.
@@ -36,14 +36,21 @@ impl System for FindUniformity {
     type Scratch = UniformityScratch;
 
     fn run(&self, shader: &mut Shader, scratch: &mut UniformityScratch, _: &mut Shader) -> Result<()> {
-        scratch.found.clear();
-        scratch.found.resize(shader.count::<Value>(), Uniformity::Uniform);
-        scratch.first_dependent.clear();
+        scratch.diverges.fill(shader, false);
         scratch.dependents.clear();
-        for block in shader.blocks() {
-            scratch.visit_block(shader, block);
+        if shader.column::<LoopDepth>().iter().any(|depth| depth.0 > 0) {
+            scratch.first_dependent.fill(shader, NO_DEPENDENT);
         }
-        shader.column_mut().copy_from_slice(&scratch.found);
+        for block in shader.blocks() {
+            match shader.get(block) {
+                LoopDepth(0) => scratch.visit_block::<false>(shader, block),
+                _ => scratch.visit_block::<true>(shader, block),
+            }
+        }
+        let found = scratch.diverges.entries(shader);
+        for (uniformity, &diverges) in shader.column_mut().iter_mut().zip(found) {
+            *uniformity = if diverges { Uniformity::Divergent } else { Uniformity::Uniform };
+        }
         for block in shader.blocks() {
             mark_construct(shader, block);
         }
@@ -51,53 +58,75 @@ impl System for FindUniformity {
     }
 }
 
-/// The uniformity of an instruction's results where it does not follow from the operands.
+/// Whether an instruction's results diverge if none of its operands does, and if one does.
+#[derive(Clone, Copy)]
+struct Rule(bool, bool);
+
+const FOLLOWS: Rule = Rule(false, true);
+
+/// By operation; `None` where the immediate matters.
+static RULES: [Option<Rule>; Op::ALL.len()] = {
+    let (mut rules, mut index) = ([None; Op::ALL.len()], 0);
+    while index < Op::ALL.len() {
+        let op = Op::ALL[index];
+        if !matches!(op, Op::Load | Op::Reduce | Op::SystemValue) {
+            rules[index] = Some(Rule(op.is(Traits::VARYING), !op.is(Traits::UNIFORM)));
+        }
+        index += 1;
+    }
+    rules
+};
+
 #[inline]
-fn fixed_uniformity(shader: &Shader, inst: Inst, op: Op) -> Option<Uniformity> {
+fn rule_by_immediate(shader: &Shader, inst: Inst) -> Rule {
     use Builtin::*;
-    let uniform = match op {
-        _ if op.is(Traits::VARYING) => false,
-        _ if op.is(Traits::UNIFORM) => true,
-        _ if !op.is(Traits::ABSTRACT) || shader.get::<Opcode>(inst).is_machine() => return None,
-        Op::Load if matches!(shader.immediate::<MemoryAccess>(inst).space, Space::Scratch | Space::Local) => false,
-        Op::Reduce => matches!(shader.immediate(inst), Reduction { scan: Scan::Whole, cluster: 0, .. }),
-        Op::SystemValue => matches!(
+    let uniform = match shader.get::<Opcode>(inst) {
+        opcode if opcode.is_machine() => return FOLLOWS,
+        Opcode { op: Op::Load, .. } => {
+            return Rule(matches!(shader.immediate::<MemoryAccess>(inst).space, Space::Scratch | Space::Local), true);
+        }
+        Opcode { op: Op::Reduce, .. } => {
+            matches!(shader.immediate(inst), Reduction { scan: Scan::Whole, cluster: 0, .. })
+        }
+        _ => matches!(
             shader.immediate::<SystemValue>(inst).builtin,
             WorkgroupId | NumWorkgroups | SubgroupId | SubgroupSize | BaseVertex | BaseInstance | DrawIndex | ViewIndex
         ),
-        _ => return None,
     };
-    Some(if uniform { Uniformity::Uniform } else { Uniformity::Divergent })
+    Rule(!uniform, !uniform)
 }
 
 impl UniformityScratch {
-    fn visit_block(&mut self, shader: &Shader, block: Block) {
-        let in_loop = shader.get::<LoopDepth>(block).0 > 0;
-        if in_loop && self.first_dependent.is_empty() {
-            self.first_dependent.resize(shader.count::<Value>(), NO_DEPENDENT);
-        }
+    #[inline(never)]
+    fn visit_block<const IN_LOOP: bool>(&mut self, shader: &Shader, block: Block) {
         let (phis, body) = shader.insts(block).split_at(shader.phis(block).len());
         if !phis.is_empty() {
-            self.visit_phis(shader, block, in_loop);
+            self.visit_phis(shader, block, IN_LOOP);
         }
+        let mut diverges = self.diverges.view();
         for &inst in &body[..body.len() - 1] {
-            let (op, found) = (shader.op(inst), &mut self.found[..]);
-            let varies = |operand: Value| found.get(operand.index()) == Some(&Uniformity::Divergent);
-            if op.is(Traits::ARITHMETIC) && !in_loop {
-                let ([a, b, c], [result]) =
-                    (shader.get::<Operands>(inst).0.padded(), shader.get::<Results>(inst).0.padded());
-                found[result.index()] =
-                    if varies(a) || varies(b) || varies(c) { Uniformity::Divergent } else { Uniformity::Uniform };
+            let Rule(always, may) = RULES[shader.op(inst) as usize].unwrap_or_else(|| rule_by_immediate(shader, inst));
+            let diverged;
+            if let Some(([a, b, c], result)) = shader.short_form(inst) {
+                diverged = always | may & (diverges[a] | diverges[b] | diverges[c]);
+                diverges[result] = diverged;
+            } else if shader.results(inst).is_empty() {
                 continue;
+            } else {
+                diverged = always | may & shader.operands(inst).iter().fold(false, |any, &value| any | diverges[value]);
+                shader.results(inst).iter().for_each(|&result| diverges[result] = diverged);
             }
-            match fixed_uniformity(shader, inst, op) {
-                None if !shader.operands(inst).iter().copied().any(varies) => {
-                    if in_loop {
-                        shader.operands(inst).iter().for_each(|&operand| self.depend(inst, operand));
-                    }
+            if IN_LOOP && !diverged & may {
+                for &operand in shader.operands(inst) {
+                    depend(&mut self.first_dependent, &mut self.dependents, inst, operand);
                 }
-                Some(Uniformity::Uniform) => {}
-                _ => self.diverge(shader, inst),
+            }
+        }
+        if IN_LOOP && shader.op(shader.terminator(block)) == Op::EndLoop {
+            for &phi in shader.phis(shader.get::<Edges>(block).successors[0]) {
+                if self.diverges[shader.operand(phi, 1)] {
+                    self.diverge(shader, phi);
+                }
             }
         }
     }
@@ -118,29 +147,21 @@ impl UniformityScratch {
             for index in 0..operands.len() + if one_sided { 0 } else { self.deciders.len() } {
                 let condition = || shader.operand(shader.terminator(self.deciders[index - operands.len()]), 0);
                 let input = operands.get(index).copied().unwrap_or_else(condition);
-                uniform &= self.found[input.index()] == Uniformity::Uniform;
-                if in_loop {
-                    self.depend(phi, input);
+                uniform &= !self.diverges[input];
+                if in_loop && uniform {
+                    depend(&mut self.first_dependent, &mut self.dependents, phi, input);
                 }
             }
-            if !uniform {
-                self.diverge(shader, phi);
-            }
+            self.diverges[shader.result(phi)] = !uniform;
         }
     }
 
-    fn depend(&mut self, inst: Inst, input: Value) {
-        let next = std::mem::replace(&mut self.first_dependent[input.index()], self.dependents.len() as u32);
-        self.dependents.push(Dependent { inst, next });
-    }
-
-    #[inline]
+    /// Takes back that an instruction in a loop is uniform.
     fn diverge(&mut self, shader: &Shader, mut inst: Inst) {
         loop {
-            for result in shader.results(inst) {
-                self.found[result.index()] = Uniformity::Divergent;
-                let head = self.first_dependent.get_mut(result.index());
-                let mut next = head.map_or(NO_DEPENDENT, |head| std::mem::replace(head, NO_DEPENDENT));
+            for &result in shader.results(inst) {
+                self.diverges[result] = true;
+                let mut next = std::mem::replace(&mut self.first_dependent[result], NO_DEPENDENT);
                 while let Some(dependent) = self.dependents.get(next as usize) {
                     self.diverged.push(dependent.inst);
                     next = dependent.next;
@@ -150,6 +171,12 @@ impl UniformityScratch {
             inst = next;
         }
     }
+}
+
+#[inline(always)]
+fn depend(first_dependent: &mut ValueTable<u32>, dependents: &mut Vec<Dependent>, inst: Inst, input: Value) {
+    let next = std::mem::replace(&mut first_dependent[input], dependents.len() as u32);
+    dependents.push(Dependent { inst, next });
 }
 
 /// Flags the block's marker. Those that open a construct come first, and the others follow them.

@@ -147,6 +147,12 @@ impl Constraints {
     pub const PREFERS_LAST_OPERAND: u8 = 16;
     /// The encoding is shorter when the last result takes the file's favoured register.
     pub const PREFERS_FAVOURED: u8 = 32;
+
+    #[inline(always)]
+    pub fn is_empty(self) -> bool {
+        let rest = u32::from(self.tied) | u32::from(self.flags) << 16 | u32::from(self.low_operands) << 24;
+        self.joined_operands | rest == 0
+    }
 }
 
 /// Bit `i` is set where operand `i` is the last use of its value. Liveness fills it.
@@ -364,6 +370,10 @@ impl Default for FpMode {
 /// The values that are live on entry, phis excluded, by their place in `RegisterPlan::crossing`.
 #[derive(Clone, Debug, Default)]
 pub struct LiveIn(pub super::SparseSet);
+
+/// The same for the block's end, without the values that only feed phis from there.
+#[derive(Clone, Debug, Default)]
+pub struct LiveOut(pub super::SparseSet);
 
 /// The registers that are live after the block's phis. Liveness fills it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -90,7 +90,7 @@ impl Op {
     }
 
     #[inline]
-    pub fn is(self, traits: Traits) -> bool {
+    pub const fn is(self, traits: Traits) -> bool {
         self.traits().has(traits)
     }
 

@@ -108,8 +108,11 @@ macro_rules! field_enum {
 
             #[inline]
             fn from_bits(bits: u64) -> $name {
-                const ALL: &[$name] = &[$name::$first, $($name::$variant),*];
-                ALL.get(bits as usize).copied().unwrap_or_default()
+                // This compiles to one comparison, where a table would be read.
+                match bits {
+                    $(_ if bits == $name::$variant as u64 => $name::$variant,)*
+                    _ => $name::$first,
+                }
             }
         }
     };

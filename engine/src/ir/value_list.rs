@@ -86,6 +86,12 @@ impl<const N: usize> ValueList<N> {
         }
     }
 
+    /// The values of a short list with their padding.
+    #[inline(always)]
+    pub(crate) fn padded_mut(&mut self) -> Option<&mut [Value; N]> {
+        (self.len() <= N).then_some(&mut self.items)
+    }
+
     #[inline]
     pub(crate) fn inline_mut(&mut self) -> &mut [Value] {
         &mut self.items[..self.len as usize]

@@ -162,6 +162,15 @@ impl Shader {
         }
     }
 
+    /// Replaces each operand by what `map` gives, which must leave `Value::NONE` as it is.
+    #[inline(always)]
+    pub fn map_operands(&mut self, inst: Inst, map: impl Fn(Value) -> Value) {
+        match self.get_mut::<Operands>(inst).0.padded_mut() {
+            Some([a, b, c]) => (*a, *b, *c) = (map(*a), map(*b), map(*c)),
+            None => self.operands_mut(inst).iter_mut().for_each(|operand| *operand = map(*operand)),
+        }
+    }
+
     /// Adds an empty block that starts at the end of `order`.
     #[inline]
     pub fn add_block(&mut self, fp_mode: FpMode) -> Block {

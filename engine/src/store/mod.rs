@@ -6,13 +6,15 @@ mod edit;
 mod handles;
 mod pool;
 mod read;
+mod sieve;
 mod table;
 
 pub(crate) use by_type::ByType;
 pub use columns::{Access, Code, Column, Query};
 pub use edit::{NewInst, NewValue};
 pub use handles::{Block, Inst, Row, Value};
-pub use table::ValueTable;
+pub use sieve::Sieve;
+pub use table::{ValueTable, ValueView};
 
 use crate::ir::{Info, Phase};
 use pool::Pool;

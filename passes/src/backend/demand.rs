@@ -15,19 +15,34 @@ pub(super) fn groups(constraints: Constraints, operands: usize) -> impl Iterator
     })
 }
 
+/// Those of the groups that have several members or start at one of the bits of `also`.
+#[inline(always)]
+pub(super) fn picky_groups(constraints: Constraints, also: u32) -> impl Iterator<Item = Range<usize>> {
+    let joined = constraints.joined_operands & !1;
+    let mut starts = (joined >> 1 | also) & !joined;
+    std::iter::from_fn(move || {
+        let start = (starts != 0).then(|| starts.trailing_zeros() as usize)?;
+        starts &= starts - 1;
+        Some(start..start + 1 + (joined >> 1 >> start).trailing_ones() as usize)
+    })
+}
+
+#[inline]
 pub(super) fn is_tied(constraints: Constraints, group: &Range<usize>) -> bool {
     u32::from(constraints.tied) >> group.start & 1 != 0
 }
 
-pub(super) fn size_of_all(shader: &Shader, values: &[Value]) -> Pressure {
-    values.iter().fold(Pressure::default(), |sum, &value| sum + Pressure::of(shader.ty(value)))
-}
-
+#[inline(always)]
 pub(super) fn halves_of_all(shader: &Shader, values: &[Value]) -> usize {
-    values.iter().map(|&value| usize::from(shader.ty(value).halves)).sum()
+    let mut sum = 0;
+    for &value in values {
+        sum += usize::from(shader.ty(value).halves);
+    }
+    sum
 }
 
 /// The operands that the instruction reads for the last time, each once.
+#[inline(always)]
 pub(super) fn killed(shader: &Shader, inst: Inst) -> impl Iterator<Item = Value> {
     let (operands, Kills(mut bits)) = (shader.operands(inst), shader.get(inst));
     std::iter::from_fn(move || {
@@ -55,17 +70,18 @@ pub(super) fn peak(shader: &Shader, inst: Inst, results: Pressure, kills: Pressu
 }
 
 fn constrained_peak(shader: &Shader, inst: Inst, rules: Constraints, results: Pressure, kills: Pressure) -> Pressure {
-    let operands = shader.operands(inst);
     // A value that is in two groups, or is overwritten but still needed, takes a second place.
-    let mut copies = Pressure::default();
-    for group in groups(rules, operands.len()).filter(|group| group.len() > 1 || is_tied(rules, group)) {
-        let tied = is_tied(rules, &group);
-        for index in group {
-            let value = operands[index];
-            if operands[..index].contains(&value) || tied && killed(shader, inst).all(|dead| dead != value) {
-                copies += Pressure::of(shader.ty(value));
-            }
+    let (operands, Kills(killed), mut copies) = (shader.operands(inst), shader.get(inst), Pressure::default());
+    let mut grouped = (rules.joined_operands >> 1 | rules.joined_operands & !1 | u32::from(rules.tied)) & !killed;
+    // A carry runs from the tied operand through its group.
+    let span = rules.joined_operands | u32::from(rules.tied);
+    let overwritten = span & !span.wrapping_add(rules.tied.into());
+    while grouped != 0 {
+        let index = grouped.trailing_zeros() as usize;
+        if overwritten >> index & 1 != 0 || operands[..index].contains(&operands[index]) {
+            copies += Pressure::of(shader.ty(operands[index]));
         }
+        grouped &= grouped - 1;
     }
     let mut peak = match rules.flags & Constraints::EARLY_CLOBBER {
         0 => copies.max(results - kills),

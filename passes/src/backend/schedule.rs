@@ -7,11 +7,11 @@
 //! The registers are tokens, as many as cost no occupancy. A result takes one, and a dead value gives one back from the
 //! cycle of its last use on. So the new order stays within them without a pressure profile or a dependence graph.
 
+use super::liveness::{size_of, unpack};
 use kiln_engine::ir::*;
 use kiln_engine::machine::{Machine, Pressure, RegisterPlan, Storage, Timing};
-use kiln_engine::store::{Code, ValueTable};
+use kiln_engine::store::{Code, ValueTable, ValueView};
 use kiln_engine::{Inst, Result, Shader, System, Value};
-
 use std::ops::Range;
 
 /// A longer stretch is cut, which leaves the tables room for the latency and the issue cycles of its last instruction.
@@ -25,7 +25,7 @@ pub struct ScheduleInstructions<M>(pub M);
 impl<M: Machine> System for ScheduleInstructions<M> {
     const NAME: &'static str = "schedule";
     const OPTIONAL: bool = true;
-    type Query<'a> = (&'a Code, &'a EntryPressure, &'a Uses, &'a mut Kills);
+    type Query<'a> = (&'a Code, &'a EntryPressure, &'a mut Kills);
     type Scratch = Scheduler;
 
     fn run(&self, shader: &mut Shader, scheduler: &mut Scheduler, _: &mut Shader) -> Result<()> {
@@ -35,11 +35,12 @@ impl<M: Machine> System for ScheduleInstructions<M> {
                 plan.budget = self.0.headroom(shader, plan, plan.budget + Pressure([0, 2]));
             }
             // With no more registers to fall back on, the allocator needs all the slack that the spiller left.
-            let most = self.0.capacity(shader, plan) - super::spill::slack(shader);
+            let most = plan.capacity - super::spill::slack(shader);
+            let facts = shader.column::<Type>().iter().zip(&plan.is_unused);
+            let states = facts.map(|(&ty, &is_unused)| State { ty, is_unused, ..State::default() });
+            scheduler.values.collect(State::default(), states);
             (plan.budget - SPARE).min(most).max(plan.pressure)
         });
-        let states = shader.column::<Type>().iter().map(|&ty| State { ty, ..State::default() });
-        scheduler.values.collect(State::default(), states);
         scheduler.end = 0;
         for block in shader.blocks() {
             let span = shader.span(block);
@@ -60,22 +61,26 @@ struct State {
     ty: Type,
     /// A load needs it.
     urgent: bool,
+    is_unused: bool,
 }
 
-/// A cycle and an index into `Scheduler::placed`, in one word that orders like the new code.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+/// A cycle and a position in the old order, in one word that orders like the new code.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Use(u64);
 
 impl Use {
-    fn new(cycle: u32, index: u32) -> Use {
-        Use(u64::from(cycle) << 32 | u64::from(index))
+    #[inline(always)]
+    fn new(cycle: u32, position: usize) -> Use {
+        Use(u64::from(cycle) << 32 | position as u64)
     }
 
+    #[inline(always)]
     fn cycle(self) -> u32 {
         (self.0 >> 32) as u32
     }
 
-    fn index(self) -> usize {
+    #[inline(always)]
+    fn position(self) -> usize {
         self.0 as u32 as usize
     }
 }
@@ -105,52 +110,67 @@ impl Tokens {
         }
         cycle
     }
+
+    #[inline(always)]
+    fn give_back(files: &mut [Tokens; 2], ty: Type, cycle: u32) {
+        if let Some(tokens) = files.get_mut(ty.file as usize) {
+            tokens.list.push((cycle, ty.halves.into()));
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
 struct Placed {
     inst: Inst,
-    /// The one before it in its cycle.
-    previous: u32,
+    /// Its cycle in the stretch, and how many come before it there.
+    offset: u32,
+    rank: u32,
 }
 
-const NO_INDEX: u32 = u32::MAX;
-
+#[derive(Default)]
 pub struct Scheduler {
     values: ValueTable<State>,
-    tokens: [Tokens; 2],
-    /// Cycles count on through the whole shader. The stretch being placed starts at `start`, and nothing is after `end`.
-    start: u32,
+    /// Cycles count on through the whole shader, and nothing placed so far is after this one.
     end: u32,
+    /// The instructions of the stretch, in their old order.
+    placed: Vec<Placed>,
+    tables: Tables,
+}
+
+struct Tables {
+    tokens: [Tokens; 2],
     /// By `Storage`.
     last_read: [u32; 4],
     last_write: [u32; 4],
-    /// The instructions of the stretch, in their old order.
-    placed: Vec<Placed>,
-    /// By cycle of the stretch: its last instruction, whether it has any, and whether its issue slot is taken.
-    last_placed: [u32; CYCLES],
+    /// Values whose last use in the old order has passed another, with the positions of those two.
+    moved_kills: Vec<(Value, usize, usize)>,
+    /// By cycle of the stretch: whether it has instructions, whether its issue slot is taken, and how many it has.
     filled: [u64; CYCLES / 64],
     busy: [u64; CYCLES / 64],
-    /// Values whose last use in the old order has passed another, with those two.
-    moved_kills: Vec<(Value, Inst, Inst)>,
+    counts: [u32; CYCLES],
 }
 
-impl Default for Scheduler {
-    fn default() -> Scheduler {
-        Scheduler {
-            values: ValueTable::default(),
+impl Default for Tables {
+    fn default() -> Tables {
+        Tables {
             tokens: Default::default(),
-            start: 0,
-            end: 0,
             last_read: [0; 4],
             last_write: [0; 4],
-            placed: Vec::new(),
-            last_placed: [NO_INDEX; _],
+            moved_kills: Vec::new(),
             filled: [0; _],
             busy: [0; _],
-            moved_kills: Vec::new(),
+            counts: [0; _],
         }
     }
+}
+
+/// Instructions that are placed together: those up to a boundary.
+struct Stretch<'a> {
+    values: ValueView<'a, State>,
+    placed: &'a mut Vec<Placed>,
+    tables: &'a mut Tables,
+    start: u32,
+    end: u32,
 }
 
 /// How an instruction is ordered other than by its operands.
@@ -187,100 +207,148 @@ fn kind_of(op: Op) -> Kind {
     KINDS[op as usize]
 }
 
+#[inline(always)]
 fn is_load(op: Op) -> bool {
-    matches!(kind_of(op), Kind::Fetch | Kind::Read) && op != Op::Reload
+    matches!(kind_of(op), Kind::Fetch | Kind::Read) & (op != Op::Reload)
 }
 
 impl Scheduler {
-    #[inline(never)]
     fn block(&mut self, shader: &mut Shader, machine: &impl Machine, positions: Range<usize>, free: Pressure) {
         self.mark_urgent(shader, positions.clone());
-        for (tokens, amount) in self.tokens.iter_mut().zip(free.0) {
+        for (tokens, amount) in self.tables.tokens.iter_mut().zip(free.0) {
             tokens.list.clear();
             tokens.list.push((0, amount));
             tokens.spent = 0;
         }
         let mut first = positions.start;
         while first < positions.end {
-            self.placed.clear();
-            self.end += 1;
-            self.start = self.end;
-            (self.last_read, self.last_write) = Default::default();
-            self.place_stretch(shader, machine, first..positions.end);
-            for (value, from, to) in self.moved_kills.drain(..) {
-                move_kill(shader, value, from, to);
+            let start = self.end + 1;
+            let next = self.place_stretch(shader, machine, first..positions.end);
+            while let Some((value, from, to)) = self.tables.moved_kills.pop() {
+                move_kill(shader, value, shader.order[from], shader.order[to]);
             }
-            self.read_out(&mut shader.order[first..first + self.placed.len()]);
-            first += self.placed.len();
-        }
-    }
-
-    /// Places instructions up to the first boundary.
-    #[inline(never)]
-    fn place_stretch(&mut self, shader: &Shader, machine: &impl Machine, positions: Range<usize>) {
-        let mut rest = &shader.order[positions];
-        while let [inst, following @ ..] = rest
-            && ((self.end - self.start) as usize) < MOST_CYCLES
-        {
-            let is_glued = |inst: &Inst| shader.has(*inst, Modifiers::GLUED);
-            if following.first().is_some_and(is_glued) {
-                let glued;
-                (glued, rest) = rest.split_at(1 + following.iter().take_while(|inst| is_glued(inst)).count());
-                if self.place_glued(shader, machine, glued) {
-                    return;
-                }
-                continue;
-            }
-            rest = following;
-            let opcode = shader.get::<Opcode>(*inst);
-            let (kind, timing) = (kind_of(opcode.op), machine.timing(opcode));
-            match shader.short_form(*inst) {
-                Some((operands, result)) if kind == Kind::Free => {
-                    self.place(shader, *inst, (Kind::Free, timing), &operands, &[result])
-                }
-                _ => {
-                    self.place_any(shader, *inst, (kind, timing));
-                    if kind == Kind::Boundary {
-                        return;
-                    }
-                }
-            }
+            self.read_out(&mut shader.order[first..next], (self.end - start) as usize);
+            first = next;
         }
     }
 
     /// Passes urgency from each load back to the instructions that compute its operands.
+    #[inline(never)]
     fn mark_urgent(&mut self, shader: &Shader, positions: Range<usize>) {
-        for &inst in shader.order[positions].iter().rev().skip_while(|&&inst| !is_load(shader.op(inst))) {
-            if self.is_urgent(shader, inst) {
-                shader.operands(inst).iter().for_each(|&operand| self.values[operand].urgent = true);
+        let (mut values, insts) = (self.values.view(), &shader.order[positions]);
+        let count = insts.iter().rposition(|&inst| is_load(shader.op(inst))).map_or(0, |last| last + 1);
+        for &inst in insts[..count].iter().rev() {
+            if let Some(([a, b, c], result)) = shader.short_form(inst) {
+                let urgent = is_load(shader.op(inst)) | values[result].urgent;
+                values[a].urgent |= urgent;
+                values[b].urgent |= urgent;
+                values[c].urgent |= urgent;
+            } else if is_urgent(shader, &values, inst) {
+                shader.operands(inst).iter().for_each(|&operand| values[operand].urgent = true);
             }
         }
     }
 
-    #[inline(always)]
-    fn is_urgent(&self, shader: &Shader, inst: Inst) -> bool {
-        is_load(shader.op(inst)) || shader.results(inst).first().is_some_and(|&result| self.values[result].urgent)
+    /// Places instructions up to the first boundary, and gives the position after it.
+    #[inline(never)]
+    fn place_stretch(&mut self, shader: &Shader, machine: &impl Machine, positions: Range<usize>) -> usize {
+        self.placed.clear();
+        (self.tables.last_read, self.tables.last_write) = Default::default();
+        let (start, order, mut position) = (self.end + 1, &shader.order[..positions.end], positions.start);
+        let mut stretch = Stretch {
+            values: self.values.view(),
+            placed: &mut self.placed,
+            tables: &mut self.tables,
+            start,
+            end: start,
+        };
+        while let Some(&inst) = order.get(position)
+            && ((stretch.end - start) as usize) < MOST_CYCLES
+        {
+            let opcode = shader.get::<Opcode>(inst);
+            let is_alone = order.get(position + 1).is_none_or(|&next| !shader.has(next, Modifiers::GLUED));
+            if is_alone
+                && kind_of(opcode.op) == Kind::Free
+                && let Some((operands, result)) = shader.short_form(inst)
+            {
+                let urgent = stretch.values[result].urgent;
+                stretch.place(
+                    shader,
+                    (inst, position),
+                    (Kind::Free, machine.timing(opcode), urgent),
+                    &operands,
+                    &[result],
+                );
+                position += 1;
+                continue;
+            }
+            let mut rest = stretch.reborrow();
+            let (count, is_boundary) = match is_alone {
+                true => (1, rest.place_any(shader, (inst, position), machine.timing(opcode))),
+                false => rest.place_glued(shader, machine, &order[position..], position),
+            };
+            stretch.end = rest.end;
+            position += count;
+            if is_boundary {
+                break;
+            }
+        }
+        self.end = stretch.end;
+        position
     }
 
+    /// A counting sort by cycle, which leaves the tables empty.
     #[inline(never)]
-    fn place_any(&mut self, shader: &Shader, inst: Inst, how: (Kind, Timing)) {
-        self.place(shader, inst, how, shader.operands(inst), shader.results(inst));
+    fn read_out(&mut self, order: &mut [Inst], last_offset: usize) {
+        let (Tables { filled, busy, counts, .. }, mut before) = (&mut self.tables, 0);
+        for word in 0..last_offset % CYCLES / 64 + 1 {
+            let mut cycles = std::mem::take(&mut filled[word]);
+            busy[word] = 0;
+            while cycles != 0 {
+                let count = &mut counts[(word * 64 + cycles.trailing_zeros() as usize) % CYCLES];
+                before += std::mem::replace(count, before);
+                cycles &= cycles - 1;
+            }
+        }
+        for placed in &self.placed {
+            order[(counts[placed.offset as usize % CYCLES] + placed.rank) as usize] = placed.inst;
+        }
+        self.placed.iter().for_each(|placed| counts[placed.offset as usize % CYCLES] = 0);
+    }
+}
+
+#[inline(always)]
+fn is_urgent(shader: &Shader, values: &ValueView<'_, State>, inst: Inst) -> bool {
+    is_load(shader.op(inst)) || shader.results(inst).first().is_some_and(|&result| values[result].urgent)
+}
+
+impl Stretch<'_> {
+    /// A copy for the rarer cases, so that the usual one keeps the fields in registers.
+    #[inline(always)]
+    fn reborrow(&mut self) -> Stretch<'_> {
+        Stretch { values: self.values.reborrow(), placed: self.placed, tables: self.tables, ..*self }
+    }
+
+    /// Tells whether the instruction is a boundary.
+    #[inline(never)]
+    fn place_any(&mut self, shader: &Shader, at @ (inst, _): (Inst, usize), timing: Timing) -> bool {
+        let (kind, operands, results) = (kind_of(shader.op(inst)), shader.operands(inst), shader.results(inst));
+        // A bare marker stays last, and takes no time.
+        if kind != Kind::Boundary || operands.len() + results.len() + usize::from(timing.issue) != 0 {
+            self.place(shader, at, (kind, timing, is_urgent(shader, &self.values, inst)), operands, results);
+        }
+        kind == Kind::Boundary
     }
 
     #[inline(always)]
     fn place(
         &mut self,
         shader: &Shader,
-        inst: Inst,
-        (kind, timing): (Kind, Timing),
+        at @ (inst, _): (Inst, usize),
+        (kind, timing, urgent): (Kind, Timing, bool),
         operands: &[Value],
         results: &[Value],
     ) {
-        let urgent = if kind == Kind::Free && results.len() == 1 {
-            self.values[results[0]].urgent
-        } else {
-            self.is_urgent(shader, inst)
-        };
         let mut cycle = self.operands_ready(operands, self.start);
         if kind != Kind::Free {
             cycle = self.after_memory(kind, timing.storage, cycle);
@@ -295,147 +363,138 @@ impl Scheduler {
         } else {
             cycle = self.take_registers(results, cycle);
         }
-        if !urgent {
+        if !urgent & (timing.issue != 0) {
             cycle = self.take_issue_slots(cycle, timing.issue);
         }
         if kind != Kind::Free {
             self.note_memory(kind, timing.storage, cycle);
         }
-        self.commit(inst, cycle, operands, kills);
-        self.define(shader, results, cycle, timing);
+        self.commit(at, cycle, operands, kills);
+        self.define(results, cycle, timing);
     }
 
-    /// Places instructions that must follow each other in one cycle, and tells whether one is a boundary.
+    /// Places the first instructions, which must follow each other, in one cycle. Gives their number, and whether one
+    /// is a boundary.
     #[inline(never)]
-    fn place_glued(&mut self, shader: &Shader, machine: &impl Machine, insts: &[Inst]) -> bool {
-        let describe = |inst: Inst| (kind_of(shader.op(inst)), machine.timing(shader.get(inst)));
-        let urgent = self.is_urgent(shader, insts[0]);
-        let mut cycle = self.start;
+    fn place_glued(
+        &mut self,
+        shader: &Shader,
+        machine: &impl Machine,
+        insts: &[Inst],
+        position: usize,
+    ) -> (usize, bool) {
+        let insts = &insts[..1 + insts[1..].iter().take_while(|&&inst| shader.has(inst, Modifiers::GLUED)).count()];
+        let (mut cycle, mut is_boundary) = (self.start, false);
         for &inst in insts {
-            let (kind, timing) = describe(inst);
+            let (kind, timing) = (kind_of(shader.op(inst)), machine.timing(shader.get(inst)));
             cycle = self.after_memory(kind, timing.storage, self.operands_ready(shader.operands(inst), cycle));
             cycle = self.take_registers(shader.results(inst), cycle);
         }
-        if !urgent {
+        if !is_urgent(shader, &self.values, insts[0]) {
             cycle = self.take_issue_slots(cycle, insts.len().min(16) as u8);
         }
-        insts.iter().fold(false, |is_boundary, &inst| {
-            let (kind, timing) = describe(inst);
+        for (&inst, position) in insts.iter().zip(position..) {
+            let (kind, timing) = (kind_of(shader.op(inst)), machine.timing(shader.get(inst)));
             self.note_memory(kind, timing.storage, cycle);
-            self.commit(inst, cycle, shader.operands(inst), shader.get::<Kills>(inst).0);
-            self.define(shader, shader.results(inst), cycle, timing);
-            is_boundary || kind == Kind::Boundary
-        })
-    }
-
-    #[inline(always)]
-    fn operands_ready(&self, operands: &[Value], cycle: u32) -> u32 {
-        operands.iter().fold(cycle, |cycle, &operand| cycle.max(self.values[operand].ready))
-    }
-
-    fn after_memory(&self, kind: Kind, storage: Storage, cycle: u32) -> u32 {
-        let (read, write) = (self.last_read[storage as usize], self.last_write[storage as usize]);
-        cycle.max(match kind {
-            Kind::Free | Kind::Fetch => 0,
-            Kind::Read => write,
-            Kind::Write => read.max(write),
-            Kind::Fence => self.last_read.into_iter().chain(self.last_write).fold(0, u32::max),
-            Kind::Boundary => self.end,
-        })
-    }
-
-    fn note_memory(&mut self, kind: Kind, storage: Storage, cycle: u32) {
-        match kind {
-            Kind::Read => self.last_read[storage as usize] = self.last_read[storage as usize].max(cycle),
-            Kind::Write => self.last_write[storage as usize] = cycle,
-            Kind::Fence => self.last_write = [cycle; 4],
-            _ => {}
+            self.commit((inst, position), cycle, shader.operands(inst), shader.get::<Kills>(inst).0);
+            self.define(shader.results(inst), cycle, timing);
+            is_boundary |= kind == Kind::Boundary;
         }
+        (insts.len(), is_boundary)
     }
 
     #[inline(always)]
-    fn take_registers(&mut self, results: &[Value], mut cycle: u32) -> u32 {
-        for &result in results {
-            let ty = self.values[result].ty;
-            if let Some(tokens) = self.tokens.get_mut(ty.file as usize) {
-                cycle = tokens.take(ty.halves.into(), cycle);
-            }
+    fn operands_ready(&self, operands: &[Value], mut cycle: u32) -> u32 {
+        for &operand in operands {
+            cycle = cycle.max(self.values[operand].ready);
         }
         cycle
+    }
+
+    #[inline(always)]
+    fn after_memory(&self, kind: Kind, storage: Storage, cycle: u32) -> u32 {
+        let Tables { last_read, last_write, .. } = &*self.tables;
+        if kind == Kind::Fence {
+            return last_read.iter().chain(last_write).copied().fold(cycle, u32::max);
+        }
+        let (read, write) = (last_read[storage as usize], last_write[storage as usize]);
+        // By `Kind`.
+        cycle.max([0, 0, write, read.max(write), 0, self.end][kind as usize])
+    }
+
+    #[inline(always)]
+    fn note_memory(&mut self, kind: Kind, storage: Storage, cycle: u32) {
+        let Tables { last_read, last_write, .. } = self.tables;
+        let (read, write) = (&mut last_read[storage as usize], &mut last_write[storage as usize]);
+        *read = (*read).max(cycle * u32::from(kind == Kind::Read));
+        *write = (*write).max(cycle * u32::from(kind == Kind::Write));
+        if kind == Kind::Fence {
+            *last_write = [cycle; 4];
+        }
+    }
+
+    #[inline(always)]
+    fn take_registers(&mut self, results: &[Value], cycle: u32) -> u32 {
+        if let &[result] = results {
+            let ty = self.values[result].ty;
+            return self
+                .tables
+                .tokens
+                .get_mut(ty.file as usize)
+                .map_or(cycle, |file| file.take(ty.halves.into(), cycle));
+        }
+        let Pressure([scalar, vector]) = unpack(results.iter().map(|&result| size_of(self.values[result].ty)).sum());
+        let [scalar_tokens, vector_tokens] = &mut self.tables.tokens;
+        scalar_tokens.take(scalar, vector_tokens.take(vector, cycle))
     }
 
     /// Occupies the first free cycle from `cycle` on, and those after it.
     #[inline(always)]
     fn take_issue_slots(&mut self, cycle: u32, issue: u8) -> u32 {
-        if issue == 0 {
-            return cycle;
-        }
-        let offset = (cycle - self.start) as usize % CYCLES;
+        let (offset, busy) = ((cycle - self.start) as usize % CYCLES, &mut self.tables.busy);
         let mut word = offset / 64;
-        let mut free = !self.busy[word] & u64::MAX << (offset % 64);
+        let mut free = !busy[word] & u64::MAX << (offset % 64);
         while free == 0 {
             word += 1;
-            free = !self.busy[word];
+            free = !busy[word];
         }
         let bit = free.trailing_zeros();
-        self.busy[word] |= ((1 << (issue % 64)) - 1) << bit;
+        busy[word] |= ((1 << (issue % 64)) - 1) << bit;
         self.start + word as u32 * 64 + bit
     }
 
     /// Adds the instruction to its cycle, and frees the registers of the operands in `kills`.
     #[inline(always)]
-    fn commit(&mut self, inst: Inst, cycle: u32, operands: &[Value], mut kills: u32) {
-        let (offset, index) = ((cycle - self.start) as usize, self.placed.len() as u32);
-        let previous = std::mem::replace(&mut self.last_placed[offset], index);
-        self.filled[offset / 64] |= 1 << (offset % 64);
-        self.placed.push(Placed { inst, previous });
+    fn commit(&mut self, (inst, position): (Inst, usize), cycle: u32, operands: &[Value], mut kills: u32) {
+        let (offset, tables) = (cycle - self.start, &mut *self.tables);
+        let count = &mut tables.counts[offset as usize];
+        self.placed.push(Placed { inst, offset, rank: *count });
+        *count += 1;
+        tables.filled[offset as usize / 64] |= 1 << (offset % 64);
         self.end = self.end.max(cycle);
-        let this_use = Use::new(cycle, index);
+        let this_use = Use::new(cycle, position);
         for &operand in operands {
-            let last_use = &mut self.values[operand].last_use;
-            *last_use = this_use.max(*last_use);
+            let last_use = &mut self.values[operand].last_use.0;
+            *last_use = this_use.0.max(*last_use);
         }
         while kills != 0 {
             let value = operands[kills.trailing_zeros() as usize];
             let State { ty, last_use, .. } = self.values[value];
-            self.give_back(ty, last_use.cycle());
+            Tokens::give_back(&mut tables.tokens, ty, last_use.cycle());
             if last_use != this_use {
-                self.moved_kills.push((value, inst, self.placed[last_use.index()].inst));
+                tables.moved_kills.push((value, position, last_use.position()));
             }
             kills &= kills - 1;
         }
     }
 
     #[inline(always)]
-    fn define(&mut self, shader: &Shader, results: &[Value], cycle: u32, timing: Timing) {
+    fn define(&mut self, results: &[Value], cycle: u32, timing: Timing) {
         for &result in results {
-            self.values[result].ready = cycle + u32::from(timing.latency);
-            if shader.use_count(result) == 0 {
-                self.give_back(self.values[result].ty, cycle);
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn give_back(&mut self, ty: Type, cycle: u32) {
-        if let Some(tokens) = self.tokens.get_mut(ty.file as usize) {
-            tokens.list.push((cycle, ty.halves.into()));
-        }
-    }
-
-    /// Writes the stretch from its last cycle back, and leaves the tables empty.
-    fn read_out(&mut self, order: &mut [Inst]) {
-        let mut slots = order.iter_mut().rev();
-        for word in (0..=(self.end - self.start) as usize % CYCLES / 64).rev() {
-            let mut cycles = std::mem::take(&mut self.filled[word]);
-            self.busy[word] = 0;
-            while let Some(bit) = cycles.checked_ilog2() {
-                let mut index = std::mem::replace(&mut self.last_placed[word * 64 + bit as usize], NO_INDEX);
-                while let Some(placed) = self.placed.get(index as usize) {
-                    *slots.next().expect("each instruction was placed once") = placed.inst;
-                    index = placed.previous;
-                }
-                cycles ^= 1 << bit;
+            let state = &mut self.values[result];
+            state.ready = cycle + u32::from(timing.latency);
+            if state.is_unused {
+                Tokens::give_back(&mut self.tables.tokens, state.ty, cycle);
             }
         }
     }

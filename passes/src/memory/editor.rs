@@ -1,5 +1,6 @@
 //! Gathers changes to a shader, keeps its analyses right, and writes the new order once.
 
+use super::Key;
 use crate::build::bounds::bounded;
 use crate::dead_code::count_use;
 use kiln_engine::ir::*;
@@ -16,10 +17,11 @@ pub(super) struct Editor {
     /// Instructions that have lost a use.
     suspects: Vec<Inst>,
     zero: Value,
-    old_order: Vec<Inst>,
+    new_order: Vec<Inst>,
 }
 
 impl Editor {
+    #[inline]
     pub(super) fn reset(&mut self) {
         self.inserted.clear();
         self.removed.clear();
@@ -43,6 +45,7 @@ impl Editor {
         value
     }
 
+    #[inline]
     pub(super) fn zero(&mut self, shader: &mut Shader) -> Value {
         if self.zero.is_none() {
             self.zero = Editor::constant(shader, 0);
@@ -77,18 +80,28 @@ impl Editor {
             self.removed.resize(shader.count::<Inst>(), false);
         }
         if !std::mem::replace(&mut self.removed[inst.index()], true) {
-            (0..shader.operands(inst).len()).for_each(|index| self.release(shader, shader.operand(inst, index)));
+            match shader.get::<Operands>(inst).0.short() {
+                Some(operands) => operands
+                    .into_iter()
+                    .take_while(|value| value.is_some())
+                    .for_each(|value| self.release(shader, value)),
+                None => {
+                    (0..shader.operands(inst).len()).for_each(|index| self.release(shader, shader.operand(inst, index)))
+                }
+            }
         }
     }
 
+    #[inline(always)]
     fn release(&mut self, shader: &mut Shader, value: Value) {
         let value = self.replacement(value);
         shader.get_mut::<Uses>(value).count -= 1;
-        if shader.use_count(value) == 0 && shader.definition(value).is_some() {
+        if (shader.use_count(value) == 0) & shader.definition(value).is_some() {
             self.suspects.push(shader.definition(value));
         }
     }
 
+    #[inline(always)]
     pub(super) fn set_operand(&mut self, shader: &mut Shader, inst: Inst, index: usize, value: Value) {
         count_use(shader, value, shader.op(inst));
         let old = std::mem::replace(&mut shader.operands_mut(inst)[index], value);
@@ -98,6 +111,12 @@ impl Editor {
     #[inline]
     pub(super) fn replacement(&self, value: Value) -> Value {
         self.replacements.get(value.index()).copied().filter(|other| other.is_some()).unwrap_or(value)
+    }
+
+    #[inline]
+    pub(super) fn address(&self, key: Key) -> [Value; 2] {
+        let [base, offset] = key.address();
+        [self.replacement(base), self.replacement(offset)]
     }
 
     /// Gives all uses of `old` to `new`, which is never replaced itself.
@@ -126,26 +145,38 @@ impl Editor {
             return leaves_dead_code;
         }
         self.removed.resize(shader.count::<Inst>(), false);
-        self.inserted.sort_unstable();
-        let mut inserted = &self.inserted[..];
-        shader.rewrite_order(&mut self.old_order, |shader, block, insts| {
-            let (span, mut done) = (shader.span(block), 0);
-            let stays = |inst: &&Inst| !self.removed[inst.index()];
-            while let [(place, new), rest @ ..] = inserted
-                && (*place as usize) < span.end
-            {
-                let before = std::mem::replace(&mut done, *place as usize - span.start);
-                shader.order.extend(insts[before..done].iter().chain([new]).filter(stays));
-                inserted = rest;
-            }
-            shader.order.extend(insts[done..].iter().filter(stays));
-        });
+        self.write_order(shader);
         for place in 0..if self.replacements.is_empty() { 0 } else { shader.order.len() } {
-            shader
-                .operands_mut(shader.order[place])
-                .iter_mut()
-                .for_each(|operand| *operand = self.replacement(*operand));
+            shader.map_operands(shader.order[place], |operand| self.replacement(operand));
         }
         leaves_dead_code
+    }
+
+    fn write_order(&mut self, shader: &mut Shader) {
+        self.inserted.sort_unstable_by_key(|&(place, inst)| u64::from(place) << 32 | u64::from(inst.0));
+        let (order, removed) = (&mut self.new_order, &self.removed[..]);
+        order.resize(shader.order.len() + self.inserted.len(), Inst::NONE);
+        let keep = |order: &mut [Inst], mut end: usize, insts: &[Inst]| {
+            for &inst in insts {
+                order[end] = inst;
+                end += usize::from(!removed[inst.index()]);
+            }
+            end
+        };
+        let (mut inserted, mut end) = (&self.inserted[..], 0);
+        for block in shader.blocks() {
+            let (mut rest, start) = (shader.span(block), end as u32);
+            while let [(place, new), later @ ..] = inserted
+                && (*place as usize) < rest.end
+            {
+                end = keep(order, end, &shader.order[rest.start..*place as usize]);
+                end = keep(order, end, &[*new]);
+                (rest.start, inserted) = (*place as usize, later);
+            }
+            end = keep(order, end, &shader.order[rest]);
+            shader.set(block, Span { start, end: end as u32 });
+        }
+        order.truncate(end);
+        std::mem::swap(order, &mut shader.order);
     }
 }

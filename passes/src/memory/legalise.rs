@@ -1,22 +1,33 @@
 //! Makes each load and store one instruction of the target.
 
-use super::{Editor, has_uniform_address};
+use super::{Editor, address_of, has_uniform_address};
 use crate::lowering::{MemoryModel, Values};
 use crate::shrink_vectors::legal_words;
 use kiln_engine::ir::*;
 use kiln_engine::store::NewInst;
-use kiln_engine::{Shader, Value};
+use kiln_engine::{Inst, Shader, Value};
 
+#[inline(always)]
+fn words_of(shader: &Shader, inst: Inst) -> &[Value] {
+    if shader.op(inst) == Op::Store { &shader.operands(inst)[2..] } else { shader.results(inst) }
+}
+
+#[inline(always)]
 pub(super) fn legalise(shader: &mut Shader, editor: &mut Editor, place: u32, model: &impl MemoryModel) {
     let inst = shader.order[place as usize];
-    let (op, mut access, uniform) =
-        (shader.op(inst), shader.immediate::<MemoryAccess>(inst), has_uniform_address(shader, inst));
-    let words = if op == Op::Store { &shader.operands(inst)[2..] } else { shader.results(inst) };
-    let size = |access, words: usize| legal_words(model, op, access, uniform, words as u32).map(|size| size as usize);
-    if access.element != Element::Word || size(access, words.len()) == Some(words.len()) {
-        return;
+    let (access, words) = (shader.immediate::<MemoryAccess>(inst), words_of(shader, inst).len() as u32);
+    let uniform = has_uniform_address(shader, address_of(shader, inst), access.space);
+    if access.element == Element::Word && legal_words(model, shader.op(inst), access, uniform, words) != Some(words) {
+        split(shader, editor, place, uniform, model);
     }
-    let (words, address) = (Values::from_slice(words), [0, 1].map(|index| shader.operand(inst, index)));
+}
+
+#[inline(never)]
+fn split(shader: &mut Shader, editor: &mut Editor, place: u32, uniform: bool, model: &impl MemoryModel) {
+    let inst = shader.order[place as usize];
+    let (op, mut access) = (shader.op(inst), shader.immediate::<MemoryAccess>(inst));
+    let size = |access, words: usize| legal_words(model, op, access, uniform, words as u32).map(|size| size as usize);
+    let (words, address) = (Values::from_slice(words_of(shader, inst)), address_of(shader, inst));
     let mut piece = Piece { shader, editor, place, op, address };
     let mut rest = &words[..];
     while let Some(&first) = rest.first() {

@@ -20,8 +20,8 @@ pub(super) fn merge(
     dominating: &mut Vec<(Block, Inst)>,
     model: &impl MemoryModel,
 ) {
-    let mut kept = 0;
-    for index in 0..run.len() {
+    let mut kept = if dominating.is_empty() { run.len() } else { 0 };
+    for index in kept..run.len() {
         let entry = run[index];
         let mut candidates = dominating.iter().rev().take(DOMINATING_WINDOW);
         if let Some(&(_, wider)) = candidates.find(|&&(_, load)| covers(shader, load, &entry)) {
@@ -43,40 +43,43 @@ pub(super) fn merge(
     }
 }
 
+#[inline]
 fn covers(shader: &Shader, load: Inst, entry: &Entry) -> bool {
     let access = shader.immediate::<MemoryAccess>(load);
     access.element == Element::Word
         && access.offset <= entry.start
         && entry.end <= access.offset + 4 * shader.results(load).len() as u32
-        && fits_words(shader, entry, access.offset)
+        && fits_words(entry, access.offset)
 }
 
 /// Whether none of the entry's results straddles two of the words that begin at `start`.
-fn fits_words(shader: &Shader, entry: &Entry, start: u32) -> bool {
-    (entry.start - start).is_multiple_of(shader.immediate::<MemoryAccess>(entry.inst).element.bytes())
+#[inline(always)]
+fn fits_words(entry: &Entry, start: u32) -> bool {
+    (entry.start - start) & (entry.element.bytes() - 1) == 0
 }
 
 /// How many of the first entries one new load replaces, with its access and its size in words.
 fn choose(shader: &Shader, entries: &[Entry], model: &impl MemoryModel) -> Option<(usize, MemoryAccess, u32)> {
     let (first, mut access) = (entries[0], shader.immediate::<MemoryAccess>(entries[0].inst));
-    let (uniform, is_narrow) = (has_uniform_address(shader, first.inst), access.element != Element::Word);
-    let is_loose = uniform && first.key.op == Op::LoadInvariant;
+    let (uniform, is_narrow) =
+        (has_uniform_address(shader, first.key.address(), access.space), access.element != Element::Word);
+    let is_loose = uniform && first.op == Op::LoadInvariant;
     access.element = Element::Word;
     access.offset = if is_narrow && access.align_log2 >= 2 { first.start & !3 } else { first.start };
     let (mut end, mut used, mut best) = (first.start, 0, None);
     for (index, entry) in entries.iter().enumerate() {
         let hole = if is_loose { MAX_HOLE } else { 3 };
-        if entry.start > end + hole || entry.end > access.offset + 64 || !fits_words(shader, entry, access.offset) {
+        if entry.start > end + hole || entry.end > access.offset + 64 || !fits_words(entry, access.offset) {
             break;
         }
         used += entry.end.saturating_sub(end.max(entry.start));
         end = end.max(entry.end);
-        access.align_log2 = access.align_log2.max(shader.immediate::<MemoryAccess>(entry.inst).align_log2);
+        access.align_log2 = access.align_log2.max(entry.align_log2);
         let (bytes, words) = (end - access.offset, (end - access.offset).div_ceil(4));
         // Only an aligned word is sure to lie in bounds with any of its bytes.
         let is_worthwhile =
             (index > 0 || is_narrow && is_loose) && (bytes.is_multiple_of(4) || access.alignment() >= 4);
-        if let Some(size) = is_worthwhile.then(|| legal_words(model, first.key.op, access, uniform, words)).flatten()
+        if let Some(size) = is_worthwhile.then(|| legal_words(model, first.op, access, uniform, words)).flatten()
             && (size == words && !is_loose || is_loose && (size <= 8 || used * 2 >= size * 4))
         {
             best = Some((index + 1, access, size));
@@ -87,29 +90,31 @@ fn choose(shader: &Shader, entries: &[Entry], model: &impl MemoryModel) -> Optio
 
 fn combine(shader: &mut Shader, editor: &mut Editor, group: &mut [Entry], access: MemoryAccess, size: u32) -> Inst {
     group.sort_unstable_by_key(|entry| entry.place);
-    let (first, mut words) = (group[0], smallvec::smallvec![Value::NONE; size as usize]);
+    let (first, words) = (group[0], &mut [Value::NONE; 16][..size as usize]);
     let uniformity = shader.get(shader.result(first.inst));
-    let address = first.key.address.map(|value| editor.replacement(value));
-    let load = editor.insert(shader, first.place, NewInst::from(first.key.op).with(access), &address, &[]);
+    let address = editor.address(first.key);
+    let load = editor.insert(shader, first.place, NewInst::from(first.op).with(access), &address, &[]);
     for entry in group.iter() {
-        redirect(shader, editor, entry, access.offset, &mut words);
+        redirect(shader, editor, entry, access.offset, words);
     }
     words.iter_mut().filter(|word| word.is_none()).for_each(|word| *word = Editor::value(shader, uniformity));
-    shader.set_results(load, &words);
+    shader.set_results(load, words);
     load
 }
 
 /// Removes a load whose bytes are among the `words` from `start` on. A word that has no value yet gets one.
-fn redirect(shader: &mut Shader, editor: &mut Editor, entry: &Entry, start: u32, words: &mut Values) {
+#[inline(always)]
+fn redirect(shader: &mut Shader, editor: &mut Editor, entry: &Entry, start: u32, words: &mut [Value]) {
     let access = shader.immediate::<MemoryAccess>(entry.inst);
-    for offset in (entry.start..entry.end).step_by(4) {
+    for index in 0..(entry.end - entry.start).div_ceil(4) {
+        let offset = entry.start + 4 * index;
         let result = shader.results(entry.inst)[(offset - access.offset) as usize / 4];
         let word = &mut words[(offset - start) as usize / 4];
-        if access.element != Element::Word {
+        if entry.element != Element::Word {
             if word.is_none() {
                 *word = Editor::value(shader, shader.get(result));
             }
-            extract(shader, editor, entry.place, *word, (offset - start) % 4 * 8, access.element.bytes() * 8, result);
+            extract(shader, editor, entry.place, *word, (offset - start) % 4 * 8, entry.element.bytes() * 8, result);
         } else if word.is_none() {
             *word = result;
         } else {
@@ -119,6 +124,7 @@ fn redirect(shader: &mut Shader, editor: &mut Editor, entry: &Entry, start: u32,
     editor.remove(shader, entry.inst);
 }
 
+#[inline(never)]
 fn extract(shader: &mut Shader, editor: &mut Editor, place: u32, word: Value, shift: u32, width: u32, result: Value) {
     let (op, constants) = match shift {
         0 if width == 16 && shader.get::<Uses>(result).user == Op::Low => return editor.replace(shader, result, word),

@@ -14,7 +14,7 @@ use crate::dead_code::{DeadCode, DeadCodeScratch};
 use crate::lowering::MemoryModel;
 use editor::Editor;
 use kiln_engine::ir::*;
-use kiln_engine::store::Code;
+use kiln_engine::store::{Code, Sieve};
 use kiln_engine::{Block, Inst, Result, Shader, System, Value};
 
 type MemoryQuery<'a> = (&'a mut Code, &'a mut Uses, &'a mut Uniformity, &'a mut Bounds);
@@ -26,16 +26,25 @@ pub struct CombineMemory<M>(pub M);
 pub struct LegaliseMemory<M>(pub M);
 
 /// Accesses with the same key differ only in their constant offsets, and nothing between them keeps them apart.
+///
+/// It holds the address, the operation, the access without its offset, alignment and element, and the epoch.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Key {
-    address: [Value; 2],
-    op: Op,
-    /// The access without its offset, alignment and element.
-    kind: u32,
-    epoch: u32,
+struct Key(u128);
+
+impl Key {
+    #[inline(always)]
+    fn new([base, offset]: [Value; 2], op: Op, access: MemoryAccess, epoch: u32) -> Key {
+        let kind = (op as u64) << 24 | MemoryAccess { align_log2: 0, element: Element::Word, ..access }.pack() >> 32;
+        Key(u128::from(base.0) << 96 | u128::from(offset.0) << 64 | u128::from(kind << 32 | u64::from(epoch)))
+    }
+
+    #[inline]
+    fn address(self) -> [Value; 2] {
+        [Value((self.0 >> 96) as u32), Value((self.0 >> 64) as u32)]
+    }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 struct Entry {
     key: Key,
     block: Block,
@@ -45,6 +54,17 @@ struct Entry {
     /// In `Shader::order`.
     place: u32,
     inst: Inst,
+    op: Op,
+    element: Element,
+    align_log2: u8,
+}
+
+impl Entry {
+    #[inline(always)]
+    fn rank(&self) -> (Key, u128) {
+        let pair = |high: u32, low: u32| u128::from(u64::from(high) << 32 | u64::from(low));
+        (self.key, pair(self.block.0, self.start) << 64 | pair(self.end, self.place))
+    }
 }
 
 #[derive(Default)]
@@ -56,15 +76,22 @@ pub struct MemoryScratch {
     dead_code: DeadCodeScratch,
 }
 
-fn is_access(opcode: Opcode) -> bool {
-    matches!(opcode.op, Op::Load | Op::LoadInvariant | Op::Store | Op::Atomic) && !opcode.is_machine()
+#[inline(always)]
+fn is_access(op: Op) -> bool {
+    matches!(op, Op::Load | Op::LoadInvariant | Op::Store | Op::Atomic)
 }
 
-fn has_uniform_address(shader: &Shader, inst: Inst) -> bool {
-    shader.operands(inst)[..2].iter().all(|&operand| shader.is_uniform(operand))
-        && shader.immediate::<MemoryAccess>(inst).space != Space::Scratch
+#[inline(always)]
+fn has_uniform_address(shader: &Shader, [base, offset]: [Value; 2], space: Space) -> bool {
+    shader.is_uniform(base) & shader.is_uniform(offset) & (space != Space::Scratch)
 }
 
+#[inline(always)]
+fn address_of(shader: &Shader, inst: Inst) -> [Value; 2] {
+    *shader.operands(inst).first_chunk().expect("an access has a base and an offset")
+}
+
+#[inline]
 fn can_merge_store(access: MemoryAccess) -> bool {
     access.element != Element::Byte && !access.non_temporal && access.offset.is_multiple_of(access.element.bytes())
 }
@@ -79,11 +106,13 @@ struct Epochs {
 }
 
 impl Epochs {
+    #[inline]
     fn fence(&mut self, also_loads: bool) {
         self.stores.iter_mut().for_each(|epoch| *epoch += 1);
         self.loads.iter_mut().for_each(|epoch| *epoch += u32::from(also_loads));
     }
 
+    #[inline]
     fn enter(&mut self, op: Op, storage: usize, address: [Value; 2], access: MemoryAccess) -> u32 {
         if op == Op::Load {
             self.stores[storage] += 1;
@@ -98,42 +127,51 @@ impl Epochs {
     }
 }
 
+/// By operation: whether it is an access, or keeps accesses apart. Markers do.
+static MATTERS: [bool; Op::ALL.len()] = {
+    let (mut table, mut index) = ([false; Op::ALL.len()], 0);
+    while index < Op::ALL.len() {
+        let op = Op::ALL[index];
+        table[index] = !op.is(Traits::REMOVABLE) || matches!(op, Op::Load | Op::LoadInvariant | Op::ImageLoad);
+        index += 1;
+    }
+    table
+};
+
 impl MemoryScratch {
     /// Folds the offsets, and lists the accesses that may merge.
+    #[inline(never)]
     fn collect(&mut self, shader: &mut Shader, model: &impl MemoryModel) {
-        let mut epochs = Epochs::default();
+        let (mut epochs, mut block, mut sieve) = (Epochs::default(), Block(0), Sieve::new(0..shader.order.len()));
         self.entries.clear();
-        for block in shader.blocks() {
-            for place in shader.span(block) {
-                let inst = shader.order[place];
-                let opcode @ Opcode { op, .. } = shader.get(inst);
-                if !is_access(opcode) {
-                    if !op.is(Traits::REMOVABLE) || matches!(op, Op::Load | Op::ImageLoad) {
-                        epochs.fence(!op.is(Traits::REMOVABLE));
-                    }
-                    continue;
+        while let Some(place) = sieve.first(shader, |inst| MATTERS[shader.op(inst) as usize]) {
+            let inst = shader.order[place];
+            let opcode @ Opcode { op, .. } = shader.get(inst);
+            if !is_access(op) | opcode.is_machine() {
+                if op != Op::LoadInvariant {
+                    epochs.fence(!op.is(Traits::REMOVABLE));
                 }
-                offsets::fold(shader, &mut self.editor, inst, model);
-                let (access, address) =
-                    (shader.immediate::<MemoryAccess>(inst), [0, 1].map(|index| shader.operand(inst, index)));
-                if access.volatile || op == Op::Atomic {
-                    epochs.fence(true);
-                    continue;
-                }
-                let storage = storage_of(access.space).filter(|_| op != Op::LoadInvariant);
-                let epoch = storage.map_or(0, |storage| epochs.enter(op, storage, address, access));
-                let (results, size) = (shader.results(inst), access.element.bytes());
-                let is_read = |&result: &Value| shader.use_count(result) > 0;
-                let (first, count) = match results.iter().position(is_read).zip(results.iter().rposition(is_read)) {
-                    Some((first, last)) => (first, last + 1),
-                    None => (0, shader.operands(inst).len() - 2),
-                };
-                if count > 0 && access.offset < 1 << 30 && (op != Op::Store || can_merge_store(access)) {
-                    let kind = MemoryAccess { align_log2: 0, element: Element::Word, ..access }.pack() >> 32;
-                    let key = Key { address, op, kind: kind as u32, epoch };
-                    let [start, end] = [first, count].map(|index| access.offset + index as u32 * size);
-                    self.entries.push(Entry { key, block, start, end, place: place as u32, inst });
-                }
+                block.0 += u32::from(op.is(Traits::TERMINATOR));
+                continue;
+            }
+            let (address, access) = offsets::fold(shader, &mut self.editor, inst, model);
+            if access.volatile || op == Op::Atomic {
+                epochs.fence(true);
+                continue;
+            }
+            let storage = storage_of(access.space).filter(|_| op != Op::LoadInvariant);
+            let epoch = storage.map_or(0, |storage| epochs.enter(op, storage, address, access));
+            let (results, MemoryAccess { element, align_log2, .. }) = (shader.results(inst), access);
+            let is_read = |&result: &Value| shader.use_count(result) > 0;
+            let (first, count) = match results.iter().position(is_read).zip(results.iter().rposition(is_read)) {
+                Some((first, last)) => (first, last + 1),
+                None => (0, shader.operands(inst).len() - 2),
+            };
+            if count > 0 && access.offset < 1 << 30 && (op != Op::Store || can_merge_store(access)) {
+                let (key, place) = (Key::new(address, op, access, epoch), place as u32);
+                let at = |index: usize| access.offset + index as u32 * element.bytes();
+                let (start, end) = (at(first), at(count));
+                self.entries.push(Entry { key, block, start, end, place, inst, op, element, align_log2 });
             }
         }
     }
@@ -149,13 +187,19 @@ impl<M: MemoryModel> System for CombineMemory<M> {
         scratch.editor.reset();
         scratch.collect(shader, &self.0);
         let MemoryScratch { editor, entries, dominating, scope_ends, dead_code } = scratch;
-        entries.sort_unstable();
-        crate::scopes::find_ends(shader, scope_ends);
+        entries.sort_unstable_by_key(Entry::rank);
+        if entries.len() > 1 {
+            crate::scopes::find_ends(shader, scope_ends);
+        }
         for alike in entries.chunk_by_mut(|a, b| a.key == b.key) {
+            // Only a narrow load can change by itself.
+            if let [Entry { element: Element::Word, .. }] = alike {
+                continue;
+            }
             dominating.clear();
             for run in alike.chunk_by_mut(|a, b| a.block == b.block) {
-                let Entry { key, block, .. } = run[0];
-                if key.op == Op::Store {
+                let Entry { op, block, .. } = run[0];
+                if op == Op::Store {
                     stores::merge(shader, editor, run, &self.0);
                     continue;
                 }
@@ -174,9 +218,10 @@ impl<M: MemoryModel> System for LegaliseMemory<M> {
 
     fn run(&self, shader: &mut Shader, MemoryScratch { editor, .. }: &mut MemoryScratch, _: &mut Shader) -> Result<()> {
         editor.reset();
-        for place in 0..shader.order.len() {
+        let mut sieve = Sieve::new(0..shader.order.len());
+        while let Some(place) = sieve.first(shader, |inst| is_access(shader.op(inst))) {
             let opcode = shader.get::<Opcode>(shader.order[place]);
-            if is_access(opcode) && opcode.op != Op::Atomic {
+            if !opcode.is_machine() && opcode.op != Op::Atomic {
                 legalise::legalise(shader, editor, place as u32, &self.0);
             }
         }

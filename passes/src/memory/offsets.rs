@@ -1,11 +1,12 @@
 //! Moves the constant terms of an address into the access's own offset.
 
-use super::{Editor, has_uniform_address};
+use super::{Editor, address_of, has_uniform_address};
 use crate::lowering::MemoryModel;
 use kiln_engine::ir::*;
 use kiln_engine::{Inst, Shader, Value};
 
 /// A value as another one plus a constant, and whether that sum cannot wrap.
+#[inline(always)]
 fn split_sum(shader: &Shader, value: Value) -> Option<(Value, u64, bool)> {
     let Definition { inst, op: op @ (Op::IAdd | Op::Or) } = shader.get(value) else { return None };
     let [rest, term, _] = shader.get::<Operands>(inst).0.padded();
@@ -26,17 +27,23 @@ fn split_pointer(shader: &Shader, pointer: Value) -> Option<[Value; 2]> {
     })
 }
 
-pub(super) fn fold(shader: &mut Shader, editor: &mut Editor, inst: Inst, model: &impl MemoryModel) {
-    let (mut access, old) = (shader.immediate::<MemoryAccess>(inst), [0, 1].map(|index| shader.operand(inst, index)));
-    let [mut base, mut offset] = old;
+/// Gives the new address and access.
+#[inline(always)]
+pub(super) fn fold(
+    shader: &mut Shader,
+    editor: &mut Editor,
+    inst: Inst,
+    model: &impl MemoryModel,
+) -> ([Value; 2], MemoryAccess) {
+    let (mut access, old) = (shader.immediate::<MemoryAccess>(inst), address_of(shader, inst));
+    let ([mut base, mut offset], space) = (old, access.space);
     let mut take = |term: u64| {
         let sum = term.checked_add(access.offset.into()).filter(|&sum| sum < 1 << 30)?;
         access.offset = sum as u32;
         access.align_log2 = access.align_log2.min(term.trailing_zeros() as u8);
         Some(())
     };
-    let (space, is_constant) =
-        (shader.immediate::<MemoryAccess>(inst).space, shader.constant(offset).and_then(&mut take).is_some());
+    let is_constant = shader.constant(offset).and_then(&mut take).is_some();
     if is_constant {
         offset = editor.zero(shader);
     }
@@ -45,7 +52,7 @@ pub(super) fn fold(shader: &mut Shader, editor: &mut Editor, inst: Inst, model: 
         [base, offset] = split_pointer(shader, base).filter(|_| is_constant).unwrap_or([base, offset]);
     }
     if let Some((rest, term, exact)) = split_sum(shader, offset)
-        && (exact || model.offsets_wrap(shader.op(inst), space, has_uniform_address(shader, inst)))
+        && (exact || model.offsets_wrap(shader.op(inst), space, has_uniform_address(shader, old, space)))
         && take(term).is_some()
     {
         offset = rest;
@@ -58,7 +65,11 @@ pub(super) fn fold(shader: &mut Shader, editor: &mut Editor, inst: Inst, model: 
     access.align_log2 =
         access.align_log2.max(shader.get::<Bounds>(offset).bits.trailing_zeros().min(base_alignment) as u8);
     shader.set(inst, Immediate(access.pack()));
-    for (index, value) in [base, offset].into_iter().enumerate().filter(|&(index, value)| value != old[index]) {
-        editor.set_operand(shader, inst, index, value);
+    if base != old[0] {
+        editor.set_operand(shader, inst, 0, base);
     }
+    if offset != old[1] {
+        editor.set_operand(shader, inst, 1, offset);
+    }
+    ([base, offset], access)
 }

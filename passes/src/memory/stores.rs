@@ -1,7 +1,7 @@
 //! Merges stores of neighbouring words and shorts into the last of them.
 
 use super::{Editor, Entry, has_uniform_address};
-use crate::lowering::{MemoryModel, Values};
+use crate::lowering::MemoryModel;
 use crate::shrink_vectors::legal_words;
 use kiln_engine::ir::*;
 use kiln_engine::store::NewInst;
@@ -35,19 +35,19 @@ pub(super) fn merge(shader: &mut Shader, editor: &mut Editor, mut run: &mut [Ent
 /// Replaces stores that leave no gap up to `end` by as few as the target allows.
 fn rewrite(shader: &mut Shader, editor: &mut Editor, group: &mut [Entry], end: u32, model: &impl MemoryModel) {
     let first = group[0];
-    let (mut access, uniform) = (shader.immediate::<MemoryAccess>(first.inst), has_uniform_address(shader, first.inst));
+    let mut access = shader.immediate::<MemoryAccess>(first.inst);
+    let uniform = has_uniform_address(shader, first.key.address(), access.space);
     group.sort_unstable_by_key(|entry| entry.place);
     let mut halves: SmallVec<[Half; 32]> =
         smallvec![Half { datum: Value::NONE, part: Op::Low, place: 0 }; (end - first.start) as usize / 2];
     for entry in group.iter() {
-        access.align_log2 = access.align_log2.max(shader.immediate::<MemoryAccess>(entry.inst).align_log2);
+        access.align_log2 = access.align_log2.max(entry.align_log2);
         let covered = &mut halves[(entry.start - first.start) as usize / 2..(entry.end - first.start) as usize / 2];
-        for (index, half) in covered.iter_mut().enumerate() {
-            *half = Half {
-                datum: shader.operand(entry.inst, 2 + index / 2),
-                part: [Op::Low, Op::High][index % 2],
-                place: entry.place,
-            };
+        for (pair, &datum) in covered.chunks_mut(2).zip(&shader.operands(entry.inst)[2..]) {
+            pair[0] = Half { datum, part: Op::Low, place: entry.place };
+            if let [low, high] = pair {
+                *high = Half { part: Op::High, ..*low };
+            }
         }
     }
     let mut rest = &halves[..];
@@ -60,29 +60,28 @@ fn rewrite(shader: &mut Shader, editor: &mut Editor, group: &mut [Entry], end: u
         let taken;
         (taken, rest) = rest.split_at((words as usize * 2).max(1));
         let place = taken.iter().fold(0, |last, half| last.max(half.place));
-        let mut operands = Values::from_slice(&first.key.address.map(|value| editor.replacement(value)));
-        operands.extend(taken.as_chunks().0.iter().map(|&pair| join(shader, editor, place, pair)));
+        let operands = &mut [Value::NONE; 18][..2 + words.max(1) as usize];
+        operands[..2].copy_from_slice(&editor.address(first.key));
+        for (operand, &[low, high]) in operands[2..].iter_mut().zip(taken.as_chunks().0) {
+            let data = [editor.replacement(low.datum), editor.replacement(high.datum)];
+            let is_whole = data[0] == data[1] && high.part == Op::High;
+            *operand = if is_whole { data[0] } else { join(shader, editor, place, [low, high], data) };
+        }
         if words == 0 {
             let datum = editor.replacement(next.datum);
             access.element = Element::Short;
-            operands.push(if next.part == Op::Low {
-                datum
-            } else {
-                editor.with_uint(shader, place, Op::UShr, datum, 16)
-            });
+            operands[2] =
+                if next.part == Op::Low { datum } else { editor.with_uint(shader, place, Op::UShr, datum, 16) };
         }
-        editor.insert(shader, place, NewInst::from(Op::Store).with(access), &operands, &[]);
+        editor.insert(shader, place, NewInst::from(Op::Store).with(access), operands, &[]);
         access.offset += 2 * taken.len() as u32;
     }
     group.iter().for_each(|entry| editor.remove(shader, entry.inst));
 }
 
-/// The word that holds two halves.
-fn join(shader: &mut Shader, editor: &mut Editor, place: u32, halves: [Half; 2]) -> Value {
-    let data = halves.map(|half| editor.replacement(half.datum));
-    if data[0] == data[1] && halves[1].part == Op::High {
-        return data[0];
-    }
+/// The word that holds a half of each of the `data`.
+#[inline(never)]
+fn join(shader: &mut Shader, editor: &mut Editor, place: u32, halves: [Half; 2], data: [Value; 2]) -> Value {
     if let [Some(low), Some(high)] = data.map(|datum| shader.constant(datum)) {
         let high = if halves[1].part == Op::High { high >> 16 } else { high };
         return Editor::constant(shader, (low & 0xffff | high << 16) as u32);

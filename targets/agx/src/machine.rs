@@ -43,6 +43,7 @@ impl Machine for Agx {
 }
 
 impl MemoryModel for Agx {
+    #[inline]
     fn legal_words(&self, _: Op, access: MemoryAccess, _: bool, words: u32) -> Option<u32> {
         (words <= 4 && access.alignment() >= 4).then_some(words)
     }

@@ -112,6 +112,7 @@ impl Machine for Amd {
 
 impl Amd {
     /// Whether the scalar unit does this access.
+    #[inline]
     pub(crate) fn is_scalar_load(op: Op, access: MemoryAccess, uniform: bool) -> bool {
         op == Op::LoadInvariant
             && uniform
@@ -122,6 +123,7 @@ impl Amd {
 }
 
 impl MemoryModel for Amd {
+    #[inline]
     fn legal_words(&self, op: Op, access: MemoryAccess, uniform: bool, words: u32) -> Option<u32> {
         let alignment = access.alignment();
         if Amd::is_scalar_load(op, access, uniform) {
@@ -145,6 +147,7 @@ impl MemoryModel for Amd {
         legal.then_some(words)
     }
 
+    #[inline]
     fn offsets_wrap(&self, _: Op, space: Space, uniform: bool) -> bool {
         match space {
             Space::Shared => self.device.generation > Generation::Gfx6,

@@ -18,6 +18,7 @@ type State = Vec<Content>;
 pub fn check_allocation(shader: &Shader, plan: &RegisterPlan) -> Result<(), Violation> {
     let mut checker = Checker {
         shader,
+        plan,
         entries: vec![None; shader.count::<Block>()],
         defined_in: vec![Block(0); shader.count::<Value>()],
         vector_start: plan.files[File::Vector as usize].first.index(),
@@ -77,6 +78,7 @@ fn check_constraints(shader: &Shader, plan: &RegisterPlan, inst: Inst) -> Result
 
 struct Checker<'a> {
     shader: &'a Shader,
+    plan: &'a RegisterPlan,
     /// For each block that some path has reached, each file's state if a path of its kind has.
     entries: Vec<Option<[Option<State>; 2]>>,
     defined_in: Vec<Block>,
@@ -191,7 +193,7 @@ impl Checker<'_> {
 
     fn pass_phis(&self, edges: Edges, state: &mut State) -> Result<(), Violation> {
         let shader = self.shader;
-        let used = || shader.phis(edges.successors[0]).iter().filter(|&&phi| shader.use_count(shader.result(phi)) != 0);
+        let used = || shader.phis(edges.successors[0]).iter().filter(|&&phi| self.plan.is_used(shader.result(phi)));
         for &phi in used() {
             let operand = shader.operand(phi, edges.phi_slot as usize);
             if shader.producer(operand) != Op::Undef {
@@ -211,14 +213,13 @@ mod tests {
     /// `;` parts instructions and `|` blocks. Scalar units start at 0, and vector units at 512.
     fn check(code: &str) -> Result<(), String> {
         let code = format!("b:\n{}; end", code.replace('|', "\nb:\n")).replace(';', "\n");
-        let mut shader = text::parse(&code, &()).expect(&code);
-        for inst in shader.order.clone() {
-            for operand in shader.operands(inst).to_vec() {
-                shader.get_mut::<Uses>(operand).count += 1;
-            }
+        let shader = text::parse(&code, &()).expect(&code);
+        let mut is_unused = vec![true; shader.count::<Value>()];
+        for operand in shader.order.iter().flat_map(|&inst| shader.operands(inst)) {
+            is_unused[operand.index()] = false;
         }
         let file = |first, max_alignment| RegFile { first: Register(first), max_alignment, ..RegFile::default() };
-        let plan = RegisterPlan { files: [file(0, 8), file(512, 2)], ..RegisterPlan::default() };
+        let plan = RegisterPlan { files: [file(0, 8), file(512, 2)], is_unused, ..RegisterPlan::default() };
         check_allocation(&shader, &plan).map_err(|violation| violation.1)
     }
 

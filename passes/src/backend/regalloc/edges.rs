@@ -2,9 +2,10 @@
 
 use super::Allocator;
 use super::mask::Mask;
-use crate::backend::liveness::{is_live_in, live_in};
+use super::registers::Slot;
+use crate::backend::liveness::{is_member, live_in, live_out};
 use kiln_engine::ir::*;
-use kiln_engine::{Block, Inst, Result, Value};
+use kiln_engine::{Block, Result, Value};
 use smallvec::SmallVec;
 
 /// A branch or a loop body.
@@ -23,101 +24,109 @@ pub(super) struct EdgeScratch {
     pairs: Vec<(Value, Value)>,
     /// Set when names went back, so that the next block must lay out its registers afresh.
     stale: bool,
+    /// The block whose live-in values the registers hold, if not those that are live out of the last one.
+    laid_out: Block,
 }
 
 impl EdgeScratch {
     pub(super) fn reset(&mut self) {
         self.scopes.clear();
         self.renames.clear();
-        self.stale = false;
+        (self.stale, self.laid_out) = (false, Block(0));
     }
 }
 
 impl Allocator<'_> {
     pub(super) fn rename(&mut self, value: Value, name: Value) {
-        let former = std::mem::replace(&mut self.scratch.current[value.index()], name);
+        let former = std::mem::replace(&mut self.lists.current[value], name);
         self.renamed = true;
-        if !self.scratch.edges.scopes.is_empty() {
-            self.scratch.edges.renames.push((value, former));
+        if !self.lists.edges.scopes.is_empty() {
+            self.lists.edges.renames.push((value, former));
         }
     }
 
-    /// Makes the registers hold what is live into `block`, without its phis.
-    fn lay_out(&mut self, block: Block) {
-        if std::mem::take(&mut self.scratch.edges.stale) {
-            self.free = self.allowed;
-            self.scratch.live.reset();
-        }
-        self.scratch.live.enter(self.shader, self.plan, block, &mut self.scratch.changes);
-        for index in 0..self.scratch.changes[0].len() {
-            let value = self.scratch.changes[0][index];
-            self.free.insert(self.place_of(value), self.halves(value));
-        }
-        for index in 0..self.scratch.changes[1].len() {
-            let value = self.scratch.changes[1][index];
-            // Seen from the end of a then branch, a merge has scalars that the else branch is yet to define.
-            if self.scratch.defined_in[value.index()].is_some() {
-                self.occupy(value, self.place_of(value));
-            } else {
-                self.scratch.live.set(self.plan, value, false);
+    /// Makes the registers hold what is live into `block`, without its phis. The wave comes from the end of `from`.
+    fn lay_out(&mut self, from: Block, block: Block) {
+        let (edges, nothing, registers) = (&mut self.lists.edges, SparseSet::default(), &mut *self.registers);
+        let old = match std::mem::replace(&mut edges.laid_out, block) {
+            _ if std::mem::take(&mut edges.stale) => {
+                registers.free = registers.allowed;
+                &nothing
             }
-        }
+            Block::NONE => live_out(self.shader, from),
+            former => live_in(self.shader, former),
+        };
+        let (new, current, crossing) = (live_in(self.shader, block), &self.lists.current, &self.plan.crossing);
+        old.for_each_outside(new, |index| registers.release(current[crossing[index]]));
+        // Seen from the end of a then branch, a merge has scalars that the else branch is yet to define. Their slots
+        // are empty.
+        new.for_each_outside(old, |index| registers.occupy(crossing[index], registers.slots[current[crossing[index]]]));
     }
 
     /// Returns the number of phis.
-    pub(super) fn enter_block(&mut self, order: &mut Vec<Inst>) -> usize {
-        self.lay_out(self.block);
-        let count = self.shader.phis(self.block).len();
-        for index in 0..count {
-            let phi = self.shader.insts(self.block)[index];
-            let result = self.shader.result(phi);
-            self.scratch.defined_in[result.index()] = self.block;
-            if self.shader.use_count(result) != 0 {
-                self.make_live(result);
-            }
-            order.push(phi);
+    #[inline]
+    pub(super) fn enter_block(&mut self) -> usize {
+        let block = self.registers.block;
+        if self.lists.edges.laid_out != block || self.lists.edges.stale {
+            self.lay_out(block.previous(), block);
         }
-        count
+        self.lists.edges.laid_out = Block::NONE;
+        let phis = self.shader.phis(block);
+        for &phi in phis {
+            let result = self.shader.result(phi);
+            self.registers.slots[result].defined_in = block;
+            if self.plan.is_used(result) {
+                self.registers.settle(result, self.shader.ty(result), self.shader.register(result));
+            }
+        }
+        phis.len()
     }
 
-    /// Runs once the terminator has its place in `order`.
-    pub(super) fn leave_block(&mut self, order: &mut Vec<Inst>) -> Result<()> {
-        let marker = self.shader.op(self.shader.terminator(self.block));
+    /// Runs once the terminator has its place in the new order.
+    #[inline]
+    pub(super) fn leave_block(&mut self) -> Result<()> {
+        let marker = self.shader.op(self.shader.terminator(self.registers.block));
         if !matches!(marker, Op::If | Op::BreakIf | Op::End) {
-            let terminator = order.pop();
-            let before = order.len();
             self.cross_edge(marker)?;
-            let pairs = std::mem::take(&mut self.scratch.edges.pairs);
-            // Lanes that leave a loop take their vector copies along, while scalar ones wait for the wave.
-            for file in [File::Vector, File::Scalar].into_iter().filter(|_| !pairs.is_empty()) {
-                let in_file: SmallVec<[_; 8]> =
-                    pairs.iter().filter(|(_, to)| self.shader.ty(*to).file == file).collect();
-                self.push_copy(in_file.into_iter().copied(), order);
+            if !self.lists.edges.pairs.is_empty() {
+                self.push_edge_copies(marker);
             }
-            self.scratch.edges.pairs = pairs;
-            if marker == Op::EndIf && order.len() > before {
-                let copies = order.len() - before;
-                self.hoist_else_copies(order, copies);
-            }
-            order.extend(terminator);
         }
         if matches!(marker, Op::If | Op::Else | Op::Loop) {
-            let first_rename = self.scratch.edges.renames.len();
-            self.scratch.edges.scopes.push(Scope { first_block: self.block.next(), first_rename });
+            let first_rename = self.lists.edges.renames.len();
+            self.lists.edges.scopes.push(Scope { first_block: self.registers.block.next(), first_rename });
         }
         Ok(())
     }
 
+    fn push_edge_copies(&mut self, marker: Op) {
+        let (terminator, before) = (self.lists.order.pop(), self.lists.order.len());
+        // Lanes that leave a loop take their vector copies along, while scalar ones wait for the wave.
+        for file in [File::Vector, File::Scalar] {
+            for index in 0..self.lists.edges.pairs.len() {
+                let (source, result) = self.lists.edges.pairs[index];
+                if self.shader.ty(result).file == file {
+                    self.copy_later(source, result);
+                }
+            }
+            self.push_copy();
+        }
+        if marker == Op::EndIf {
+            self.hoist_else_copies(self.lists.order.len() - before);
+        }
+        self.lists.order.extend(terminator);
+    }
+
     /// Finds the copies of the edge to the block's only successor.
     fn cross_edge(&mut self, marker: Op) -> Result<()> {
-        let Edges { successors: [successor, _], phi_slot, .. } = self.shader.get(self.block);
-        self.scratch.edges.pairs.clear();
+        let Edges { successors: [successor, _], phi_slot, .. } = self.shader.get(self.registers.block);
+        self.lists.edges.pairs.clear();
         let phi_count = self.shader.phis(successor).len();
         for index in 0..phi_count {
             let operand = self.shader.operand(self.shader.insts(successor)[index], phi_slot as usize);
-            self.scratch.edges.pairs.push((self.scratch.current[operand.index()], Value::NONE));
-            if self.shader.ty(operand).is_allocated() && self.plan.crossing_index[operand.index()] == 0 {
-                self.release(operand);
+            self.lists.edges.pairs.push((self.lists.current[operand], Value::NONE));
+            if !is_member(live_out(self.shader, self.registers.block), self.plan, operand) {
+                self.registers.release(self.lists.current[operand]);
             }
         }
         let mut names_in_loop = SmallVec::new();
@@ -129,25 +138,25 @@ impl Allocator<'_> {
         }
         for index in 0..phi_count {
             let result = self.shader.result(self.shader.insts(successor)[index]);
-            let (source, register) = (self.scratch.edges.pairs[index].0, self.shader.register(result));
+            let (source, register) = (self.lists.edges.pairs[index].0, self.shader.register(result));
             let in_place = self.shader.ty(source).is_allocated() && self.shader.register(source) == register;
-            if !in_place && self.shader.producer(source) != Op::Undef && self.shader.use_count(result) != 0 {
+            if !in_place && self.shader.producer(source) != Op::Undef && self.plan.is_used(result) {
                 let origin = self.shader.get::<Origin>(source).0;
-                self.scratch.edges.pairs[index].1 = self.alias(origin, self.shader.ty(result), register);
+                self.lists.edges.pairs[index].1 = self.alias(origin, self.shader.ty(result), register);
             }
         }
-        self.scratch.edges.pairs.retain(|(_, result)| result.is_some());
+        self.lists.edges.pairs.retain(|(_, result)| result.is_some());
         // The lanes that stay in the loop took no part in this.
         for (value, name) in names_in_loop.into_iter().rev() {
-            self.scratch.current[value.index()] = name;
-            self.scratch.edges.stale = true;
+            self.lists.current[value] = name;
+            self.lists.edges.stale = true;
         }
         Ok(())
     }
 
     /// Takes the values that moved inside the innermost scope back to where they were, and closes it unless at a `break`.
     fn go_home(&mut self, marker: Op, successor: Block, undone: &mut SmallVec<[(Value, Value); 8]>) -> Result<()> {
-        let edges = &mut self.scratch.edges;
+        let edges = &mut self.lists.edges;
         let scope = *edges.scopes.last().expect("the marker closes a scope");
         if marker != Op::Break {
             edges.scopes.pop();
@@ -156,12 +165,12 @@ impl Allocator<'_> {
             return Ok(());
         }
         edges.stale = true;
-        let divergent = self.shader.has(self.shader.terminator(self.block), Modifiers::DIVERGENT);
-        let wave_successor = if marker == Op::Else && divergent { self.block.next() } else { successor };
-        for index in (scope.first_rename..self.scratch.edges.renames.len()).rev() {
-            let (value, former) = self.scratch.edges.renames[index];
-            if self.scratch.defined_in[value.index()] < scope.first_block {
-                let name = std::mem::replace(&mut self.scratch.current[value.index()], former);
+        let divergent = self.shader.has(self.shader.terminator(self.registers.block), Modifiers::DIVERGENT);
+        let wave_successor = if marker == Op::Else && divergent { self.registers.block.next() } else { successor };
+        for index in (scope.first_rename..self.lists.edges.renames.len()).rev() {
+            let (value, former) = self.lists.edges.renames[index];
+            if self.registers.slots[value].defined_in < scope.first_block {
+                let name = std::mem::replace(&mut self.lists.current[value], former);
                 undone.push((value, name));
             }
         }
@@ -170,15 +179,15 @@ impl Allocator<'_> {
             let ty = self.shader.ty(value);
             let next = if ty.file == File::Scalar { wave_successor } else { successor };
             let is_latest = undone[..index].iter().all(|&(other, _)| other != value);
-            if is_latest && is_live_in(self.shader, self.plan, next, value) {
+            if is_latest && is_member(live_in(self.shader, next), self.plan, value) {
                 let home = self.alias(value, ty, self.place_of(value));
-                self.scratch.edges.pairs.push((name, home));
+                self.lists.edges.pairs.push((name, home));
                 homes.insert(self.place_of(value), ty.halves.into());
             }
         }
         if marker != Op::Break {
             undone.clear();
-            self.scratch.edges.renames.truncate(scope.first_rename);
+            self.lists.edges.renames.truncate(scope.first_rename);
         }
         if divergent && matches!(marker, Op::Else | Op::EndIf) {
             self.clear_homes(scope, wave_successor, &homes)?;
@@ -194,7 +203,7 @@ impl Allocator<'_> {
             let value = self.plan.crossing[index];
             if self.shader.ty(value).file == File::Scalar {
                 let (place, halves) = (self.place_of(value), self.halves(value));
-                if self.scratch.defined_in[value.index()] >= scope.first_block && homes.overlaps(place, halves) {
+                if self.registers.slots[value].defined_in >= scope.first_block && homes.overlaps(place, halves) {
                     intruders.push(value);
                 } else {
                     taken.insert(place, halves);
@@ -205,7 +214,7 @@ impl Allocator<'_> {
             let place = self.room_outside(&taken, value)?;
             taken.insert(place, self.halves(value));
             let name = self.alias(value, self.shader.ty(value), place);
-            self.scratch.edges.pairs.push((self.scratch.current[value.index()], name));
+            self.lists.edges.pairs.push((self.lists.current[value], name));
             self.rename(value, name);
         }
         Ok(())
@@ -214,40 +223,50 @@ impl Allocator<'_> {
     fn room_outside(&mut self, taken: &Mask, value: Value) -> Result<Register> {
         let file = self.shader.ty(value).file;
         loop {
-            match self.any_place(&self.allowed.minus(taken), self.shape(file, self.halves(value))) {
+            match self
+                .registers
+                .any_place(&self.registers.allowed.minus(taken), self.registers.shape(file, self.halves(value)))
+            {
                 Some(place) => return Ok(place),
-                None => self.grow(file)?,
+                None => self.registers.grow(file)?,
             }
         }
     }
 
+    /// Gives a phi its register, which it occupies from the start of its block.
+    fn define(&mut self, result: Value, register: Register) {
+        let ty = self.shader.ty(result);
+        self.shader.set(result, register);
+        self.registers.slots[result] = Slot::new(register, ty.halves, self.registers.block);
+        self.registers.tell_web(result, ty.file, register);
+    }
+
     /// Chooses the registers of the successor's phis, on the first edge into it.
     fn place_phis(&mut self, successor: Block, count: usize) -> Result<()> {
-        self.lay_out(successor);
-        let mut taken = self.allowed.minus(&self.free);
+        self.lay_out(self.registers.block, successor);
+        let mut taken = self.registers.allowed.minus(&self.registers.free);
         let mut unplaced: SmallVec<[Value; 8]> = SmallVec::new();
         for index in 0..count {
             let phi = self.shader.insts(successor)[index];
             let result = self.shader.result(phi);
             let ty = self.shader.ty(result);
-            let is_placed =
-                |value: Value| self.shader.ty(value) == ty && self.scratch.defined_in[value.index()].is_some();
+            let is_placed = |value: Value| self.shader.ty(value) == ty && self.registers.is_defined(value);
             // Where the last edge's operand is, an else branch needs no copy and so may not exist at all.
             let last = self.shader.operands(phi).last().copied().filter(|&value| is_placed(value));
-            let source = Some(self.scratch.edges.pairs[index].0).filter(|&name| self.shader.ty(name) == ty);
+            let source = Some(self.lists.edges.pairs[index].0).filter(|&name| self.shader.ty(name) == ty);
             let mut wishes = [
                 last.map(|value| self.place_of(value)),
                 source.map(|name| self.shader.register(name)),
-                self.hinted(&[result], ty.file),
+                self.registers.hinted(self.shader, &[result], ty.file),
             ];
-            if self.scratch.hints.is_tied(result) {
+            if self.registers.hints.is_tied(result) {
                 wishes.rotate_right(1);
             }
             let halves = usize::from(ty.halves);
             let alignment = self.plan.files[ty.file as usize].alignment(halves);
             let fits = |place: &Register| {
-                place.index().is_multiple_of(alignment)
-                    && self.allowed.contains(*place, halves)
+                place.index() & (alignment - 1) == 0
+                    && self.registers.allowed.contains(*place, halves)
                     && !taken.overlaps(*place, halves)
             };
             match wishes.into_iter().flatten().find(fits) {
@@ -268,12 +287,12 @@ impl Allocator<'_> {
     }
 
     /// Moves the copies of an otherwise empty else branch ahead of the `if`, where they disturb nothing there.
-    fn hoist_else_copies(&mut self, order: &mut [Inst], copies: usize) {
-        let shader = &*self.shader;
-        let opener = shader.get::<Construct>(self.block).opener;
-        let own = shader.insts(self.block);
+    fn hoist_else_copies(&mut self, copies: usize) {
+        let (shader, order) = (&*self.shader, &mut self.lists.order);
+        let opener = shader.get::<Construct>(self.registers.block).opener;
+        let own = shader.insts(self.registers.block);
         let flips = usize::from(shader.op(own[0]) == Op::MaskChange);
-        if shader.get::<Edges>(opener).successors[1] != self.block || own.len() != flips + 1 {
+        if shader.get::<Edges>(opener).successors[1] != self.registers.block || own.len() != flips + 1 {
             return;
         }
         let (mut busy, mut overwritten) = (Mask::default(), Mask::default());
@@ -283,10 +302,10 @@ impl Allocator<'_> {
             }
         };
         live_in(shader, opener.next()).for_each(|index| {
-            mark(&mut busy, self.scratch.current[self.plan.crossing[index].index()]);
+            mark(&mut busy, self.lists.current[self.plan.crossing[index]]);
         });
         // The copies go before the instructions that test the condition.
-        let mut to = self.scratch.spans[opener.index()].end as usize;
+        let mut to = self.lists.spans[opener.index()].end as usize;
         loop {
             to -= 1;
             let inst = order[to];
@@ -302,12 +321,12 @@ impl Allocator<'_> {
         let touches = |mask: &Mask, value: Value| {
             shader.ty(value).is_allocated() && mask.overlaps(shader.register(value), shader.ty(value).halves.into())
         };
-        if self.scratch.edges.pairs.iter().any(|&(from, to)| touches(&busy, to) || touches(&overwritten, from)) {
+        if self.lists.edges.pairs.iter().any(|&(from, to)| touches(&busy, to) || touches(&overwritten, from)) {
             return;
         }
         order[to..].rotate_right(copies);
-        self.scratch.spans[opener.index()].end += copies as u32;
-        for span in &mut self.scratch.spans[opener.next().index()..] {
+        self.lists.spans[opener.index()].end += copies as u32;
+        for span in &mut self.lists.spans[opener.next().index()..] {
             *span = Span { start: span.start + copies as u32, end: span.end + copies as u32 };
         }
     }

@@ -1,6 +1,7 @@
 //! Sets of registers.
 
 use kiln_engine::ir::Register;
+use std::ops::{Index, IndexMut};
 
 const WORDS: usize = Register::COUNT / 64;
 
@@ -19,16 +20,47 @@ pub(super) struct Shape {
     pub end_word: usize,
 }
 
+impl Index<usize> for Mask {
+    type Output = u64;
+
+    #[inline(always)]
+    fn index(&self, word: usize) -> &u64 {
+        &self.0[word % WORDS]
+    }
+}
+
+impl IndexMut<usize> for Mask {
+    #[inline(always)]
+    fn index_mut(&mut self, word: usize) -> &mut u64 {
+        &mut self.0[word % WORDS]
+    }
+}
+
 impl Mask {
+    pub const EMPTY: Mask = Mask([0; _]);
+
+    /// A run's units in the word where it starts.
+    #[inline(always)]
+    pub fn bits(start: Register, halves: usize) -> u64 {
+        u64::MAX >> (64 - halves) << (start.index() % 64)
+    }
+
     /// The word in which a run starts, its bits there, and those in the next word.
     #[inline(always)]
     fn run(start: Register, halves: usize) -> (usize, u64, u64) {
-        let (bits, shift) = (u64::MAX >> (64 - halves), start.index() % 64);
-        (
-            start.index() / 64 % WORDS,
-            bits << shift,
-            if halves <= 2 && shift != 63 { 0 } else { bits >> 1 >> (63 - shift) },
-        )
+        let beyond = u64::MAX >> (64 - halves) >> 1 >> (63 - start.index() % 64);
+        (start.index() / 64 % WORDS, Mask::bits(start, halves), beyond)
+    }
+
+    #[inline(always)]
+    pub fn has(&self, unit: Register) -> bool {
+        self[unit.index() / 64] >> (unit.index() % 64) & 1 != 0
+    }
+
+    /// Whether a whole register starts here and lies in the set.
+    #[inline(always)]
+    pub fn has_word(&self, start: Register) -> bool {
+        !start.is_high_half() & (self[start.index() / 64] >> (start.index() % 64) & 3 == 3)
     }
 
     #[inline]
@@ -57,13 +89,6 @@ impl Mask {
         self.0[word] & low | self.0[word + 1] & high != 0
     }
 
-    /// Inserts a run of any length.
-    pub fn insert_range(&mut self, range: std::ops::Range<usize>) {
-        for start in range.clone().step_by(64) {
-            self.insert(Register(start as u16), (range.end - start).min(64));
-        }
-    }
-
     pub fn union(&self, other: &Mask) -> Mask {
         Mask(std::array::from_fn(|word| self.0[word] | other.0[word]))
     }
@@ -72,24 +97,30 @@ impl Mask {
         Mask(std::array::from_fn(|word| self.0[word] & !other.0[word]))
     }
 
-    /// The lowest place of that shape which lies in this set and outside `avoid`.
-    #[inline]
-    pub fn find(&self, avoid: &Mask, shape: Shape) -> Option<Register> {
-        const STARTS: [u64; 5] =
+    /// The units in one word at which a place of that shape starts that lies in this set and outside `avoid`.
+    #[inline(always)]
+    pub fn starts(&self, avoid: &Mask, word: usize, shape: Shape) -> u64 {
+        const ALIGNED: [u64; 5] =
             [u64::MAX, 0x5555_5555_5555_5555, 0x1111_1111_1111_1111, 0x0101_0101_0101_0101, 0x0001_0001_0001_0001];
-        let starts = STARTS[shape.alignment.trailing_zeros() as usize];
+        let word = word % WORDS;
+        let (mut low, mut high, mut length) = (self.0[word] & !avoid.0[word], self.0[word + 1] & !avoid.0[word + 1], 1);
+        while length < shape.halves && low != 0 {
+            let step = length.min(shape.halves - length);
+            low &= low >> step | high << (64 - step);
+            high &= high >> step;
+            length += step;
+        }
+        low & ALIGNED[shape.alignment.trailing_zeros() as usize]
+    }
+
+    /// The lowest such place.
+    #[inline(never)]
+    pub fn find(&self, avoid: &Mask, shape: Shape) -> Option<Register> {
+        if shape.halves == 2 {
+            return self.find_word(avoid, shape.first_word..shape.end_word);
+        }
         for word in shape.first_word..shape.end_word {
-            let low = self.0[word] & !avoid.0[word];
-            let found = {
-                let mut runs = u128::from(low) | u128::from(self.0[word + 1] & !avoid.0[word + 1]) << 64;
-                let mut length = 1;
-                while length < shape.halves {
-                    let step = length.min(shape.halves - length);
-                    runs &= runs >> step;
-                    length += step;
-                }
-                runs as u64
-            } & starts;
+            let found = self.starts(avoid, word, shape);
             if found != 0 {
                 return Some(Register((word * 64) as u16 + found.trailing_zeros() as u16));
             }
@@ -98,13 +129,16 @@ impl Mask {
     }
 
     /// As `find`, for one whole register.
-    #[inline]
+    #[inline(always)]
     pub fn find_word(&self, avoid: &Mask, words: std::ops::Range<usize>) -> Option<Register> {
-        words.into_iter().find_map(|word| {
-            let open = self.0[word % WORDS] & !avoid.0[word % WORDS];
+        for word in words {
+            let open = self[word] & !avoid[word];
             let found = open & open >> 1 & 0x5555_5555_5555_5555;
-            (found != 0).then(|| Register((word * 64) as u16 + found.trailing_zeros() as u16))
-        })
+            if found != 0 {
+                return Some(Register((word * 64) as u16 + found.trailing_zeros() as u16));
+            }
+        }
+        None
     }
 
     /// The lowest half in the set whose other half is not.

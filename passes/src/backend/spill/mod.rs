@@ -9,11 +9,13 @@ mod choose;
 mod rewrite;
 mod uses;
 
-use super::liveness::{ForwardSet, LivenessResults, LivenessScratch};
+use super::liveness::{LivenessResults, LivenessScratch};
+use choose::{Choice, Resident};
 use kiln_engine::ir::{Constraints, File, Op};
 use kiln_engine::machine::{Machine, Pressure, RegisterPlan};
 use kiln_engine::store::Code;
 use kiln_engine::{Result, Shader, System, Value};
+use rewrite::RewriteScratch;
 use uses::UseTable;
 
 /// What the allocator may need beyond the pressure to line up groups when a file is full.
@@ -31,9 +33,9 @@ pub struct Spill<M> {
 pub struct SpillScratch {
     liveness: LivenessScratch,
     uses: UseTable,
-    live: ForwardSet,
-    changes: [Vec<Value>; 2],
-    is_spilled: Vec<bool>,
+    choice: Choice,
+    resident: Resident,
+    rewrite: RewriteScratch,
 }
 
 impl<M: Machine> System for Spill<M> {
@@ -44,19 +46,29 @@ impl<M: Machine> System for Spill<M> {
     fn run(&self, shader: &mut Shader, scratch: &mut SpillScratch, _: &mut Shader) -> Result<()> {
         shader.with_resource(|shader, plan: &mut RegisterPlan| {
             (plan.spill_space, plan.spilled) = Default::default();
+            plan.capacity = self.machine.capacity(shader, plan);
             // Scalars go first, since their slots may take vector registers.
             for file in File::ALLOCATED {
-                let capacity = self.machine.capacity(shader, plan)[file] - slack(shader)[file];
+                let capacity = plan.capacity[file] - slack(shader)[file];
                 let limit = self.forced_limit.map_or(capacity, |forced| forced[file].min(capacity));
                 if plan.pressure[file] > limit.max(0) {
-                    scratch.uses.collect(shader);
-                    scratch.choose(shader, plan, file, limit);
-                    scratch.rewrite(shader, plan, file, limit);
-                    scratch.liveness.analyse(shader, plan);
+                    scratch.spill(shader, plan, file, limit);
+                    plan.capacity = self.machine.capacity(shader, plan);
                 }
             }
         });
         Ok(())
+    }
+}
+
+impl SpillScratch {
+    #[cold]
+    fn spill(&mut self, shader: &mut Shader, plan: &mut RegisterPlan, file: File, limit: i32) {
+        self.uses.collect(shader);
+        self.choice.reset(shader, file, limit);
+        self.resident.choose(shader, plan, &self.uses, &mut self.choice);
+        self.rewrite.run(shader, plan, &self.uses, &self.choice);
+        self.liveness.analyse(shader, plan);
     }
 }
 

@@ -1,6 +1,7 @@
 //! Where each value is used, by position in the program's order.
 
-use kiln_engine::ir::{Construct, Edges, LoopDepth, Op};
+use crate::backend::liveness::phis_fed_by;
+use kiln_engine::ir::{Construct, LoopDepth, Op};
 use kiln_engine::{Block, Shader, Value};
 use std::ops::Range;
 
@@ -16,20 +17,44 @@ pub(super) struct UseTable {
     inner_loop: Vec<Range<u32>>,
     /// Positions between which the value's slot must be kept.
     pub extent: Vec<Range<u32>>,
+    /// For each value: the block that defines it, and the last so far that uses it.
+    blocks: Vec<[Block; 2]>,
+}
+
+/// About how many instructions run before a value is needed again, as the walk goes on.
+#[derive(Clone, Copy)]
+pub(super) struct Distance {
+    from_start: u32,
+    /// All ones if the distance falls with each step, or else zero.
+    falls: u32,
+    /// The position at which it must be found anew.
+    expires: u32,
+}
+
+impl Distance {
+    pub const UNKNOWN: Distance = Distance { from_start: 0, falls: 0, expires: 0 };
+
+    #[inline]
+    pub fn holds_at(self, position: usize) -> bool {
+        position < self.expires as usize
+    }
+
+    #[inline]
+    pub fn at(self, position: usize) -> u32 {
+        self.from_start - (position as u32 & self.falls)
+    }
 }
 
 /// Visits the uses in a block. Those of the successor's phis count as the terminator's.
-pub(super) fn for_each_use(shader: &Shader, block: Block, mut visit: impl FnMut(Value, usize)) {
-    for position in shader.span(block).skip(shader.phis(block).len()) {
-        shader.operands(shader.order[position]).iter().for_each(|&value| visit(value, position));
-    }
-    if let Edges { successors: [successor, Block::NONE], phi_slot, .. } = shader.get(block)
-        && successor.is_some()
-    {
-        for &phi in shader.phis(successor) {
-            visit(shader.operand(phi, phi_slot as usize), shader.span(block).end - 1);
+#[inline(always)]
+fn for_each_use(shader: &Shader, block: Block, mut visit: impl FnMut(Value, usize)) {
+    let (span, (phis, slot)) = (shader.span(block), phis_fed_by(shader, block));
+    for position in span.start + shader.phis(block).len()..span.end {
+        for &value in shader.operands(shader.order[position]) {
+            visit(value, position);
         }
     }
+    phis.iter().for_each(|&phi| visit(shader.operand(phi, slot), span.end - 1));
 }
 
 impl UseTable {
@@ -45,15 +70,15 @@ impl UseTable {
         self.cost.resize(values, 0.0);
         self.extent.clear();
         self.extent.resize(values, 0..0);
-        let mut last_block = vec![Block::NONE; values];
-        let mut defined_in = vec![Block::NONE; values];
+        self.blocks.clear();
+        self.blocks.resize(values, [Block::NONE; 2]);
         for block in shader.blocks() {
             let weight = 8f32.powi(shader.get::<LoopDepth>(block).0.min(8) as i32);
             let outer = self.outer_loop[block.index()].clone();
             for position in shader.span(block) {
                 for result in shader.results(shader.order[position]) {
                     self.cost[result.index()] += weight;
-                    defined_in[result.index()] = block;
+                    self.blocks[result.index()][0] = block;
                     self.extent[result.index()] = position as u32..position as u32 + 1;
                 }
             }
@@ -67,9 +92,10 @@ impl UseTable {
                 let cursor = &mut self.starts[value.index() + 1];
                 self.positions[*cursor as usize] = position as u32;
                 *cursor += 1;
-                let repeated = std::mem::replace(&mut last_block[value.index()], block) == block;
+                let [defined_in, last_block] = &mut self.blocks[value.index()];
+                let repeated = std::mem::replace(last_block, block) == block;
                 self.cost[value.index()] += if repeated { weight / 8.0 } else { weight };
-                let end = if defined_in[value.index()] == block { position as u32 + 1 } else { outer.end };
+                let end = if *defined_in == block { position as u32 + 1 } else { outer.end };
                 self.extent[value.index()].end = self.extent[value.index()].end.max(end);
             });
         }
@@ -92,23 +118,28 @@ impl UseTable {
         }
     }
 
+    #[inline]
     fn uses(&self, value: Value) -> &[u32] {
         &self.positions[self.starts[value.index()] as usize..self.starts[value.index() + 1] as usize]
     }
 
     /// The first use after `position` in program order.
+    #[inline]
     pub fn next_use(&self, value: Value, position: usize) -> Option<u32> {
         let uses = self.uses(value);
         uses.get(uses.partition_point(|&used| used as usize <= position)).copied()
     }
 
-    /// About how many instructions run before the value is needed again.
-    pub fn distance(&self, value: Value, block: Block, position: usize) -> u32 {
-        let around = &self.inner_loop[block.index()];
-        let ahead = self.next_use(value, position).map(|next| next - position as u32);
-        let after_repeat = (self.next_use(value, (around.start as usize).saturating_sub(1)))
-            .filter(|&used| used as usize <= position)
-            .map(|used| around.end - position as u32 + used.saturating_sub(around.start));
-        ahead.or(after_repeat).unwrap_or(around.len() as u32 * 4)
+    pub fn distance(&self, shader: &Shader, value: Value, block: Block, position: usize) -> Distance {
+        if let Some(next) = self.next_use(value, position) {
+            return Distance { from_start: next, falls: u32::MAX, expires: next };
+        }
+        let (around, expires) = (&self.inner_loop[block.index()], shader.span(block).end as u32);
+        match self.next_use(value, (around.start as usize).saturating_sub(1)) {
+            Some(used) => {
+                Distance { from_start: around.end + used.saturating_sub(around.start), falls: u32::MAX, expires }
+            }
+            None => Distance { from_start: around.len() as u32 * 4, falls: 0, expires },
+        }
     }
 }
