@@ -153,7 +153,8 @@ pub struct Timing {
 }
 
 pub trait Machine: Clone + Send + Sync + 'static {
-    fn timing(&self, opcode: Opcode) -> Timing;
+    /// A function that holds all it needs, so that a loop can keep it at hand.
+    fn timings(&self) -> impl Fn(Opcode) -> Timing + Copy;
 
     /// The most registers that the shader can have at all. It may depend on the plan's scalar `spill_space`.
     fn capacity(&self, shader: &mut Shader, plan: &RegisterPlan) -> Pressure;

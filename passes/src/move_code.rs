@@ -247,7 +247,8 @@ impl MoveScratch {
         for (&inst, own) in shader.order[body.clone()].iter().zip(&mut self.moves[body]).rev() {
             own.anchor = match shader.short_form(inst) {
                 Some((operands, result)) => uses.sink(own.anchor, marker, &operands, &[result], far),
-                None => uses.sink(own.anchor, marker, shader.operands(inst), shader.results(inst), far),
+                None => Survey { flags: uses.flags.reborrow(), reaches: uses.reaches.reborrow() }
+                    .sink_any(shader, inst, own.anchor, marker, far),
             };
             let crowd = &mut crowds[own.anchor as usize];
             own.followers = *crowd;
@@ -283,6 +284,18 @@ struct Survey<'a> {
 }
 
 impl Survey<'_> {
+    #[inline(never)]
+    fn sink_any(
+        mut self,
+        shader: &Shader,
+        inst: Inst,
+        place: u32,
+        marker: u32,
+        far: impl Fn(Reach) -> (u32, bool),
+    ) -> u32 {
+        self.sink(place, marker, shader.operands(inst), shader.results(inst), far)
+    }
+
     /// Gives the anchor of the instruction at `place`. `far` finds a place for one whose users are all in later blocks.
     #[inline(always)]
     fn sink(
@@ -299,22 +312,32 @@ impl Survey<'_> {
             reach = Reach { first: first.min(reach.first), last: last.max(reach.last) };
             own |= self.flags[result] & FEEDS_QUAD;
         }
-        let (mut target, mut allowance) = (reach.first.min(marker), usize::from(own & SLOW == 0));
+        // Whether an operand would live longer, in registers that matter, if its user moved to `target`.
+        let matters = HELD_IN_VECTOR | (own & SCALAR) >> 2;
+        let holds = |operand: Value, target: u32| {
+            select_unpredictable(self.reaches[operand].last < target, self.flags[operand], 0)
+        };
+        let mut target = reach.first.min(marker);
         if reach.first > marker {
             if reach.first == NOWHERE {
                 own &= !SINKS;
             } else if own & (SINKS | FEEDS_QUAD) == SINKS {
                 let enters_branch;
                 (target, enters_branch) = far(reach);
-                allowance = if enters_branch { results.len() + 1 } else { allowance };
+                // In a branch, it may hold as many as it gives.
+                if enters_branch
+                    && operands.iter().filter(|&&operand| holds(operand, target) & matters != 0).count()
+                        <= results.len()
+                {
+                    own |= ALWAYS_PAYS;
+                }
             }
         }
-        // The move pays if fewer operands than the allowance would live longer, in registers that matter.
-        let (matters, mut kept_alive) = (HELD_IN_VECTOR | (own & SCALAR) >> 2, 0);
+        let mut held = 0;
         for &operand in operands {
-            kept_alive += usize::from((self.reaches[operand].last < target) & (self.flags[operand] & matters != 0));
+            held |= holds(operand, target);
         }
-        let pays = (own & ALWAYS_PAYS != 0) | (kept_alive < allowance);
+        let pays = (own & ALWAYS_PAYS != 0) | (held & matters | own & SLOW == 0);
         let anchor = select_unpredictable(pays & (own & SINKS != 0) & (reach.first != place + 1), target, place);
         self.note(operands, anchor, own);
         anchor
@@ -323,8 +346,9 @@ impl Survey<'_> {
     #[inline(always)]
     fn note(&mut self, operands: &[Value], place: u32, user: u8) {
         for &operand in operands {
-            let reach = &mut self.reaches[operand];
-            *reach = Reach { first: reach.first.min(place), last: reach.last.max(place) };
+            let Reach { first, last } = &mut self.reaches[operand];
+            *first = select_unpredictable(place < *first, place, *first);
+            *last = select_unpredictable(place > *last, place, *last);
         }
         if user & FEEDS_QUAD != 0 {
             operands.iter().for_each(|&operand| self.flags[operand] |= FEEDS_QUAD);

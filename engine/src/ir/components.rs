@@ -124,6 +124,7 @@ pub struct Immediate(pub u64);
 
 /// What a machine instruction asks of the register allocator. Selection fills it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
 pub struct Constraints {
     /// Bit `i`: operand `i` lies directly after operand `i - 1`. Such a run is a group.
     pub joined_operands: u32,
@@ -148,10 +149,18 @@ impl Constraints {
     /// The encoding is shorter when the last result takes the file's favoured register.
     pub const PREFERS_FAVOURED: u8 = 32;
 
+    /// Whether it has any part of `mask`.
     #[inline(always)]
-    pub fn is_empty(self) -> bool {
-        let rest = u32::from(self.tied) | u32::from(self.flags) << 16 | u32::from(self.low_operands) << 24;
-        self.joined_operands | rest == 0
+    pub fn intersects(self, mask: Constraints) -> bool {
+        let bits = |Constraints { joined_operands, tied, flags, low_operands }| {
+            u64::from(joined_operands) | u64::from(tied) << 32 | u64::from(flags) << 48 | u64::from(low_operands) << 56
+        };
+        bits(self) & bits(mask) != 0
+    }
+
+    /// A mask for `intersects`: any group or tie, and these flags.
+    pub const fn groups_or(flags: u8) -> Constraints {
+        Constraints { joined_operands: u32::MAX, tied: u16::MAX, flags, low_operands: 0 }
     }
 }
 

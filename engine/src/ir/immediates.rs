@@ -56,7 +56,7 @@ field_enum! {
 impl Element {
     #[inline]
     pub fn bytes(self) -> u32 {
-        [4, 2, 1][self as usize]
+        4 >> self as u32
     }
 }
 

@@ -10,6 +10,12 @@ impl Shader {
         self.column::<C>()[row.index()]
     }
 
+    /// For a test of a few fields, which then reads only those.
+    #[inline(always)]
+    pub fn get_ref<C: Column>(&self, row: C::Row) -> &C {
+        &self.column::<C>()[row.index()]
+    }
+
     #[inline]
     pub fn op(&self, inst: Inst) -> Op {
         self.get::<Opcode>(inst).op
@@ -35,8 +41,8 @@ impl Shader {
     /// Most are of this form, and code that knows the lengths has no loops whose ends the processor must guess.
     #[inline(always)]
     pub fn short_form(&self, inst: Inst) -> Option<([Value; 3], Value)> {
-        let (Operands(operands), Results(results)) = (self.get(inst), self.get(inst));
-        (operands.len() <= 3 && results.len() == 1).then(|| (operands.padded(), results.padded()[0]))
+        let (operands, results) = (&self.get_ref::<Operands>(inst).0, &self.get_ref::<Results>(inst).0);
+        if operands.len() <= 3 && results.len() == 1 { Some((operands.padded(), results.padded()[0])) } else { None }
     }
 
     /// The first result.

@@ -55,21 +55,15 @@ pub(super) fn killed(shader: &Shader, inst: Inst) -> impl Iterator<Item = Value>
 /// Whether the instruction can need more than what is live before it or after it.
 #[inline]
 pub(super) fn is_constrained(constraints: Constraints) -> bool {
-    let flags = Constraints::EARLY_CLOBBER | Constraints::JOINED_RESULTS | Constraints::WIDE_WRITE;
-    constraints.joined_operands | u32::from(constraints.tied) | u32::from(constraints.flags & flags) != 0
+    constraints.intersects(Constraints::groups_or(
+        Constraints::EARLY_CLOBBER | Constraints::JOINED_RESULTS | Constraints::WIDE_WRITE,
+    ))
 }
 
-/// The most that the instruction needs on top of what is live before it, given the sizes of its results and kills.
-#[inline]
+/// The most that a constrained instruction needs on top of what is live before it, given the sizes of its results and kills.
+#[inline(never)]
 pub(super) fn peak(shader: &Shader, inst: Inst, results: Pressure, kills: Pressure) -> Pressure {
-    let constraints = shader.get::<Constraints>(inst);
-    if is_constrained(constraints) {
-        return constrained_peak(shader, inst, constraints, results, kills);
-    }
-    (results - kills).max(Pressure::default())
-}
-
-fn constrained_peak(shader: &Shader, inst: Inst, rules: Constraints, results: Pressure, kills: Pressure) -> Pressure {
+    let rules = shader.get::<Constraints>(inst);
     // A value that is in two groups, or is overwritten but still needed, takes a second place.
     let (operands, Kills(killed), mut copies) = (shader.operands(inst), shader.get(inst), Pressure::default());
     let mut grouped = (rules.joined_operands >> 1 | rules.joined_operands & !1 | u32::from(rules.tied)) & !killed;

@@ -69,10 +69,31 @@ pub(super) fn unpack(halves: Halves) -> Pressure {
     Pressure([halves as i32, (halves >> 32) as i32])
 }
 
+#[derive(Clone, Copy)]
+struct State {
+    size: Halves,
+    /// All ones unless the value is live or takes no register.
+    absent: i32,
+    /// Its place in the plan's `crossing`, or zero.
+    crossing: u32,
+}
+
+impl State {
+    #[inline(always)]
+    fn new(ty: Type) -> State {
+        State { size: size_of(ty), absent: -i32::from(ty.is_allocated()), crossing: 0 }
+    }
+
+    /// Makes the value live, and gives all ones if it was not.
+    #[inline(always)]
+    fn revive(&mut self) -> u64 {
+        i64::from(std::mem::take(&mut self.absent)) as u64
+    }
+}
+
 #[derive(Default)]
 pub struct LivenessScratch {
-    /// What each value would add to the pressure: its size, or nothing while it is live.
-    absent: ValueTable<Halves>,
+    states: ValueTable<State>,
     /// The live values that have a crossing index.
     live: SparseSet,
     /// The crossing values that are scalar, as bits.
@@ -90,10 +111,11 @@ pub struct LivenessScratch {
 /// What the walk over a block carries from one instruction to the one before. Only the `FINAL` walk knows what the
 /// back edges keep alive, and the entry block needs no `SETS`, since nothing is live into it.
 struct Walk<'a, const FINAL: bool, const SETS: bool> {
-    absent: ValueView<'a, Halves>,
+    states: ValueView<'a, State>,
     live: &'a mut SparseSet,
     fresh: &'a mut [Value],
     fresh_count: usize,
+    dead: &'a mut Vec<u32>,
     pressure: Halves,
     most_scalar: u32,
     /// In the high half.
@@ -103,7 +125,7 @@ struct Walk<'a, const FINAL: bool, const SETS: bool> {
 impl LivenessScratch {
     pub(super) fn analyse(&mut self, shader: &mut Shader, plan: &mut RegisterPlan) {
         let values = shader.count::<Value>();
-        self.absent.collect(0, shader.column::<Type>().iter().map(|&ty| size_of(ty)));
+        self.states.collect(State::new(Type::BOOL), shader.column::<Type>().iter().map(|&ty| State::new(ty)));
         self.live.clear();
         self.scalar.clear();
         self.scalar.push(0);
@@ -128,9 +150,11 @@ impl LivenessScratch {
                     let (before, after) = shader.column_mut::<LiveIn>().split_at_mut(header.index());
                     after[0].0.add_masked(&before[outer.index()].0, |_| u64::MAX);
                 } else {
+                    let dead = self.dead.len();
                     for inner in (header.0..block.0 + 1).rev().map(Block) {
                         self.walk::<false, true>(shader, plan, inner);
                     }
+                    self.dead.truncate(dead);
                 }
                 self.headers.push(header);
             }
@@ -169,19 +193,22 @@ impl LivenessScratch {
         if splits {
             out.add_masked(live_in(shader, block.next()), by_wave);
         }
-        let (mut absent, mut pressure) = (self.absent.view(), self.pressure);
+        let (mut states, mut pressure) = (self.states.view(), self.pressure);
         self.live.for_each_outside(&out, |index| {
-            let value = plan.crossing[index];
-            absent[value] = size_of(shader.ty(value));
-            pressure -= absent[value];
+            let state = &mut states[plan.crossing[index]];
+            state.absent = -1;
+            pressure -= state.size;
         });
-        out.for_each_outside(&self.live, |index| pressure += std::mem::take(&mut absent[plan.crossing[index]]));
+        out.for_each_outside(&self.live, |index| {
+            let state = &mut states[plan.crossing[index]];
+            pressure += state.revive() & state.size;
+        });
         self.live.copy_from(&out);
         shader.set(block, LiveOut(out));
         let ((phis, slot), mut fresh_count) = (phis_fed_by(shader, block), 0);
         for &phi in phis {
             let value = shader.operand(phi, slot);
-            let size = std::mem::take(&mut absent[value]);
+            let size = states[value].revive() & states[value].size;
             pressure += size;
             self.fresh[fresh_count] = value;
             fresh_count += usize::from(size != 0);
@@ -200,21 +227,28 @@ impl LivenessScratch {
     ) {
         let fresh_count = self.enter_from_successors(shader, plan, block, FINAL);
         let mut walk = Walk::<FINAL, SETS> {
-            absent: self.absent.view(),
+            states: self.states.view(),
             live: &mut self.live,
             fresh: &mut self.fresh,
             fresh_count,
             pressure: self.pressure,
             most_scalar: 0,
             most_vector: 0,
+            dead: &mut self.dead,
         };
         let span = shader.span(block);
         let body = span.start + shader.phis(block).len()..span.end;
-        walk.body(shader, plan, body.clone(), &mut self.dead);
+        for position in body.clone().rev() {
+            let inst = shader.order[position];
+            match shader.short_form(inst) {
+                Some((operands, result)) => walk.step_short(shader, plan, position, operands, result),
+                None => walk.step_any(shader, plan, position),
+            }
+        }
         let entry = walk.pressure;
         walk.reach(entry);
         for &phi in &shader.order[span.start..body.start] {
-            let (size, unused) = walk.define(shader, plan, shader.result(phi));
+            let (size, unused) = walk.define(plan, shader.result(phi));
             // A dead phi still takes a register for a moment.
             walk.reach(entry + unused);
             walk.pressure -= size - unused;
@@ -236,16 +270,17 @@ impl LivenessScratch {
     /// Adds those of the block's fresh values that it does not define to the live set.
     #[inline(never)]
     fn record_fresh(&mut self, shader: &Shader, plan: &mut RegisterPlan, count: usize) {
-        let (absent, fresh, mut kept) = (self.absent.view(), &mut self.fresh[..count], 0);
+        let (mut states, fresh, mut kept) = (self.states.view(), &mut self.fresh[..count], 0);
         for index in 0..count {
             let value = fresh[index];
             fresh[kept] = value;
-            kept += usize::from(absent[value] == 0);
+            kept += usize::from(states[value].absent == 0);
         }
         for &value in &fresh[..kept] {
-            let index = &mut plan.crossing_index[value.index()];
+            let index = &mut states[value].crossing;
             if *index == 0 {
                 *index = plan.crossing.len() as u32;
+                plan.crossing_index[value.index()] = *index;
                 plan.crossing.push(value);
                 if index.is_multiple_of(64) {
                     self.scalar.push(0);
@@ -258,42 +293,64 @@ impl LivenessScratch {
 }
 
 impl<const FINAL: bool, const SETS: bool> Walk<'_, FINAL, SETS> {
+    /// Does what `step_any` would, without its loops, where the one result is used.
     #[inline(always)]
-    fn body(&mut self, shader: &mut Shader, plan: &mut RegisterPlan, positions: Range<usize>, dead: &mut Vec<u32>) {
-        let mut next = shader.order[positions.end - 1];
-        for position in positions.rev() {
-            let inst = shader.order[position];
-            let (Operands(operands), Results(results)) = (shader.get(inst), shader.get(inst));
-            let (mut sizes, mut unused) = (0, 0);
-            match results.short() {
-                Some([result]) if result.is_some() => (sizes, unused) = self.define(shader, plan, result),
-                _ => {
-                    for &result in shader.results(inst) {
-                        let (size, if_unused) = self.define(shader, plan, result);
-                        (sizes, unused) = (sizes + size, unused + if_unused);
-                    }
-                }
-            }
-            if sizes == unused && shader.op(inst).is(Traits::REMOVABLE) && !shader.has(next, Modifiers::GLUED) {
-                if FINAL {
-                    dead.push(position as u32);
-                }
-                continue;
-            }
-            next = inst;
-            self.reach(self.pressure + unused);
-            let (kill_bits, kills) = match operands.short() {
-                Some(operands) => self.read(&operands),
-                None => self.read(shader.operands(inst)),
-            };
-            self.pressure = self.pressure + unused + kills - sizes;
-            if FINAL {
-                shader.set(inst, kill_bits);
-                if is_constrained(shader.get(inst)) {
-                    let Pressure([scalar, vector]) =
-                        unpack(self.pressure) + peak(shader, inst, unpack(sizes), unpack(kills));
-                    self.reach((vector as u64) << 32 | scalar as u64);
-                }
+    fn step_short(
+        &mut self,
+        shader: &mut Shader,
+        plan: &mut RegisterPlan,
+        position: usize,
+        operands: [Value; 3],
+        result: Value,
+    ) {
+        let (inst, State { size, absent, .. }) = (shader.order[position], self.states[result]);
+        if absent != 0 || size == 0 {
+            return self.step_any(shader, plan, position);
+        }
+        self.define(plan, result);
+        let kills = self.read(&operands);
+        self.account(shader, inst, (size, 0), kills);
+    }
+
+    #[inline(never)]
+    fn step_any(&mut self, shader: &mut Shader, plan: &mut RegisterPlan, position: usize) {
+        let (inst, mut sizes, mut unused) = (shader.order[position], 0, 0);
+        for &result in shader.results(inst) {
+            let (size, if_unused) = self.define(plan, result);
+            (sizes, unused) = (sizes + size, unused + if_unused);
+        }
+        if sizes == unused && shader.op(inst).is(Traits::REMOVABLE) && !self.feeds_next(shader, position) {
+            return self.dead.push(position as u32);
+        }
+        let kills = self.read(shader.operands(inst));
+        self.account(shader, inst, (sizes, unused), kills);
+    }
+
+    /// Whether the next instruction that stays is glued to this one.
+    fn feeds_next(&self, shader: &Shader, position: usize) -> bool {
+        // What is dead and directly follows was not needed by its own successor.
+        self.dead.last() != Some(&(position as u32 + 1)) && shader.has(shader.order[position + 1], Modifiers::GLUED)
+    }
+
+    /// Takes the size of the results and of those among them that are unused, and the operands that die.
+    #[inline(always)]
+    fn account(
+        &mut self,
+        shader: &mut Shader,
+        inst: Inst,
+        (sizes, unused): (Halves, Halves),
+        (bits, kills): (Kills, Halves),
+    ) {
+        let after = self.pressure + unused;
+        self.pressure = after + kills - sizes;
+        if FINAL {
+            self.reach(after);
+            let is_constrained = is_constrained(shader.get(inst));
+            shader.set(inst, bits);
+            if is_constrained {
+                let Pressure([scalar, vector]) =
+                    unpack(self.pressure) + peak(shader, inst, unpack(sizes), unpack(kills));
+                self.reach((vector as u64) << 32 | scalar as u64);
             }
         }
     }
@@ -306,31 +363,34 @@ impl<const FINAL: bool, const SETS: bool> Walk<'_, FINAL, SETS> {
 
     /// Ends the value's life. Gives its size, and that again if it was not live.
     #[inline(always)]
-    fn define(&mut self, shader: &Shader, plan: &mut RegisterPlan, value: Value) -> (Halves, Halves) {
-        let size = size_of(shader.ty(value));
-        let unused = std::mem::replace(&mut self.absent[value], size);
-        if FINAL && unused != 0 {
+    fn define(&mut self, plan: &mut RegisterPlan, value: Value) -> (Halves, Halves) {
+        let State { size, absent, crossing } = self.states[value];
+        self.states[value].absent = -i32::from(size != 0);
+        if FINAL && absent != 0 {
             plan.is_unused[value.index()] = true;
         }
         if SETS {
-            self.live.remove(plan.crossing_index[value.index()]);
+            self.live.remove(crossing);
         }
-        (size, unused)
+        (size, size & i64::from(absent) as u64)
     }
 
     /// Makes the operands live. Gives those that were not, and their size.
     #[inline(always)]
     fn read(&mut self, operands: &[Value]) -> (Kills, Halves) {
-        let (mut kill_bits, mut kills) = (0, 0);
+        let (mut bits, mut kills, mut count) = (0, 0, self.fresh_count);
+        let (mut states, fresh) = (self.states.reborrow(), &mut *self.fresh);
         for (index, &value) in operands.iter().enumerate() {
-            let size = std::mem::take(&mut self.absent[value]);
-            kill_bits |= u32::from(size != 0) << index;
-            kills += size;
+            let state = &mut states[value];
+            let dies = state.revive();
+            bits |= dies as u32 & 1 << index;
+            kills += dies & state.size;
             if SETS {
-                self.fresh[self.fresh_count] = value;
-                self.fresh_count += usize::from(size != 0);
+                fresh[count] = value;
+                count = count.wrapping_sub(dies as usize);
             }
         }
-        (Kills(kill_bits), kills)
+        self.fresh_count = count;
+        (Kills(bits), kills)
     }
 }

@@ -46,7 +46,12 @@ impl<M: Machine> System for ScheduleInstructions<M> {
             let span = shader.span(block);
             if span.len() > 2 {
                 let start = span.start + shader.phis(block).len();
-                scheduler.block(shader, &self.0, start..span.end, limit - shader.get::<EntryPressure>(block).0);
+                scheduler.block(
+                    shader,
+                    self.0.timings(),
+                    start..span.end,
+                    limit - shader.get::<EntryPressure>(block).0,
+                );
             }
         }
         Ok(())
@@ -62,6 +67,14 @@ struct State {
     /// A load needs it.
     urgent: bool,
     is_unused: bool,
+}
+
+impl State {
+    /// The type as one number.
+    #[inline(always)]
+    fn class(&self) -> u16 {
+        u16::from_le_bytes([self.ty.halves, self.ty.file as u8])
+    }
 }
 
 /// A cycle and a position in the old order, in one word that orders like the new code.
@@ -97,16 +110,19 @@ impl Tokens {
     /// Takes registers for a result that could start at `cycle`, and returns the cycle from which they are free.
     #[inline(always)]
     fn take(&mut self, mut halves: i32, mut cycle: u32) -> u32 {
-        while halves > 0 && self.spent < self.list.len() {
+        while halves > 0
+            && let Some(unspent @ &mut [.., (newest, _)]) = self.list.get_mut(self.spent..)
+        {
             // The newest will do if it is free in time, and leaves the oldest to a later load.
-            let last = self.list.len() - 1;
-            let is_newest = self.list[last].0 <= cycle;
-            let (free, amount) = &mut self.list[if is_newest { last } else { self.spent }];
+            let is_newest = newest <= cycle;
+            let (free, amount) = &mut unspent[if is_newest { unspent.len() - 1 } else { 0 }];
             cycle = cycle.max(*free);
             (*amount, halves) = (*amount - halves, halves - *amount);
-            let is_used_up = *amount <= 0;
-            self.spent += usize::from(is_used_up & !is_newest);
-            self.list.truncate(last + usize::from(!(is_used_up & is_newest)));
+            match (halves >= 0, is_newest) {
+                (false, _) => {}
+                (true, true) => _ = self.list.pop(),
+                (true, false) => self.spent += 1,
+            }
         }
         cycle
     }
@@ -213,7 +229,13 @@ fn is_load(op: Op) -> bool {
 }
 
 impl Scheduler {
-    fn block(&mut self, shader: &mut Shader, machine: &impl Machine, positions: Range<usize>, free: Pressure) {
+    fn block(
+        &mut self,
+        shader: &mut Shader,
+        timing_of: impl Fn(Opcode) -> Timing + Copy,
+        positions: Range<usize>,
+        free: Pressure,
+    ) {
         self.mark_urgent(shader, positions.clone());
         for (tokens, amount) in self.tables.tokens.iter_mut().zip(free.0) {
             tokens.list.clear();
@@ -223,7 +245,7 @@ impl Scheduler {
         let mut first = positions.start;
         while first < positions.end {
             let start = self.end + 1;
-            let next = self.place_stretch(shader, machine, first..positions.end);
+            let next = self.place_stretch(shader, timing_of, first..positions.end);
             while let Some((value, from, to)) = self.tables.moved_kills.pop() {
                 move_kill(shader, value, shader.order[from], shader.order[to]);
             }
@@ -251,7 +273,12 @@ impl Scheduler {
 
     /// Places instructions up to the first boundary, and gives the position after it.
     #[inline(never)]
-    fn place_stretch(&mut self, shader: &Shader, machine: &impl Machine, positions: Range<usize>) -> usize {
+    fn place_stretch(
+        &mut self,
+        shader: &Shader,
+        timing_of: impl Fn(Opcode) -> Timing + Copy,
+        positions: Range<usize>,
+    ) -> usize {
         self.placed.clear();
         (self.tables.last_read, self.tables.last_write) = Default::default();
         let (start, order, mut position) = (self.end + 1, &shader.order[..positions.end], positions.start);
@@ -272,20 +299,14 @@ impl Scheduler {
                 && let Some((operands, result)) = shader.short_form(inst)
             {
                 let urgent = stretch.values[result].urgent;
-                stretch.place(
-                    shader,
-                    (inst, position),
-                    (Kind::Free, machine.timing(opcode), urgent),
-                    &operands,
-                    &[result],
-                );
+                stretch.place(shader, (inst, position), (Kind::Free, timing_of(opcode), urgent), &operands, &[result]);
                 position += 1;
                 continue;
             }
             let mut rest = stretch.reborrow();
             let (count, is_boundary) = match is_alone {
-                true => (1, rest.place_any(shader, (inst, position), machine.timing(opcode))),
-                false => rest.place_glued(shader, machine, &order[position..], position),
+                true => (1, rest.place_any(shader, (inst, position), timing_of(opcode))),
+                false => rest.place_glued(shader, timing_of, &order[position..], position),
             };
             stretch.end = rest.end;
             position += count;
@@ -355,11 +376,15 @@ impl Stretch<'_> {
         }
         // Most results simply take over the register of an operand that dies.
         let Kills(mut kills) = shader.get(inst);
-        if let (&[result], 1..) = (results, kills)
-            && let dead = &self.values[operands[kills.ilog2() as usize]]
-            && (dead.ty == self.values[result].ty) & (dead.last_use.cycle() <= cycle)
+        let last_killed = (kills | 1).ilog2();
+        if let (&[result], Some(&dead)) = (results, operands.get(last_killed as usize))
+            && let (dead, result) = (&self.values[dead], &self.values[result])
+            && u32::from(kills == 0)
+                | u32::from(dead.class() ^ result.class())
+                | dead.last_use.cycle().saturating_sub(cycle)
+                == 0
         {
-            kills ^= 1 << kills.ilog2();
+            kills ^= 1 << last_killed;
         } else {
             cycle = self.take_registers(results, cycle);
         }
@@ -379,14 +404,14 @@ impl Stretch<'_> {
     fn place_glued(
         &mut self,
         shader: &Shader,
-        machine: &impl Machine,
+        timing_of: impl Fn(Opcode) -> Timing + Copy,
         insts: &[Inst],
         position: usize,
     ) -> (usize, bool) {
         let insts = &insts[..1 + insts[1..].iter().take_while(|&&inst| shader.has(inst, Modifiers::GLUED)).count()];
         let (mut cycle, mut is_boundary) = (self.start, false);
         for &inst in insts {
-            let (kind, timing) = (kind_of(shader.op(inst)), machine.timing(shader.get(inst)));
+            let (kind, timing) = (kind_of(shader.op(inst)), timing_of(shader.get(inst)));
             cycle = self.after_memory(kind, timing.storage, self.operands_ready(shader.operands(inst), cycle));
             cycle = self.take_registers(shader.results(inst), cycle);
         }
@@ -394,7 +419,7 @@ impl Stretch<'_> {
             cycle = self.take_issue_slots(cycle, insts.len().min(16) as u8);
         }
         for (&inst, position) in insts.iter().zip(position..) {
-            let (kind, timing) = (kind_of(shader.op(inst)), machine.timing(shader.get(inst)));
+            let (kind, timing) = (kind_of(shader.op(inst)), timing_of(shader.get(inst)));
             self.note_memory(kind, timing.storage, cycle);
             self.commit((inst, position), cycle, shader.operands(inst), shader.get::<Kills>(inst).0);
             self.define(shader.results(inst), cycle, timing);
@@ -475,7 +500,7 @@ impl Stretch<'_> {
         let this_use = Use::new(cycle, position);
         for &operand in operands {
             let last_use = &mut self.values[operand].last_use.0;
-            *last_use = this_use.0.max(*last_use);
+            *last_use = std::hint::select_unpredictable(this_use.0 > *last_use, this_use.0, *last_use);
         }
         while kills != 0 {
             let value = operands[kills.trailing_zeros() as usize];

@@ -34,7 +34,9 @@ struct Key(u128);
 impl Key {
     #[inline(always)]
     fn new([base, offset]: [Value; 2], op: Op, access: MemoryAccess, epoch: u32) -> Key {
-        let kind = (op as u64) << 24 | MemoryAccess { align_log2: 0, element: Element::Word, ..access }.pack() >> 32;
+        let MemoryAccess { align_log2, element, .. } = access;
+        let kind = (op as u64) << 24
+            | (access.pack() ^ MemoryAccess { align_log2, element, ..Default::default() }.pack()) >> 32;
         Key(u128::from(base.0) << 96 | u128::from(offset.0) << 64 | u128::from(kind << 32 | u64::from(epoch)))
     }
 
@@ -93,7 +95,7 @@ fn address_of(shader: &Shader, inst: Inst) -> [Value; 2] {
 
 #[inline]
 fn can_merge_store(access: MemoryAccess) -> bool {
-    access.element != Element::Byte && !access.non_temporal && access.offset.is_multiple_of(access.element.bytes())
+    access.element != Element::Byte && !access.non_temporal && access.offset & (access.element.bytes() - 1) == 0
 }
 
 /// Counts the points that loads, and stores, may not move across.
@@ -163,9 +165,13 @@ impl MemoryScratch {
             let epoch = storage.map_or(0, |storage| epochs.enter(op, storage, address, access));
             let (results, MemoryAccess { element, align_log2, .. }) = (shader.results(inst), access);
             let is_read = |&result: &Value| shader.use_count(result) > 0;
-            let (first, count) = match results.iter().position(is_read).zip(results.iter().rposition(is_read)) {
-                Some((first, last)) => (first, last + 1),
-                None => (0, shader.operands(inst).len() - 2),
+            let (first, count) = match results {
+                [] => (0, shader.operands(inst).len() - 2),
+                [result] => (0, usize::from(is_read(result))),
+                _ => (
+                    results.iter().position(is_read).unwrap_or(0),
+                    results.iter().rposition(is_read).map_or(0, |last| last + 1),
+                ),
             };
             if count > 0 && access.offset < 1 << 30 && (op != Op::Store || can_merge_store(access)) {
                 let (key, place) = (Key::new(address, op, access, epoch), place as u32);

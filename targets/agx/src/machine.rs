@@ -12,21 +12,26 @@ use kiln_passes::lowering::MemoryModel;
 #[derive(Clone, Copy)]
 pub struct Agx;
 
+#[inline]
+fn timing(opcode: Opcode) -> Timing {
+    use isa::Op::*;
+    let (issue, latency, storage) = match machine_op(opcode) {
+        None if matches!(opcode.op, Op::Spill | Op::Reload) => (1, 24, Storage::Private),
+        None => (0, 0, Storage::Output),
+        Some(StackLoad | StackStore) => (1, 100, Storage::Private),
+        Some(LocalLoad | LocalStore | LocalAtomic) => (1, 1, Storage::Shared),
+        Some(ImageWrite) => (1, 1, Storage::Device),
+        Some(op) if op.info().unit == Unit::Async => (1, 200, Storage::Device),
+        // Other SIMD groups hide the latency of arithmetic.
+        Some(_) => (1, 1, Storage::Output),
+    };
+    Timing { issue, latency, storage }
+}
+
 impl Machine for Agx {
     #[inline]
-    fn timing(&self, opcode: Opcode) -> Timing {
-        use isa::Op::*;
-        let (issue, latency, storage) = match machine_op(opcode) {
-            None if matches!(opcode.op, Op::Spill | Op::Reload) => (1, 24, Storage::Private),
-            None => (0, 0, Storage::Output),
-            Some(StackLoad | StackStore) => (1, 100, Storage::Private),
-            Some(LocalLoad | LocalStore | LocalAtomic) => (1, 1, Storage::Shared),
-            Some(ImageWrite) => (1, 1, Storage::Device),
-            Some(op) if op.info().unit == Unit::Async => (1, 200, Storage::Device),
-            // Other SIMD groups hide the latency of arithmetic.
-            Some(_) => (1, 1, Storage::Output),
-        };
-        Timing { issue, latency, storage }
+    fn timings(&self) -> impl Fn(Opcode) -> Timing + Copy {
+        timing
     }
 
     fn capacity(&self, shader: &mut Shader, _: &RegisterPlan) -> Pressure {

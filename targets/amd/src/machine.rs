@@ -82,9 +82,10 @@ const fn timings(is_serial: bool) -> [Timing; isa::Op::COUNT] {
 
 impl Machine for Amd {
     #[inline]
-    fn timing(&self, opcode: Opcode) -> Timing {
+    fn timings(&self) -> impl Fn(Opcode) -> Timing + Copy {
         let is_serial = self.device.generation < Generation::Gfx10;
-        match (TIMINGS[usize::from(!is_serial)].get(usize::from(opcode.machine)), opcode.op) {
+        let table = &TIMINGS[usize::from(!is_serial)];
+        move |opcode| match (table.get(usize::from(opcode.machine)), opcode.op) {
             (Some(&known), _) => known,
             (_, Op::Spill | Op::Reload) => timing(1, 24, Storage::Private, is_serial),
             (_, Op::Reduce) => timing(32, 36, Storage::Shared, is_serial),

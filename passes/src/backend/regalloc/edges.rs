@@ -37,9 +37,14 @@ impl EdgeScratch {
 }
 
 impl Allocator<'_> {
+    /// Gives the former name.
+    fn set_current(&mut self, value: Value, name: Value) -> Value {
+        self.registers.slots[value].register = self.home(name);
+        std::mem::replace(&mut self.lists.current[value], name)
+    }
+
     pub(super) fn rename(&mut self, value: Value, name: Value) {
-        let former = std::mem::replace(&mut self.lists.current[value], name);
-        self.renamed = true;
+        let former = self.set_current(value, name);
         if !self.lists.edges.scopes.is_empty() {
             self.lists.edges.renames.push((value, former));
         }
@@ -56,11 +61,18 @@ impl Allocator<'_> {
             Block::NONE => live_out(self.shader, from),
             former => live_in(self.shader, former),
         };
-        let (new, current, crossing) = (live_in(self.shader, block), &self.lists.current, &self.plan.crossing);
-        old.for_each_outside(new, |index| registers.release(current[crossing[index]]));
-        // Seen from the end of a then branch, a merge has scalars that the else branch is yet to define. Their slots
-        // are empty.
-        new.for_each_outside(old, |index| registers.occupy(crossing[index], registers.slots[current[crossing[index]]]));
+        let (new, crossing) = (live_in(self.shader, block), &self.plan.crossing);
+        // Seen from the end of a then branch, a merge has scalars that the else branch is yet to define.
+        old.for_each_outside(new, |index| {
+            if registers.is_defined(crossing[index]) {
+                registers.release(crossing[index]);
+            }
+        });
+        new.for_each_outside(old, |index| {
+            if registers.is_defined(crossing[index]) {
+                registers.restore(crossing[index]);
+            }
+        });
     }
 
     /// Returns the number of phis.
@@ -76,7 +88,9 @@ impl Allocator<'_> {
             let result = self.shader.result(phi);
             self.registers.slots[result].defined_in = block;
             if self.plan.is_used(result) {
-                self.registers.settle(result, self.shader.ty(result), self.shader.register(result));
+                let Slot { ty, register, .. } = self.registers.slots[result];
+                self.registers.restore(result);
+                self.registers.note_use(ty.file, register, ty.halves.into());
             }
         }
         phis.len()
@@ -125,8 +139,10 @@ impl Allocator<'_> {
         for index in 0..phi_count {
             let operand = self.shader.operand(self.shader.insts(successor)[index], phi_slot as usize);
             self.lists.edges.pairs.push((self.lists.current[operand], Value::NONE));
-            if !is_member(live_out(self.shader, self.registers.block), self.plan, operand) {
-                self.registers.release(self.lists.current[operand]);
+            if self.shader.ty(operand).is_allocated()
+                && !is_member(live_out(self.shader, self.registers.block), self.plan, operand)
+            {
+                self.registers.release(operand);
             }
         }
         let mut names_in_loop = SmallVec::new();
@@ -138,8 +154,8 @@ impl Allocator<'_> {
         }
         for index in 0..phi_count {
             let result = self.shader.result(self.shader.insts(successor)[index]);
-            let (source, register) = (self.lists.edges.pairs[index].0, self.shader.register(result));
-            let in_place = self.shader.ty(source).is_allocated() && self.shader.register(source) == register;
+            let (source, register) = (self.lists.edges.pairs[index].0, self.home(result));
+            let in_place = self.shader.ty(source).is_allocated() && self.home(source) == register;
             if !in_place && self.shader.producer(source) != Op::Undef && self.plan.is_used(result) {
                 let origin = self.shader.get::<Origin>(source).0;
                 self.lists.edges.pairs[index].1 = self.alias(origin, self.shader.ty(result), register);
@@ -148,7 +164,7 @@ impl Allocator<'_> {
         self.lists.edges.pairs.retain(|(_, result)| result.is_some());
         // The lanes that stay in the loop took no part in this.
         for (value, name) in names_in_loop.into_iter().rev() {
-            self.lists.current[value] = name;
+            self.set_current(value, name);
             self.lists.edges.stale = true;
         }
         Ok(())
@@ -170,7 +186,7 @@ impl Allocator<'_> {
         for index in (scope.first_rename..self.lists.edges.renames.len()).rev() {
             let (value, former) = self.lists.edges.renames[index];
             if self.registers.slots[value].defined_in < scope.first_block {
-                let name = std::mem::replace(&mut self.lists.current[value], former);
+                let name = self.set_current(value, former);
                 undone.push((value, name));
             }
         }
@@ -216,6 +232,7 @@ impl Allocator<'_> {
             let name = self.alias(value, self.shader.ty(value), place);
             self.lists.edges.pairs.push((self.lists.current[value], name));
             self.rename(value, name);
+            self.renamed = true;
         }
         Ok(())
     }
@@ -233,14 +250,6 @@ impl Allocator<'_> {
         }
     }
 
-    /// Gives a phi its register, which it occupies from the start of its block.
-    fn define(&mut self, result: Value, register: Register) {
-        let ty = self.shader.ty(result);
-        self.shader.set(result, register);
-        self.registers.slots[result] = Slot::new(register, ty.halves, self.registers.block);
-        self.registers.tell_web(result, ty.file, register);
-    }
-
     /// Chooses the registers of the successor's phis, on the first edge into it.
     fn place_phis(&mut self, successor: Block, count: usize) -> Result<()> {
         self.lay_out(self.registers.block, successor);
@@ -256,10 +265,10 @@ impl Allocator<'_> {
             let source = Some(self.lists.edges.pairs[index].0).filter(|&name| self.shader.ty(name) == ty);
             let mut wishes = [
                 last.map(|value| self.place_of(value)),
-                source.map(|name| self.shader.register(name)),
-                self.registers.hinted(self.shader, &[result], ty.file),
+                source.map(|name| self.home(name)),
+                self.registers.hinted(&[result]),
             ];
-            if self.registers.hints.is_tied(result) {
+            if self.registers.webs[self.registers.slots[result].web as usize].is_tied {
                 wishes.rotate_right(1);
             }
             let halves = usize::from(ty.halves);
@@ -272,7 +281,7 @@ impl Allocator<'_> {
             match wishes.into_iter().flatten().find(fits) {
                 Some(place) => {
                     taken.insert(place, halves);
-                    self.define(result, place);
+                    self.registers.assign(result, place);
                 }
                 None => unplaced.push(result),
             }
@@ -281,7 +290,7 @@ impl Allocator<'_> {
         for result in unplaced {
             let place = self.room_outside(&taken, result)?;
             taken.insert(place, self.halves(result));
-            self.define(result, place);
+            self.registers.assign(result, place);
         }
         Ok(())
     }
@@ -298,7 +307,7 @@ impl Allocator<'_> {
         let (mut busy, mut overwritten) = (Mask::default(), Mask::default());
         let mark = |mask: &mut Mask, value: Value| {
             if shader.ty(value).is_allocated() {
-                mask.insert(shader.register(value), shader.ty(value).halves.into());
+                mask.insert(self.registers.slots[value].home, shader.ty(value).halves.into());
             }
         };
         live_in(shader, opener.next()).for_each(|index| {
@@ -319,7 +328,8 @@ impl Allocator<'_> {
             }
         }
         let touches = |mask: &Mask, value: Value| {
-            shader.ty(value).is_allocated() && mask.overlaps(shader.register(value), shader.ty(value).halves.into())
+            shader.ty(value).is_allocated()
+                && mask.overlaps(self.registers.slots[value].home, shader.ty(value).halves.into())
         };
         if self.lists.edges.pairs.iter().any(|&(from, to)| touches(&busy, to) || touches(&overwritten, from)) {
             return;

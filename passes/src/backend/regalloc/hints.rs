@@ -3,16 +3,17 @@
 //! Values that should share a run of registers form a web. The first member to be defined picks the run, and other
 //! values keep off it until the last member has been defined.
 
+use super::registers::Slot;
 use crate::backend::demand::{halves_of_all, is_tied, picky_groups};
-use kiln_engine::ir::{Constraints, Construct, Kills, Op, Register};
-use kiln_engine::store::{Sieve, ValueTable};
+use kiln_engine::ir::{Constraints, Construct, File, Kills, Op, Register};
+use kiln_engine::store::{Sieve, ValueView};
 use kiln_engine::{Inst, Shader, Value};
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Hint {
-    /// An index into `Hints::webs`; zero for none.
+    /// An index into `Registers::webs`; zero for none.
     pub web: u32,
-    pub offset: u16,
+    pub offset: u8,
 }
 
 #[derive(Clone, Copy)]
@@ -27,53 +28,54 @@ pub(super) struct Web {
     pub pending: u32,
 }
 
-#[derive(Default)]
-pub(super) struct Hints {
-    pub of: ValueTable<Hint>,
-    pub webs: Vec<Web>,
+struct Collector<'a> {
+    slots: ValueView<'a, Slot>,
+    webs: &'a mut Vec<Web>,
 }
 
-#[inline(always)]
-fn has_wishes(Constraints { joined_operands, tied, flags, .. }: Constraints) -> bool {
-    joined_operands | u32::from(tied) | u32::from(flags & Constraints::PREFERS_LAST_OPERAND) != 0
-}
-
-impl Hints {
-    /// Walks backwards, so that a wish passes on to whatever computes the value, and the earliest use has the last word.
-    pub fn collect(&mut self, shader: &Shader) {
-        self.of.fill(shader, Hint::default());
-        self.webs.clear();
-        self.new_web(0);
-        for block in shader.blocks().rev() {
-            // A header's phis come before the code that feeds them.
-            if shader.op(shader.terminator(block)) == Op::EndLoop {
-                let header = shader.get::<Construct>(block).opener.next();
-                shader.phis(header).iter().for_each(|&phi| self.join_phi(shader, phi));
-            }
-            let mut sieve = Sieve::new(shader.span(block));
-            while let Some(position) = sieve.last(shader, |inst| has_wishes(shader.get(inst))) {
-                let inst = shader.order[position];
-                let constraints = shader.get::<Constraints>(inst);
-                if constraints.joined_operands | u32::from(constraints.tied) != 0 {
-                    self.join_groups(shader, inst, constraints);
-                } else {
-                    let (operands, hint) = (shader.operands(inst), self.of[shader.result(inst)]);
-                    let last = operands.len() - 1;
-                    if hint.web != 0 && shader.get::<Kills>(inst).0 >> last & 1 != 0 {
-                        self.join(shader, operands[last], shader.result(inst), hint);
-                    }
-                }
-            }
-            for &phi in shader.phis(block) {
-                if shader.op(shader.terminator(block.previous())) != Op::Loop || self.is_tied(shader.result(phi)) {
-                    self.join_phi(shader, phi);
-                }
+/// Walks backwards, so that a wish passes on to whatever computes the value, and the earliest use has the last word.
+#[inline(never)]
+pub(super) fn collect(shader: &Shader, slots: ValueView<'_, Slot>, webs: &mut Vec<Web>) {
+    const WISHES: Constraints = Constraints::groups_or(Constraints::PREFERS_LAST_OPERAND);
+    webs.clear();
+    let mut hints = Collector { slots, webs };
+    hints.new_web(0);
+    let mut sieve = Sieve::new(0..shader.order.len());
+    let mut wishful = || sieve.last(shader, |inst| shader.get::<Constraints>(inst).intersects(WISHES));
+    let mut next = wishful();
+    for block in shader.blocks().rev() {
+        // A header's phis come before the code that feeds them.
+        if shader.op(shader.terminator(block)) == Op::EndLoop {
+            let header = shader.get::<Construct>(block).opener.next();
+            shader.phis(header).iter().for_each(|&phi| hints.join_phi(shader, phi));
+        }
+        while let Some(position) = next.filter(|&position| position >= shader.span(block).start) {
+            hints.visit(shader, shader.order[position]);
+            next = wishful();
+        }
+        for &phi in shader.phis(block) {
+            let is_header = shader.op(shader.terminator(block.previous())) == Op::Loop;
+            if !is_header || hints.webs[hints.slots[shader.result(phi)].web as usize].is_tied {
+                hints.join_phi(shader, phi);
             }
         }
     }
+}
 
-    pub fn is_tied(&self, value: Value) -> bool {
-        self.webs[self.of[value].web as usize].is_tied
+impl Collector<'_> {
+    #[inline(always)]
+    fn visit(&mut self, shader: &Shader, inst: Inst) {
+        let constraints = shader.get::<Constraints>(inst);
+        if constraints.intersects(Constraints::groups_or(0)) {
+            return self.join_groups(shader, inst, constraints);
+        }
+        let result = self.slots[shader.result(inst)];
+        if result.web != 0 {
+            let operands = shader.operands(inst);
+            if shader.get::<Kills>(inst).0 >> (operands.len() - 1) & 1 != 0 {
+                self.join(operands[operands.len() - 1], result.ty.file, result.hint());
+            }
+        }
     }
 
     #[inline]
@@ -82,46 +84,48 @@ impl Hints {
         Hint { web: self.webs.len() as u32 - 1, offset: 0 }
     }
 
-    /// Gives `value` the hint if it is in the same file as `like`.
+    /// Gives `value` the hint if it is in this file.
     #[inline(always)]
-    fn join(&mut self, shader: &Shader, value: Value, like: Value, hint: Hint) {
-        if shader.ty(value).file == shader.ty(like).file {
-            let former = std::mem::replace(&mut self.of[value], hint);
-            self.webs[former.web as usize].pending -= u32::from(former.web != 0);
+    fn join(&mut self, value: Value, file: File, hint: Hint) {
+        let slot = &mut self.slots[value];
+        if slot.ty.file == file {
+            self.webs[slot.web as usize].pending -= u32::from(slot.web != 0);
             self.webs[hint.web as usize].pending += 1;
+            (slot.web, slot.offset) = (hint.web, hint.offset);
         }
     }
 
+    #[inline(never)]
     fn join_phi(&mut self, shader: &Shader, phi: Inst) {
         let result = shader.result(phi);
-        if self.of[result].web == 0 {
-            let hint = self.new_web(shader.ty(result).halves.into());
-            self.join(shader, result, result, hint);
+        let Slot { ty, web, .. } = self.slots[result];
+        if web == 0 {
+            let hint = self.new_web(ty.halves.into());
+            self.join(result, ty.file, hint);
         }
-        let hint = self.of[result];
-        shader.operands(phi).iter().for_each(|&operand| self.join(shader, operand, result, hint));
+        let hint = self.slots[result].hint();
+        shader.operands(phi).iter().for_each(|&operand| self.join(operand, ty.file, hint));
     }
 
+    #[inline(never)]
     fn join_groups(&mut self, shader: &Shader, inst: Inst, constraints: Constraints) {
         let operands = shader.operands(inst);
         for group in picky_groups(constraints, constraints.tied.into()) {
             let tied = is_tied(constraints, &group);
             let members = &operands[group];
-            let halves = halves_of_all(shader, members);
-            let mut hint = if tied { self.of[shader.result(inst)] } else { Hint::default() };
-            if hint.web != 0 && usize::from(hint.offset) + halves > self.webs[hint.web as usize].halves.into() {
-                hint = Hint::default();
-            }
-            if hint.web == 0 && members.len() == 1 {
-                continue;
-            } else if hint.web == 0 {
+            let (halves, file) = (halves_of_all(shader, members), self.slots[members[0]].ty.file);
+            let mut hint = if tied { self.slots[shader.result(inst)].hint() } else { Hint::default() };
+            if hint.web == 0 || usize::from(hint.offset) + halves > self.webs[hint.web as usize].halves.into() {
+                if members.len() == 1 {
+                    continue;
+                }
                 hint = self.new_web(halves);
                 self.webs[hint.web as usize].is_pair = members.len() == 2;
             }
             self.webs[hint.web as usize].is_tied |= tied && members.len() > 1;
             for &member in members {
-                self.join(shader, member, members[0], hint);
-                hint.offset += u16::from(shader.ty(member).halves);
+                self.join(member, file, hint);
+                hint.offset += self.slots[member].ty.halves;
             }
         }
     }

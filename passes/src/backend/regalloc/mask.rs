@@ -5,6 +5,16 @@ use std::ops::{Index, IndexMut};
 
 const WORDS: usize = Register::COUNT / 64;
 
+/// By length: a run at the start of a word.
+const RUNS: &[u64; 256] = &{
+    let (mut runs, mut halves) = ([u64::MAX; 256], 0);
+    while halves < 64 {
+        runs[halves] = (1 << halves) - 1;
+        halves += 1;
+    }
+    runs
+};
+
 /// One bit per 16-bit unit. The last word stays empty, so that a run can always be read from two words.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Mask([u64; WORDS + 1]);
@@ -39,17 +49,11 @@ impl IndexMut<usize> for Mask {
 impl Mask {
     pub const EMPTY: Mask = Mask([0; _]);
 
-    /// A run's units in the word where it starts.
+    /// The word in which a run starts, its bits there, and those in the next word if it gets that far.
     #[inline(always)]
-    pub fn bits(start: Register, halves: usize) -> u64 {
-        u64::MAX >> (64 - halves) << (start.index() % 64)
-    }
-
-    /// The word in which a run starts, its bits there, and those in the next word.
-    #[inline(always)]
-    fn run(start: Register, halves: usize) -> (usize, u64, u64) {
-        let beyond = u64::MAX >> (64 - halves) >> 1 >> (63 - start.index() % 64);
-        (start.index() / 64 % WORDS, Mask::bits(start, halves), beyond)
+    fn run(start: Register, halves: usize) -> (usize, u64, Option<u64>) {
+        let (bits, shift) = (RUNS[halves as u8 as usize], start.index() % 64);
+        (start.index() / 64 % WORDS, bits << shift, (shift + halves > 64).then(|| bits >> (64 - shift)))
     }
 
     #[inline(always)]
@@ -63,30 +67,34 @@ impl Mask {
         !start.is_high_half() & (self[start.index() / 64] >> (start.index() % 64) & 3 == 3)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, start: Register, halves: usize) {
         let (word, low, high) = Mask::run(start, halves);
         self.0[word] |= low;
-        self.0[word + 1] |= high;
+        if let Some(high) = high {
+            self.0[word + 1] |= high;
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, start: Register, halves: usize) {
         let (word, low, high) = Mask::run(start, halves);
         self.0[word] &= !low;
-        self.0[word + 1] &= !high;
+        if let Some(high) = high {
+            self.0[word + 1] &= !high;
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn contains(&self, start: Register, halves: usize) -> bool {
         let (word, low, high) = Mask::run(start, halves);
-        !self.0[word] & low | !self.0[word + 1] & high == 0
+        !self.0[word] & low == 0 && high.is_none_or(|high| !self.0[word + 1] & high == 0)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn overlaps(&self, start: Register, halves: usize) -> bool {
         let (word, low, high) = Mask::run(start, halves);
-        self.0[word] & low | self.0[word + 1] & high != 0
+        self.0[word] & low != 0 || high.is_some_and(|high| self.0[word + 1] & high != 0)
     }
 
     pub fn union(&self, other: &Mask) -> Mask {

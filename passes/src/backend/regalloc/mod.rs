@@ -19,10 +19,9 @@ pub use check::check_allocation;
 
 use kiln_engine::ir::*;
 use kiln_engine::machine::{Machine, Pressure, RegisterPlan};
-use kiln_engine::store::{Code, ValueTable};
+use kiln_engine::store::{Code, ValueTable, ValueView};
 use kiln_engine::{Inst, Result, Shader, System, Value};
 use registers::{Registers, Slot};
-use std::ops::Range;
 
 pub struct AllocateRegisters<M>(pub M);
 
@@ -37,7 +36,7 @@ impl<M: Machine> System for AllocateRegisters<M> {
             let is_scheduled = plan.budget != Pressure::default();
             let limit = if is_scheduled { plan.budget } else { self.0.headroom(shader, plan, plan.pressure) };
             let AllocatorScratch { registers, lists } = scratch;
-            registers.reset(shader, plan.files, limit, plan.capacity);
+            registers.reset(shader, plan, limit);
             Allocator { shader, plan, registers, lists, renamed: false }.run()?;
             plan.used = registers.used();
             shader.phase = Phase::Allocated;
@@ -70,7 +69,7 @@ struct Allocator<'a> {
     plan: &'a RegisterPlan,
     registers: &'a mut Registers,
     lists: &'a mut Lists,
-    /// Whether any value has a new name yet.
+    /// Whether any value has lived on under a new name yet.
     renamed: bool,
 }
 
@@ -88,29 +87,43 @@ impl Allocator<'_> {
         for block in self.shader.blocks() {
             self.registers.block = block;
             let span = self.shader.span(block);
-            let (mut written, mut rest) = (span.start, span.start + self.enter_block()..span.end);
+            let (mut written, mut next) = (span.start, span.start + self.enter_block());
+            if self.shader.op(self.shader.order[next]) == Op::Start {
+                self.registers.start(self.shader.results(self.shader.order[next]));
+                next += 1;
+            }
             loop {
-                let names = self.renamed.then_some(&self.lists.current);
-                let stop = place_all(self.shader, self.plan, self.registers, names, rest.clone());
+                let stop = next + self.registers.place_all(self.shader, &self.shader.order[next..span.end]);
+                if self.renamed {
+                    use_names(self.shader, self.lists.current.view(), next..stop);
+                }
                 self.lists.order.extend_from_slice(&self.shader.order[written..stop]);
                 if stop == span.end {
                     break;
                 }
                 self.shuffle(self.shader.order[stop])?;
-                (written, rest.start) = (stop, stop + 1);
+                (written, next) = (stop, stop + 1);
             }
             self.leave_block()?;
             let start = self.lists.spans.last().map_or(0, |span| span.end);
             self.lists.spans.push(Span { start, end: self.lists.order.len() as u32 });
         }
         self.shader.column_mut::<Span>().copy_from_slice(&self.lists.spans);
+        let slots = self.registers.slots.entries(self.shader);
+        self.shader.column_mut::<Register>().iter_mut().zip(slots).for_each(|(register, slot)| *register = slot.home);
         std::mem::swap(&mut self.shader.order, &mut self.lists.order);
         Ok(())
     }
 
     #[inline]
     fn place_of(&self, value: Value) -> Register {
-        self.registers.slots[self.lists.current[value]].register
+        self.registers.slots[value].register
+    }
+
+    /// The register that goes with a name.
+    #[inline]
+    fn home(&self, name: Value) -> Register {
+        self.registers.slots[name].home
     }
 
     #[inline]
@@ -121,9 +134,8 @@ impl Allocator<'_> {
     /// A new name for `value`, in `register`.
     fn alias(&mut self, value: Value, ty: Type, register: Register) -> Value {
         let name = self.shader.add_value(ty);
-        self.shader.set(name, register);
         self.shader.set(name, Origin(value));
-        self.registers.slots.insert(name, Slot::new(register, ty.halves, self.registers.block));
+        self.registers.slots.insert(name, Slot::new(ty, register, false));
         self.registers.note_use(ty.file, register, ty.halves.into());
         name
     }
@@ -147,23 +159,9 @@ impl Allocator<'_> {
     }
 }
 
-/// Gives the position of the first instruction that needs values moved, or the end.
 #[inline(never)]
-fn place_all(
-    shader: &mut Shader,
-    plan: &RegisterPlan,
-    registers: &mut Registers,
-    names: Option<&ValueTable<Value>>,
-    positions: Range<usize>,
-) -> usize {
-    for position in positions.clone() {
-        let inst = shader.order[position];
-        if let Some(names) = names {
-            shader.map_operands(inst, |operand| names[operand]);
-        }
-        if !registers.place(shader, plan, inst) {
-            return position;
-        }
+fn use_names(shader: &mut Shader, names: ValueView<'_, Value>, positions: std::ops::Range<usize>) {
+    for position in positions {
+        shader.map_operands(shader.order[position], |operand| names[operand]);
     }
-    positions.end
 }

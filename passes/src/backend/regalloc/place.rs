@@ -1,84 +1,93 @@
 //! The usual way: an instruction finds its operands in place and free registers for its results.
 
+use super::mask::Shape;
 use super::registers::{Registers, Slot};
 use crate::backend::demand::{killed, picky_groups};
 use kiln_engine::ir::*;
-use kiln_engine::machine::RegisterPlan;
 use kiln_engine::{Inst, Shader, Value};
 use std::hint::select_unpredictable;
 
-/// The results that are placed together, in turn.
-#[inline(always)]
-pub(super) fn result_runs(results: &[Value], constraints: Constraints) -> impl Iterator<Item = &[Value]> {
-    results.chunks(if constraints.flags & Constraints::JOINED_RESULTS != 0 { usize::MAX } else { 1 })
-}
+/// All that the shortest path cannot do.
+const NOT_PLAIN: Constraints =
+    Constraints { low_operands: u8::MAX, ..Constraints::groups_or(!Constraints::PREFERS_LAST_OPERAND) };
 
 impl Registers {
-    /// Frees the killed operands and places the results, if that moves nothing. Otherwise changes nothing.
-    #[inline(always)]
-    pub fn place(&mut self, shader: &mut Shader, plan: &RegisterPlan, inst: Inst) -> bool {
-        let (constraints, Operands(operands)) = (shader.get::<Constraints>(inst), shader.get(inst));
-        let is_plain = Constraints { flags: constraints.flags & !Constraints::PREFERS_LAST_OPERAND, ..constraints };
-        if is_plain.is_empty()
-            && let Some(operands) = operands.short()
-            && let Some([result]) = shader.get::<Results>(inst).0.short()
-        {
-            let dying = self.release_short(operands, shader.get(inst));
-            let last = if constraints.flags != 0 { dying[2] } else { Value::NONE };
-            if result.is_none() || self.place_word(shader, plan, result, last) {
-                return true;
+    /// Takes the values that arrive in registers.
+    pub fn start(&mut self, arrivals: &[Value]) {
+        for &value in arrivals {
+            if let Slot { home, ty: Type { halves, file: file @ (File::Scalar | File::Vector) }, .. } =
+                self.slots[value]
+            {
+                self.claim(file, home, halves.into());
+                self.settle(value, home);
             }
         }
-        self.place_any(shader, plan, inst)
     }
 
-    /// Frees the killed operands with no branch that depends on them, and gives them.
-    #[inline(always)]
-    fn release_short(&mut self, [a, b, c]: [Value; 3], Kills(kills): Kills) -> [Value; 3] {
-        let if_killed = |value, bit: u32| select_unpredictable(kills & bit != 0, value, Value::NONE);
-        let (dying, slots, mut all) = ([if_killed(a, 1), if_killed(b, 2), if_killed(c, 4)], self.slots.view(), 0);
-        for &value in &dying {
-            let Slot { bits, word, .. } = slots[value];
-            self.free[word.into()] |= bits;
-            all |= bits;
+    /// Frees the killed operands and places the results, up to the first instruction that needs values moved. Gives the
+    /// number of those before it.
+    #[inline(never)]
+    pub fn place_all(&mut self, shader: &Shader, insts: &[Inst]) -> usize {
+        for (count, &inst) in insts.iter().enumerate() {
+            let (constraints, operands) = (shader.get::<Constraints>(inst), &shader.get_ref::<Operands>(inst).0);
+            let results = &shader.get_ref::<Results>(inst).0;
+            if !constraints.intersects(NOT_PLAIN) && operands.len() <= 3 && results.len() <= 1 {
+                let ([a, b, c], Kills(kills)) = (operands.padded(), shader.get(inst));
+                self.release_short([a, b, c], kills);
+                let prefers_last = (constraints.flags != 0) & (kills & 4 != 0);
+                if results.is_empty() || self.place_word(results.padded()[0], prefers_last.then_some(c)) {
+                    continue;
+                }
+            }
+            if !self.place_any(shader, inst) {
+                return count;
+            }
         }
-        if Slot::may_straddle(all) {
-            dying.into_iter().for_each(|value| self.release(value));
-        }
-        dying
+        insts.len()
     }
 
-    /// Does what `place_any` would for a 32-bit result that is used and finds room outside the registers that other
-    /// webs want. `last` is an operand whose register it would rather take.
+    /// Frees the killed operands with no branch that depends on which they are.
     #[inline(always)]
-    fn place_word(&mut self, shader: &mut Shader, plan: &RegisterPlan, result: Value, last: Value) -> bool {
-        let ty = shader.ty(result);
-        let Some(&[first_word, end_word]) = self.words.get(ty.file as usize) else { return false };
-        if ty.halves != 2 || !plan.is_used(result) || shader.producer(result) == Op::Start {
-            return false;
+    fn release_short(&mut self, operands: [Value; 3], kills: u32) {
+        let slots = self.slots.view();
+        for (index, operand) in operands.into_iter().enumerate() {
+            let slot = &slots[operand];
+            self.free.insert(slot.register, select_unpredictable(kills >> index & 1 != 0, slot.halves(), 0));
         }
-        let has_web = self.hints.of[result].web != 0;
+    }
+
+    /// Does what `place_any` would for a 32-bit result that finds room outside the registers that other webs want. `last`
+    /// is a killed operand whose register it would rather take.
+    #[inline(always)]
+    fn place_word(&mut self, result: Value, last: Option<Value>) -> bool {
+        let Slot { ty, web, .. } = self.slots[result];
+        let (2, Some(&[first_word, end_word])) = (ty.halves, self.words.get(ty.file as usize)) else { return false };
         let mut place = None;
-        if has_web {
-            place = self.hinted(shader, &[result], ty.file).filter(|&place| self.free.has_word(place));
+        if web != 0 {
+            place = self.hinted(&[result]).filter(|&place| self.free.has_word(place));
         }
-        if place.is_none() && last.is_some() && shader.ty(last) == ty {
-            let Slot { bits, register, word, .. } = self.slots[last];
-            place = (self.wanted[word.into()] & bits == 0).then_some(register);
+        if let (None, Some(last)) = (place, last) {
+            let last = &self.slots[last];
+            place = Some(last.register).filter(|&place| last.ty == ty && !self.wanted.overlaps(place, 2));
         }
         let Some(place) = place.or_else(|| self.free.find_word(&self.wanted, first_word..end_word)) else {
             return false;
         };
-        self.settle(result, Type { halves: 2, ..ty }, place);
-        shader.set(result, place);
-        if has_web {
-            self.tell_web(result, ty.file, place);
-        }
+        let place = Register(place.0 & !1);
+        self.claim(ty.file, place, 2);
+        self.settle(result, place);
         true
     }
 
+    #[inline(always)]
+    pub fn claim(&mut self, file: File, start: Register, halves: usize) {
+        self.free.remove(start, halves);
+        self.note_use(file, start, halves);
+    }
+
+    /// Changes nothing if it fails.
     #[inline(never)]
-    fn place_any(&mut self, shader: &mut Shader, plan: &RegisterPlan, inst: Inst) -> bool {
+    fn place_any(&mut self, shader: &Shader, inst: Inst) -> bool {
         let constraints = shader.get::<Constraints>(inst);
         if !self.operands_are_in_place(shader, inst, constraints) {
             return false;
@@ -87,47 +96,66 @@ impl Registers {
         if !early {
             self.release_killed(shader, inst);
         }
-        let mut placed = 0;
-        for run in result_runs(shader.results(inst), constraints) {
-            if shader.ty(run[0]).is_allocated() {
-                let Some(mut register) = self.choose(shader, inst, constraints, run, placed) else {
-                    self.take_back(shader, inst, placed);
-                    return false;
-                };
-                for &result in run {
-                    self.settle(result, shader.ty(result), register);
-                    register = register.offset(shader.ty(result).halves.into());
-                }
-            }
-            placed += run.len();
-        }
-        if early {
+        let is_placed = match shader.results(inst) {
+            [] => true,
+            &[result] => self.place_last_run(shader, inst, &[result], true),
+            results if constraints.flags & Constraints::JOINED_RESULTS != 0 => self.place_joined(shader, inst, results),
+            results => self.place_apart(shader, inst, results, true),
+        };
+        if !is_placed {
+            killed(shader, inst).for_each(|value| self.restore(value));
+        } else if early {
             self.release_killed(shader, inst);
         }
-        self.publish_results(shader, plan, inst);
+        is_placed
+    }
+
+    #[inline(never)]
+    fn place_joined(&mut self, shader: &Shader, inst: Inst, results: &[Value]) -> bool {
+        self.place_last_run(shader, inst, results, true)
+    }
+
+    /// Places the `rest` of the results, each by itself.
+    #[inline(never)]
+    fn place_apart(&mut self, shader: &Shader, inst: Inst, rest: &[Value], is_first: bool) -> bool {
+        let (&result, later) = rest.split_first().expect("there is a result");
+        if later.is_empty() {
+            return self.place_last_run(shader, inst, &[result], is_first);
+        }
+        let Type { halves, file } = self.slots[result].ty;
+        if file == File::None {
+            return self.place_apart(shader, inst, later, false);
+        }
+        let shape = self.result_shape(&[result], shader.get(inst)).1;
+        let Some(place) = self.choose(shader, inst, &[result], shape, (is_first, false)) else { return false };
+        self.claim(file, place, halves.into());
+        let is_placed = self.place_apart(shader, inst, later, false);
+        if is_placed {
+            self.settle(result, place);
+        } else {
+            self.free.insert(place, halves.into());
+        }
+        is_placed
+    }
+
+    #[inline(always)]
+    fn place_last_run(&mut self, shader: &Shader, inst: Inst, run: &[Value], is_first: bool) -> bool {
+        let file = self.slots[run[0]].ty.file;
+        if file != File::None {
+            let (halves, shape) = self.result_shape(run, shader.get(inst));
+            let Some(mut place) = self.choose(shader, inst, run, shape, (is_first, true)) else { return false };
+            self.claim(file, place, halves);
+            for &result in run {
+                place = place.offset(self.settle(result, place));
+            }
+        }
         true
     }
 
     #[inline(always)]
     fn release_killed(&mut self, shader: &Shader, inst: Inst) {
-        for name in killed(shader, inst) {
-            self.release(name);
-        }
-    }
-
-    /// Makes the places of the results final.
-    #[inline(always)]
-    pub fn publish_results(&mut self, shader: &mut Shader, plan: &RegisterPlan, inst: Inst) {
-        for index in 0..shader.get::<Results>(inst).0.len() {
-            let result = shader.results(inst)[index];
-            let (file, register) = (shader.ty(result).file, self.slots[result].register);
-            if file != File::None {
-                shader.set(result, register);
-                self.tell_web(result, file, register);
-                if !plan.is_used(result) {
-                    self.release(result);
-                }
-            }
+        for value in killed(shader, inst) {
+            self.release(value);
         }
     }
 
@@ -136,60 +164,51 @@ impl Registers {
         for group in picky_groups(constraints, constraints.low_operands.into()) {
             let (low, members) =
                 (u32::from(constraints.low_operands) >> group.start & 1, &shader.operands(inst)[group]);
-            let Some(rules) = self.files.get(shader.ty(members[0]).file as usize) else { continue };
-            let start = self.slots[members[0]].register.index();
-            let (mut end, mut misplaced) = (start, 0);
+            let Slot { register: start, ty, .. } = self.slots[members[0]];
+            let Some(rules) = self.files.get(ty.file as usize) else { continue };
+            let (mut end, mut misplaced) = (start.index(), 0);
             for &member in members {
-                let Slot { register, halves, .. } = self.slots[member];
-                misplaced |= register.index() ^ end;
-                end += usize::from(halves);
+                let slot = &self.slots[member];
+                misplaced |= slot.register.index() ^ end;
+                end += slot.halves();
             }
-            if misplaced | start & ((rules.alignment(end - start) - 1) | low as usize) != 0 {
+            if misplaced | start.index() & ((rules.alignment(end - start.index()) - 1) | low as usize) != 0 {
                 return false;
             }
         }
         true
     }
 
-    #[cold]
-    fn take_back(&mut self, shader: &Shader, inst: Inst, placed_results: usize) {
-        shader.results(inst)[..placed_results].iter().for_each(|&result| self.release(result));
-        killed(shader, inst).for_each(|name| self.occupy(shader.get::<Origin>(name).0, self.slots[name]));
-    }
-
-    /// A free place for the run of results that starts at `index`.
+    /// A free place for a run of results.
     #[inline(always)]
     fn choose(
         &self,
         shader: &Shader,
         inst: Inst,
-        constraints: Constraints,
         run: &[Value],
-        index: usize,
+        shape: Shape,
+        (is_first, is_last): (bool, bool),
     ) -> Option<Register> {
-        if shader.op(inst) == Op::Start {
-            return Some(shader.register(run[0]));
-        }
-        let (shape, file) = (self.result_shape(shader, run, constraints), shader.ty(run[0]).file);
+        let (constraints, file) = (shader.get::<Constraints>(inst), self.slots[run[0]].ty.file);
         let fits =
             |place: &Register| place.index() & (shape.alignment - 1) == 0 && self.free.contains(*place, shape.halves);
-        if constraints.tied != 0 && index == 0 {
+        if constraints.tied != 0 && is_first {
             let tied = shader.operand(inst, constraints.tied.trailing_zeros() as usize);
-            return Some(shader.register(tied)).filter(fits);
+            return Some(self.slots[tied].register).filter(fits);
         }
-        if let Some(place) = self.hinted(shader, run, file).filter(fits) {
+        if let Some(place) = self.hinted(run).filter(fits) {
             return Some(place);
         }
         if constraints.flags & Constraints::PREFERS_LAST_OPERAND != 0
-            && let Some(&last) = shader.operands(inst).last()
-            && shader.ty(last).file == file
-            && let Some(place) = Some(shader.register(last)).filter(fits)
-            && !self.wanted.overlaps(place, shape.halves)
+            && let Some(&Slot { ty, register, .. }) = shader.operands(inst).last().map(|&last| &self.slots[last])
+            && ty.file == file
+            && fits(&register)
+            && !self.wanted.overlaps(register, shape.halves)
         {
-            return Some(place);
+            return Some(register);
         }
         if constraints.flags & Constraints::PREFERS_FAVOURED != 0
-            && index + run.len() == shader.results(inst).len()
+            && is_last
             && let (place, 1..) = self.files[file as usize].favoured
             && fits(&place)
         {

@@ -1,43 +1,48 @@
 //! The state of the register files as allocation goes, and the search for a free place.
 
-use super::hints::Hints;
+use super::hints::{Hint, Web};
 use super::mask::{Mask, Shape};
-use crate::backend::demand::halves_of_all;
 use kiln_engine::ir::{Constraints, File, Register, Type};
-use kiln_engine::machine::{Pressure, RegFile};
+use kiln_engine::machine::{Pressure, RegFile, RegisterPlan};
 use kiln_engine::store::ValueTable;
 use kiln_engine::{Block, Error, Result, Shader, Value};
 
-/// Where a value is under one of its names. All zero until it has a register.
+/// All that allocation knows about a value.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub(super) struct Slot {
-    /// Its units in the word of a mask where it starts.
-    pub bits: u64,
-    pub defined_in: Block,
+    /// The register of this name, and the one in which the value is now.
+    pub home: Register,
     pub register: Register,
-    pub word: u8,
-    pub halves: u8,
+    pub ty: Type,
+    pub is_unused: bool,
+    /// Its [`Hint`].
+    pub offset: u8,
+    pub web: u32,
+    /// `Block::NONE` until it has a register.
+    pub defined_in: Block,
 }
 
 impl Slot {
-    const EMPTY: Slot = Slot { bits: 0, defined_in: Block(0), register: Register(0), word: 0, halves: 0 };
-
     #[inline(always)]
-    pub fn new(register: Register, halves: u8, defined_in: Block) -> Slot {
-        let bits = Mask::bits(register, halves.into());
-        Slot { bits, defined_in, register, word: (register.0 / 64) as u8, halves }
+    pub fn new(ty: Type, home: Register, is_unused: bool) -> Slot {
+        Slot { home, register: home, ty, is_unused, offset: 0, web: 0, defined_in: Block::NONE }
     }
 
-    /// Whether a value with these `bits` reaches the end of its word, and so may go on in the next.
     #[inline(always)]
-    pub fn may_straddle(bits: u64) -> bool {
-        bits >> 63 != 0
+    pub fn halves(&self) -> usize {
+        self.ty.halves.into()
+    }
+
+    #[inline(always)]
+    pub fn hint(&self) -> Hint {
+        Hint { web: self.web, offset: self.offset }
     }
 }
 
 pub(super) struct Registers {
     pub slots: ValueTable<Slot>,
-    pub hints: Hints,
+    pub webs: Vec<Web>,
     pub block: Block,
     pub files: [RegFile; 2],
     pub limit: Pressure,
@@ -61,7 +66,7 @@ impl Default for Registers {
     fn default() -> Registers {
         Registers {
             slots: ValueTable::default(),
-            hints: Hints::default(),
+            webs: Vec::new(),
             block: Block(0),
             files: Default::default(),
             limit: Pressure::default(),
@@ -78,9 +83,12 @@ impl Default for Registers {
 }
 
 impl Registers {
-    pub fn reset(&mut self, shader: &Shader, files: [RegFile; 2], limit: Pressure, capacity: Pressure) {
-        self.slots.fill(shader, Slot::EMPTY);
-        self.hints.collect(shader);
+    pub fn reset(&mut self, shader: &Shader, plan: &RegisterPlan, limit: Pressure) {
+        let RegisterPlan { files, capacity, .. } = *plan;
+        let facts = shader.column::<Type>().iter().zip(shader.column()).zip(&plan.is_unused);
+        let slots = facts.map(|((&ty, &home), &is_unused)| Slot::new(ty, home, is_unused));
+        self.slots.collect(Slot::new(Type::BOOL, Register::NONE, false), slots);
+        super::hints::collect(shader, self.slots.view(), &mut self.webs);
         (self.files, self.limit, self.capacity) = (files, Pressure::default(), capacity);
         self.favoured = Mask::default();
         for (end, RegFile { first, favoured: (start, halves), .. }) in self.ends.iter_mut().zip(files) {
@@ -131,60 +139,69 @@ impl Registers {
 
     #[inline(always)]
     pub fn is_defined(&self, value: Value) -> bool {
-        self.slots[value].bits != 0
+        self.slots[value].defined_in.is_some()
     }
 
-    /// Marks the slot's registers as holding `value`.
     #[inline(always)]
-    pub fn occupy(&mut self, value: Value, Slot { bits, register, word, halves, .. }: Slot) {
-        self.free[word.into()] &= !bits;
-        if Slot::may_straddle(bits) {
-            self.free.remove(register, halves.into());
+    fn set_owner(&mut self, value: Value, register: Register, halves: usize) {
+        let start = register.index() % Register::COUNT;
+        if halves == 2 {
+            (self.owner[start], self.owner[start + 1]) = (value, value);
+        } else {
+            self.owner[start..start + halves].fill(value);
         }
-        match &mut self.owner[register.index()..][..halves.into()] {
-            [low, high] => (*low, *high) = (value, value),
-            units => units.fill(value),
-        }
+    }
+
+    /// Marks registers as holding `value`.
+    #[inline(always)]
+    pub fn occupy(&mut self, value: Value, register: Register, halves: usize) {
+        self.free.remove(register, halves);
+        self.set_owner(value, register, halves);
+    }
+
+    /// Marks the registers in which the value is as holding it.
+    #[inline(always)]
+    pub fn restore(&mut self, value: Value) {
+        self.occupy(value, self.slots[value].register, self.slots[value].halves());
     }
 
     #[inline(always)]
     pub fn note_use(&mut self, file: File, register: Register, halves: usize) {
         let end = &mut self.ends[file as usize];
-        if register.offset(halves).0 > *end && !self.favoured.has(register) {
-            *end = register.offset(halves).0;
+        let reached = register.offset(halves).0 * u16::from(!self.favoured.has(register));
+        *end = reached.max(*end);
+    }
+
+    #[inline(always)]
+    pub fn release(&mut self, value: Value) {
+        let slot = &self.slots[value];
+        self.free.insert(slot.register, slot.halves());
+    }
+
+    /// Puts a result into registers that were taken for it, and gives its size.
+    #[inline(always)]
+    pub fn settle(&mut self, value: Value, register: Register) -> usize {
+        let Slot { ty, is_unused, .. } = self.slots[value];
+        self.assign(value, register);
+        self.set_owner(value, register, ty.halves.into());
+        if is_unused {
+            self.free.insert(register, ty.halves.into());
         }
+        ty.halves.into()
     }
 
-    /// Frees the registers that go with a name.
+    /// Gives a value its first register, without occupying that.
     #[inline(always)]
-    pub fn release(&mut self, name: Value) {
-        let Slot { bits, register, word, halves, .. } = self.slots[name];
-        self.free[word.into()] |= bits;
-        if Slot::may_straddle(bits) {
-            self.free.insert(register, halves.into());
-        }
-    }
-
-    /// Puts a value into its first register.
-    #[inline(always)]
-    pub fn settle(&mut self, value: Value, ty: Type, register: Register) {
-        let slot = Slot::new(register, ty.halves, self.block);
-        self.slots[value] = slot;
-        self.occupy(value, slot);
-        self.note_use(ty.file, register, ty.halves.into());
-    }
-
-    /// Tells the value's web, if it has one, where the value went.
-    #[inline(always)]
-    pub fn tell_web(&mut self, value: Value, file: File, register: Register) {
-        let hint = self.hints.of[value];
-        if hint.web == 0 {
+    pub fn assign(&mut self, value: Value, register: Register) {
+        let slot = &mut self.slots[value];
+        (slot.home, slot.register, slot.defined_in) = (register, register, self.block);
+        if slot.web == 0 {
             return;
         }
-        let web = &mut self.hints.webs[hint.web as usize];
+        let web = &mut self.webs[slot.web as usize];
         if web.base == Register::NONE
-            && let Some(base) = register.0.checked_sub(hint.offset)
-            && usize::from(base) & (self.files[file as usize].alignment(web.halves.into()) - 1) == 0
+            && let Some(base) = register.0.checked_sub(slot.offset.into())
+            && usize::from(base) & (self.files[slot.ty.file as usize].alignment(web.halves.into()) - 1) == 0
         {
             web.base = Register(base);
             self.wanted.insert(web.base, web.halves.into());
@@ -198,41 +215,45 @@ impl Registers {
         }
     }
 
-    /// The room that a run of results needs.
+    /// The size of a run of results, and the room that it needs.
     #[inline(always)]
-    pub fn result_shape(&self, shader: &Shader, results: &[Value], constraints: Constraints) -> Shape {
-        let halves = halves_of_all(shader, results);
-        let mut shape = self.shape(shader.ty(results[0]).file, halves);
+    pub fn result_shape(&self, results: &[Value], constraints: Constraints) -> (usize, Shape) {
+        let mut halves = 0;
+        for &result in results {
+            halves += self.slots[result].halves();
+        }
+        let mut shape = self.shape(self.slots[results[0]].ty.file, halves);
         if constraints.flags & (Constraints::LOW_RESULT | Constraints::WIDE_WRITE) != 0 {
             shape.alignment = shape.alignment.max(2);
             shape.halves += halves & usize::from(constraints.flags & Constraints::WIDE_WRITE != 0);
         }
-        shape
+        (halves, shape)
     }
 
     /// Where the web of one of the results wants the run.
     #[inline(always)]
-    pub fn hinted(&self, shader: &Shader, results: &[Value], file: File) -> Option<Register> {
+    pub fn hinted(&self, results: &[Value]) -> Option<Register> {
         let mut before = 0;
         for &result in results {
-            let (hint, halves) = (self.hints.of[result], u16::from(shader.ty(result).halves));
-            if hint.web != 0 {
-                let web = self.hints.webs[hint.web as usize];
+            let Slot { ty: Type { halves, file }, web, offset, .. } = self.slots[result];
+            if web != 0 {
+                let web = &self.webs[web as usize];
                 let base = match web.base {
-                    Register::NONE if web.halves == halves => return None,
+                    Register::NONE if web.halves == halves.into() => return None,
                     // If its partner's neighbour is taken, a value goes where only the partner must move.
-                    base if base != Register::NONE
-                        && (!web.is_pair || self.free.has(base.offset(hint.offset.into()))) =>
-                    {
+                    base if base != Register::NONE && (!web.is_pair || self.free.has(base.offset(offset.into()))) => {
                         base
                     }
                     _ => self.free.find(&self.wanted, self.shape(file, web.halves.into()))?,
                 };
                 // A mask takes a place past the last register for one of the first.
                 let valid = self.files[file as usize].first.0..Register::COUNT as u16;
-                return (base.0 + hint.offset).checked_sub(before).filter(|start| valid.contains(start)).map(Register);
+                return (base.0 + u16::from(offset))
+                    .checked_sub(before)
+                    .filter(|start| valid.contains(start))
+                    .map(Register);
             }
-            before += halves;
+            before += u16::from(halves);
         }
         None
     }

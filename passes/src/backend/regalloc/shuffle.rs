@@ -5,10 +5,8 @@
 
 use super::Allocator;
 use super::mask::{Mask, Shape};
-use super::place::result_runs;
-use super::registers::Slot;
 use crate::backend::demand::{halves_of_all, is_tied, killed, picky_groups};
-use kiln_engine::ir::{Constraints, File, Origin, Register};
+use kiln_engine::ir::{Constraints, File, Register};
 use kiln_engine::{Inst, Result, Value};
 
 /// The cost of evicting a value that must stay.
@@ -51,22 +49,26 @@ impl Plan {
     }
 }
 
+/// The results that are placed together, in turn.
+#[inline(always)]
+fn result_runs(results: &[Value], constraints: Constraints) -> impl Iterator<Item = &[Value]> {
+    results.chunks(if constraints.flags & Constraints::JOINED_RESULTS != 0 { usize::MAX } else { 1 })
+}
+
 impl Allocator<'_> {
     #[cold]
     pub(super) fn shuffle(&mut self, inst: Inst) -> Result<()> {
         let mut plan = self.lists.shuffle.plan.take().unwrap_or_default();
-        let origin = |name: Value| self.shader.get::<Origin>(name).0;
-        plan.operands.clear();
-        plan.operands.extend(self.shader.operands(inst).iter().map(|&name| origin(name)));
+        self.shader.operands(inst).clone_into(&mut plan.operands);
         plan.killed.clear();
-        plan.killed.extend(killed(self.shader, inst).map(origin));
+        plan.killed.extend(killed(self.shader, inst));
         self.shader.results(inst).clone_into(&mut plan.results);
         loop {
             let free = self.registers.free;
             self.lists.shuffle.moved.clear();
             let Err(file) = self.plan(&mut plan, self.shader.get(inst)) else { break };
             for &(value, _) in &self.lists.shuffle.moved {
-                self.registers.occupy(value, self.registers.slots[self.lists.current[value]]);
+                self.registers.restore(value);
             }
             self.registers.free = free;
             self.registers.grow(file)?;
@@ -96,7 +98,7 @@ impl Allocator<'_> {
                 let mut shape = self.registers.shape(file, halves);
                 shape.alignment = shape.alignment.max(1 + usize::from(low));
                 if let Some(run) = result_runs(&plan.results, constraints).next().filter(|_| tied) {
-                    let written = self.registers.result_shape(self.shader, run, constraints);
+                    let written = self.registers.result_shape(run, constraints).1;
                     shape.halves = shape.halves.max(written.halves);
                     shape.alignment = shape.alignment.max(written.alignment);
                 }
@@ -106,10 +108,10 @@ impl Allocator<'_> {
         for run in result_runs(&plan.results, constraints) {
             let file = self.shader.ty(run[0]).file;
             let mut register = match constraints.tied {
-                _ if file == File::None => self.shader.register(run[0]),
+                _ if file == File::None => self.home(run[0]),
                 1.. if plan.written_to.is_empty() => plan.read_from[constraints.tied.trailing_zeros() as usize],
                 _ => {
-                    let shape = self.registers.result_shape(self.shader, run, constraints);
+                    let shape = self.registers.result_shape(run, constraints).1;
                     let start = self.place_run(plan, run, shape).ok_or(file)?;
                     plan.written.insert(start, shape.halves);
                     start
@@ -137,7 +139,7 @@ impl Allocator<'_> {
             self.registers.free.insert(from, ty.halves.into());
         }
         if to != Register::NONE {
-            self.registers.occupy(value, Slot::new(to, ty.halves, self.registers.block));
+            self.registers.occupy(value, to, ty.halves.into());
             self.registers.note_use(ty.file, to, ty.halves.into());
         }
     }
@@ -291,7 +293,7 @@ impl Allocator<'_> {
             }
         }
         let open = open.minus(&barred);
-        let hinted = self.registers.hinted(self.shader, run, self.shader.ty(run[0]).file);
+        let hinted = self.registers.hinted(run);
         let weigh = |value, halves: i32| if plan.dies(value) { 0 } else { halves.max(2).pow(2) };
         let start = (hinted
             .filter(|start| start.index() & (shape.alignment - 1) == 0 && open.contains(*start, shape.halves)))
@@ -322,29 +324,31 @@ impl Allocator<'_> {
     }
 
     fn carry_out(&mut self, inst: Inst, plan: &Plan) {
+        self.shader.map_operands(inst, |operand| self.lists.current[operand]);
         for index in 0..self.lists.shuffle.moved.len() {
             let (value, to) = self.lists.shuffle.moved[index];
             if to != self.place_of(value) {
                 let name = self.alias(value, self.shader.ty(value), to);
                 self.copy_later(self.lists.current[value], name);
                 self.rename(value, name);
+                self.renamed |= !plan.killed.contains(&value);
             }
         }
         for (index, (&value, &place)) in plan.operands.iter().zip(&plan.read_from).enumerate() {
             let mut name = self.lists.current[value];
-            if place != Register::NONE && place != self.shader.register(name) {
+            if place != Register::NONE && place != self.home(name) {
                 name = self.alias(value, self.shader.ty(value), place);
                 self.copy_later(self.shader.operand(inst, index), name);
             }
             self.shader.operands_mut(inst)[index] = name;
         }
         self.push_copy();
-        plan.killed.iter().for_each(|&value| self.registers.release(self.lists.current[value]));
+        plan.killed.iter().for_each(|&value| self.registers.release(value));
         for (&result, &register) in plan.results.iter().zip(&plan.written_to) {
             if self.shader.ty(result).is_allocated() {
-                self.registers.settle(result, self.shader.ty(result), register);
+                self.registers.claim(self.shader.ty(result).file, register, self.halves(result));
+                self.registers.settle(result, register);
             }
         }
-        self.registers.publish_results(self.shader, self.plan, inst);
     }
 }
