@@ -40,7 +40,7 @@ impl Traits {
     const REAL: Traits = Traits(Traits::INT.0 | Traits::FLOAT.0);
 
     #[inline]
-    pub fn has(self, other: Traits) -> bool {
+    pub const fn has(self, other: Traits) -> bool {
         self.0 & other.0 != 0
     }
 }
@@ -95,7 +95,7 @@ impl Op {
     }
 
     #[inline]
-    pub fn traits(self) -> Traits {
+    pub const fn traits(self) -> Traits {
         TRAITS[self as usize]
     }
 

@@ -12,7 +12,6 @@ use kiln_engine::ir::*;
 use kiln_engine::machine::{Pressure, RegisterPlan};
 use kiln_engine::store::{Code, ValueTable, ValueView};
 use kiln_engine::{Block, Inst, Result, Shader, System, Value};
-use std::ops::Range;
 
 pub struct Liveness;
 
