@@ -22,6 +22,7 @@ use kiln_engine::machine::{Machine, Pressure, RegisterPlan};
 use kiln_engine::store::{Code, ValueTable, ValueView};
 use kiln_engine::{Inst, Result, Shader, System, Value};
 use registers::{Registers, Slot};
+use std::ops::Range;
 
 pub struct AllocateRegisters<M>(pub M);
 
@@ -87,23 +88,19 @@ impl Allocator<'_> {
         for block in self.shader.blocks() {
             self.registers.block = block;
             let span = self.shader.span(block);
-            let (mut written, mut next) = (span.start, span.start + self.enter_block());
-            if self.shader.op(self.shader.order[next]) == Op::Start {
-                self.registers.start(self.shader.results(self.shader.order[next]));
-                next += 1;
-            }
-            loop {
-                let stop = next + self.registers.place_all(self.shader, &self.shader.order[next..span.end]);
-                if self.renamed {
-                    use_names(self.shader, self.lists.current.view(), next..stop);
+            let mut placed = self.enter_block();
+            let mut first = span.start;
+            // A preamble may come before `start`.
+            if block.0 == 0
+                && let Some(start) = self.shader.insts(block).iter().position(|&inst| self.shader.op(inst) == Op::Start)
+            {
+                if start != 0 {
+                    self.place(0..start, 0)?;
                 }
-                self.lists.order.extend_from_slice(&self.shader.order[written..stop]);
-                if stop == span.end {
-                    break;
-                }
-                self.shuffle(self.shader.order[stop])?;
-                (written, next) = (stop, stop + 1);
+                self.registers.start(self.shader.results(self.shader.order[start]));
+                (first, placed) = (start, 1);
             }
+            self.place(first..span.end, placed)?;
             self.leave_block()?;
             let start = self.lists.spans.last().map_or(0, |span| span.end);
             self.lists.spans.push(Span { start, end: self.lists.order.len() as u32 });
@@ -113,6 +110,23 @@ impl Allocator<'_> {
         self.shader.column_mut::<Register>().iter_mut().zip(slots).for_each(|(register, slot)| *register = slot.home);
         std::mem::swap(&mut self.shader.order, &mut self.lists.order);
         Ok(())
+    }
+
+    /// Adds a range of the old order to the new one. Its first `placed` instructions have their registers.
+    fn place(&mut self, Range { start, end }: Range<usize>, placed: usize) -> Result<()> {
+        let (mut written, mut next) = (start, start + placed);
+        loop {
+            let stop = next + self.registers.place_all(self.shader, &self.shader.order[next..end]);
+            if self.renamed {
+                use_names(self.shader, self.lists.current.view(), next..stop);
+            }
+            self.lists.order.extend_from_slice(&self.shader.order[written..stop]);
+            if stop == end {
+                return Ok(());
+            }
+            self.shuffle(self.shader.order[stop])?;
+            (written, next) = (stop, stop + 1);
+        }
     }
 
     #[inline]
@@ -160,7 +174,7 @@ impl Allocator<'_> {
 }
 
 #[inline(never)]
-fn use_names(shader: &mut Shader, names: ValueView<'_, Value>, positions: std::ops::Range<usize>) {
+fn use_names(shader: &mut Shader, names: ValueView<'_, Value>, positions: Range<usize>) {
     for position in positions {
         shader.map_operands(shader.order[position], |operand| names[operand]);
     }
