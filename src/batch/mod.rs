@@ -55,6 +55,8 @@ use std::time::Instant;
 
 /// How many jobs a thread takes at once, for [`Compiler::compile_all`].
 const CHUNK_JOBS: usize = 16;
+/// Once a thread holds this much SPIR-V, it compiles that before it loads more.
+const HELD_WORDS: usize = 1 << 20;
 
 /// A pool whose threads have as much stack as a main thread, so that what compiles there compiles on any of them.
 /// Zero threads means one for each core.
@@ -125,11 +127,27 @@ impl<'a> Batch<'a> {
     }
 
     fn process(&self, jobs: Vec<Job>, buffers: &mut Buffers, reuse: Option<&Reuse>) -> Vec<JobReport> {
-        let mut reports: Vec<_> = jobs.into_iter().map(|job| self.load(job, buffers)).collect();
+        let (mut reports, mut done, mut words) = (Vec::with_capacity(jobs.len()), 0, 0);
+        for job in jobs {
+            if words > HELD_WORDS {
+                self.finish(&mut reports[done..], reuse);
+                (done, words) = (reports.len(), 0);
+            }
+            let report = self.load(job, buffers);
+            let pipelines = report.loaded.pipelines.iter().flat_map(|found| &found.pipeline);
+            words += pipelines.flat_map(|pipeline| &pipeline.stages).map(|source| source.spirv.len()).sum::<usize>();
+            reports.push(report);
+        }
+        self.finish(&mut reports[done..], reuse);
+        reports
+    }
+
+    /// Compiles and writes what the jobs have loaded.
+    fn finish(&self, reports: &mut [JobReport], reuse: Option<&Reuse>) {
         let found = reports.iter().flat_map(|report| &report.loaded.pipelines);
         let pipelines: Vec<_> = found.filter_map(|found| found.pipeline.as_ref().ok()).collect();
         let mut compiled = self.compile(&pipelines, reuse).into_iter();
-        for JobReport { loaded, load_time, pipelines, .. } in &mut reports {
+        for JobReport { loaded, load_time, pipelines, .. } in reports {
             let share = *load_time / loaded.pipelines.len().max(1) as u32;
             for NamedPipeline { name, pipeline } in loaded.pipelines.drain(..) {
                 let report = match pipeline {
@@ -141,7 +159,6 @@ impl<'a> Batch<'a> {
                 pipelines.push(PipelineReport { time: report.time + share, ..report });
             }
         }
-        reports
     }
 
     fn load(&self, job: Job, buffers: &mut Buffers) -> JobReport {

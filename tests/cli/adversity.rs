@@ -166,6 +166,16 @@ fn the_deepest_nesting_that_spirv_allows_compiles_under_caps() {
 }
 
 #[test]
+fn large_modules_are_not_all_held_at_once() {
+    let project = Project::new();
+    project.write("in/0.spv", [&modules::compute(1)[..], &bytes(vec![0; 1 << 24])].concat());
+    (1..16)
+        .for_each(|index| fs::hard_link(project.path("in/0.spv"), project.path(&format!("in/{index}.spv"))).unwrap());
+    let run = run_after(&project, CAPS, "compile in -j 1 --no-cache");
+    assert!(run.status == Some(1) && run.stdout.ends_with("; 16 failed\n"), "{}", run.stderr);
+}
+
+#[test]
 fn inputs_past_a_limit_are_refused_under_caps_and_cost_no_other() {
     let project = Project::with_shaders(0);
     let shape = |name, size| SHAPES.iter().find(|shape| shape.name == name).unwrap().spirv(size);
