@@ -48,8 +48,7 @@ pub struct Breach {
 
 impl Budget {
     pub fn read(path: &Path) -> Result<Budget> {
-        let bytes = std::fs::read(path).map_err(Error::invalid);
-        let budget = bytes.and_then(|bytes| Budget::parse(&encoding_rs::UTF_8.decode(&bytes).0));
+        let budget = kiln_inputs::read_text(path).map_err(Error::invalid).and_then(|text| Budget::parse(&text));
         budget.map_err(|error| Error::invalid(format_args!("{}: {}", path.display(), error.message().trim_end())))
     }
 

@@ -43,7 +43,6 @@ mod page;
 pub mod piglit;
 pub mod report;
 mod run;
-mod words;
 
 pub use compiler::{
     Compiled, CompiledShader, Compiler, Level, Options, Program, Properties, Statistics, Stretch, Target,

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use shaderkiln::Binding;
+use shaderkiln::inputs::words::operations;
 use spirv::{Capability, Decoration, Op, StorageClass};
 use std::collections::{BTreeMap, HashMap};
 
@@ -37,21 +38,12 @@ pub struct Interface {
     push_members: Vec<(u32, FloatWidths)>,
 }
 
-/// Each instruction's operands. The module must be one that compiles.
-pub fn instructions(module: &[u32]) -> impl Iterator<Item = (Op, &[u32])> {
-    let mut rest = &module[5..];
-    std::iter::from_fn(move || {
-        let (first, operands) = rest.split_off(..(*rest.first()? >> 16) as usize)?.split_first()?;
-        Some((Op::from_u32(first & 0xffff)?, operands))
-    })
-}
-
 impl Interface {
     pub fn of(module: &[u32]) -> Interface {
         let (mut floats, mut members, mut decorations) =
             (HashMap::new(), HashMap::<u32, Vec<_>>::new(), HashMap::<Vec<u32>, u32>::new());
         let mut interface = Interface::default();
-        for (op, words) in instructions(module) {
+        for (op, words) in operations(module) {
             interface.uses_barriers |= op == Op::ControlBarrier;
             interface.uses_atomics |= (Op::AtomicExchange as u32..=Op::AtomicXor as u32).contains(&(op as u32));
             let within = |ids: &[u32]| ids.iter().filter_map(|id| floats.get(id)).fold(0, |all, widths| all | widths);

@@ -1,7 +1,7 @@
 //! Variants of a module: one without the usual undefined results, and others with new specialization constants.
 
-use crate::inputs::instructions;
 use fastrand::Rng;
+use shaderkiln::inputs::words::operations;
 use spirv::{Decoration, GlslStd450Op, Op, StorageClass};
 use std::collections::{HashMap, HashSet};
 
@@ -21,7 +21,7 @@ pub fn defined(module: &[u32]) -> Vec<u32> {
     let mut out = Definer { globals: module[..5].to_vec(), ..Definer::default() };
     // The types of the private and local variables, and the id of GLSL's instructions.
     let (mut variables, mut glsl) = (HashMap::new(), None);
-    for (op, words) in instructions(module) {
+    for (op, words) in operations(module) {
         let mut words = words.to_vec();
         match (op, &words[..]) {
             (Op::ExtInstImport, &[id, name, ..]) if name.to_le_bytes() == *b"GLSL" => glsl = Some(id),
@@ -128,7 +128,7 @@ impl Definer {
 pub fn specialised(module: &[u32], seed: u64) -> Vec<u32> {
     let (mut out, mut rng) = (module[..5].to_vec(), Rng::with_seed(seed));
     let (mut floats, mut settable) = (HashSet::new(), HashSet::new());
-    for (op, words) in instructions(module) {
+    for (op, words) in operations(module) {
         let mut words = words.to_vec();
         match (op, &words[..]) {
             (Op::TypeFloat, &[id, ..]) => _ = floats.insert(id),

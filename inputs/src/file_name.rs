@@ -60,6 +60,18 @@ pub(crate) fn classify(name: &str) -> Option<(&str, Language, Option<Stage>)> {
     staged.or(Some((if language == Language::Fossilize { name } else { base }, language, None)))
 }
 
+/// Makes any text, such as an entry point's name, safe as part of a file's name. It is escaped as in a URL.
+pub fn escape_name(text: &str) -> String {
+    let mut name = String::with_capacity(text.len());
+    for byte in text.bytes() {
+        match byte.is_ascii_alphanumeric() || b"_-.".contains(&byte) {
+            true => name.push(byte.into()),
+            false => name += &format!("%{byte:02X}"),
+        }
+    }
+    name
+}
+
 fn find<T: Copy>(table: &[(&str, T)], name: &str) -> Option<T> {
     table.iter().find(|row| row.0.eq_ignore_ascii_case(name)).map(|row| row.1)
 }

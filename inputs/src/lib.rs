@@ -29,9 +29,11 @@ mod search;
 mod source;
 mod source_options;
 mod state;
+mod text_file;
+pub mod words;
 
 pub use error::{Error, ErrorKind};
-pub use file_name::{Language, ShaderFile};
+pub use file_name::{Language, ShaderFile, escape_name};
 pub use format::{format_from_name, format_from_vulkan};
 pub use job::Job;
 pub use load::{Buffers, LoadOptions, Loaded, Loader, NamedPipeline};
@@ -46,3 +48,4 @@ pub use source::{
 };
 pub use source_options::SourceOptions;
 pub use state::StateOverrides;
+pub use text_file::read_text;

@@ -3,6 +3,12 @@
 /// Bytes in a SPIR-V or source file, and in an archive record after decompression.
 pub const FILE_BYTES: usize = 256 << 20;
 
+/// Bytes of JSON in an archive record. Parsed, they can take forty times as much.
+pub const JSON_BYTES: usize = 4 << 20;
+
+/// Bindings in a recorded pipeline layout.
+pub const BINDINGS: usize = 1 << 16;
+
 /// Levels of pipeline libraries that are made of other libraries.
 pub const LIBRARY_DEPTH: usize = 8;
 
@@ -24,7 +30,7 @@ pub const INCLUDE_DEPTH: usize = 64;
 /// `#include` directives that one shader carries out.
 pub const INCLUDES: usize = 1 << 16;
 
-/// Tokens that the macros of one OpenGL shader produce.
+/// Tokens in one stage of an OpenGL program, with those that includes, macros and the rewrite add.
 pub const TOKENS: usize = 1 << 22;
 
 /// Levels of macro calls in macro arguments, and of brackets in `#if`, in an OpenGL shader.

@@ -3,10 +3,9 @@
 use crate::fossilize::RecordBuffers;
 use crate::job::{Job, Source};
 use crate::read::FileBuffer;
-use crate::{EntryPoint, Error, Language, Module, ShaderFile, SourceOptions};
+use crate::{EntryPoint, Error, Language, Module, ShaderFile, SourceOptions, escape_name};
 use kiln_engine::pipeline::{Pipeline, PipelineState, Specialization, Stage, StageSource};
 use smallvec::SmallVec;
-use std::fmt::Write;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -187,7 +186,9 @@ impl Loader {
         let can_link = !sources.iter().any(|source| source.stage != Stage::Compute && has_choice(source));
         for source in sources {
             match &source.entry {
-                Some(entry) if has_choice(&source) => loaded.add(&entry_name(name, entry), self.pipeline(vec![source])),
+                Some(entry) if has_choice(&source) => {
+                    loaded.add(&format!("{name}:{}", escape_name(entry)), self.pipeline(vec![source]))
+                }
                 _ if can_link => linked.push(source),
                 _ => loaded.add(name, self.pipeline(vec![source])),
             }
@@ -244,17 +245,4 @@ impl Loaded {
     fn add(&mut self, name: &str, pipeline: Result<Pipeline, Error>) {
         self.pipelines.push(NamedPipeline { name: name.into(), pipeline });
     }
-}
-
-/// An entry point may be called anything, so what is not safe in a file name is escaped as in a URL.
-fn entry_name(name: &str, entry: &str) -> String {
-    let mut name = format!("{name}:");
-    for byte in entry.bytes() {
-        if byte.is_ascii_alphanumeric() || b"_-.".contains(&byte) {
-            name.push(byte.into());
-        } else {
-            write!(name, "%{byte:02X}").expect("a string takes any text");
-        }
-    }
-    name
 }

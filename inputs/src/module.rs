@@ -1,27 +1,16 @@
 //! A SPIR-V module's header and entry points. The rest is left to the importer.
 
 use crate::Error;
+use crate::words::{HEADER_WORDS, stage, string};
 use kiln_engine::pipeline::Stage;
 use smallvec::SmallVec;
 use std::sync::Arc;
 
 const MAGIC: u32 = 0x0723_0203;
-const HEADER_WORDS: usize = 5;
 
 const OP_ENTRY_POINT: u32 = 15;
 /// `OpNop`, `OpExtension`, `OpExtInstImport`, `OpMemoryModel` and `OpCapability`.
 const BEFORE_ENTRY_POINTS: [u32; 5] = [0, 10, 11, 14, 17];
-
-const EXECUTION_MODELS: [(u32, Stage); 8] = [
-    (0, Stage::Vertex),
-    (1, Stage::TessControl),
-    (2, Stage::TessEval),
-    (3, Stage::Geometry),
-    (4, Stage::Fragment),
-    (5, Stage::Compute),
-    (5364, Stage::Task),
-    (5365, Stage::Mesh),
-];
 
 /// SPIR-V words in the host's byte order, with a sound header.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -96,8 +85,7 @@ impl Module {
 
 impl EntryPoint<'_> {
     pub fn stage(&self) -> Result<Stage, Error> {
-        let found = EXECUTION_MODELS.iter().find(|row| row.0 == self.model).map(|row| row.1);
-        found.ok_or_else(|| {
+        stage(self.model).ok_or_else(|| {
             Error::unsupported(match self.model {
                 6 => "OpenCL kernels are not supported".into(),
                 5267 | 5268 => "NVIDIA's task and mesh shaders are not supported".into(),
@@ -110,10 +98,4 @@ impl EntryPoint<'_> {
     pub fn name(&self) -> String {
         string(self.name)
     }
-}
-
-/// The literal string that `words` start with.
-pub(crate) fn string(words: &[u32]) -> String {
-    let bytes = words.iter().flat_map(|word| word.to_le_bytes()).take_while(|&byte| byte != 0);
-    String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned()
 }

@@ -1,6 +1,5 @@
 //! Pipeline state that the user gives for loose shaders, in a TOML file or in options.
 
-use crate::read::FileBuffer;
 use crate::{Error, format_from_name, limits};
 use kiln_engine::pipeline::{ColorTarget, Format, PipelineState, Topology, VertexAttribute};
 use serde::Deserialize;
@@ -57,7 +56,7 @@ struct Color {
 
 impl StateOverrides {
     pub fn read(path: &Path) -> Result<StateOverrides, Error> {
-        let text = String::from_utf8_lossy(FileBuffer::default().read(path)?).into_owned();
+        let text = crate::read_text(path).map_err(|error| error.in_file(path))?;
         let overrides: StateOverrides = toml::from_str(&text).map_err(|error| {
             let line = error.span().map(|span| text[..span.start].matches('\n').count());
             let line = line.map(|index| (index as u32 + 1, text.lines().nth(index).unwrap_or("").into()));

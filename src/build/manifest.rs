@@ -102,10 +102,10 @@ fn settings(table: &toml::Table) -> Result<Settings> {
 impl Manifest {
     pub fn read(path: &Path) -> Result<Manifest> {
         let read = || {
-            let text = std::fs::read(path).map_err(Error::invalid)?;
+            let text = kiln_inputs::read_text(path).map_err(Error::invalid)?;
             let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
             let real = folder.canonicalize().map_err(Error::invalid)?.join(path.file_name().unwrap_or_default());
-            Manifest::parse(real, &encoding_rs::UTF_8.decode(&text).0)
+            Manifest::parse(real, &text)
         };
         read().map_err(|error| Error::invalid(format_args!("{}: {}", path.display(), error.message().trim_end())))
     }

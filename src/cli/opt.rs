@@ -75,7 +75,7 @@ fn steps<'a>(stretches: &[&'a Stretch], names: &[String]) -> Result<Vec<Step<'a>
 }
 
 fn read(path: &Path, dialect: &dyn Dialect) -> Result<Shader, Error> {
-    let shader = text::parse(&std::fs::read_to_string(path).map_err(Error::invalid)?, dialect)?;
+    let shader = text::parse(&shaderkiln::inputs::read_text(path).map_err(Error::invalid)?, dialect)?;
     validate_structure(&shader, dialect).map_err(|error| Error::invalid(error.message()))?;
     Ok(shader)
 }

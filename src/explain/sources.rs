@@ -1,7 +1,7 @@
 //! The text of source files: what the modules embed, or else what is on disk.
 
 use crate::Pipeline;
-use crate::words::{instructions, string};
+use kiln_inputs::words::{operations, string};
 use spirv::Op;
 use std::collections::HashMap;
 use std::path::Path;
@@ -23,7 +23,7 @@ impl Sources {
         let mut files = HashMap::new();
         for stage in &pipeline.stages {
             let (mut names, mut texts) = (HashMap::new(), Vec::new());
-            for instruction in instructions(&stage.spirv) {
+            for instruction in operations(&stage.spirv) {
                 match instruction {
                     (Op::String, [id, name @ ..]) => _ = names.insert(id, name),
                     (Op::Source, [_, _, file, text @ ..]) => texts.push((file, string(text))),
@@ -45,11 +45,8 @@ impl Sources {
     /// Empty where the text is not to be had.
     pub fn line(&mut self, file: &str, number: u32) -> String {
         let text = self.0.entry(file.into()).or_insert_with(|| {
-            let is_small = |metadata: std::fs::Metadata| {
-                metadata.is_file() && metadata.len() <= kiln_inputs::limits::FILE_BYTES as u64
-            };
-            let bytes = Path::new(file).metadata().is_ok_and(is_small).then(|| std::fs::read(file).ok()).flatten();
-            lines(&encoding_rs::UTF_8.decode(&bytes.unwrap_or_default()).0)
+            let path = Path::new(file);
+            lines(&path.is_file().then(|| kiln_inputs::read_text(path).ok()).flatten().unwrap_or_default())
         });
         text.get((number as usize).wrapping_sub(1)).map_or("", |line| line.trim_end()).into()
     }

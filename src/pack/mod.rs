@@ -190,13 +190,7 @@ pub fn variant_name<'a>(pipeline: &str, choices: impl IntoIterator<Item = (&'a s
     let (mut name, mut choices) = (String::from(pipeline), Vec::from_iter(choices));
     choices.sort_unstable();
     for (key, value) in choices {
-        name.extend(["+", key, "="]);
-        for byte in value.bytes() {
-            match byte.is_ascii_alphanumeric() || b"_-.".contains(&byte) {
-                true => name.push(byte.into()),
-                false => name += &format!("%{byte:02X}"),
-            }
-        }
+        name.extend(["+", key, "=", &kiln_inputs::escape_name(value)]);
     }
     name
 }

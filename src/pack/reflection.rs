@@ -1,10 +1,10 @@
 //! What a shader expects of its application, whatever the target.
 
 use crate::Result;
-use crate::words::{instructions, string};
 use ahash::AHashMap;
 use kiln_engine::Workspace;
 use kiln_engine::pipeline::StageSource;
+use kiln_inputs::words::{operations, stage, string};
 use serde::{Deserialize, Serialize};
 use spirv::{Decoration, Op, StorageClass};
 
@@ -61,12 +61,10 @@ struct Declarations<'a> {
 
 impl<'a> Declarations<'a> {
     fn read(source: &'a StageSource) -> Declarations<'a> {
-        /// By `Stage`.
-        const MODELS: [u32; 8] = [0, 1, 2, 3, 5364, 5365, 4, 5];
         let mut found = Declarations::default();
-        for instruction in instructions(&source.spirv).take_while(|(op, _)| *op != Op::Function) {
+        for instruction in operations(&source.spirv).take_while(|(op, _)| *op != Op::Function) {
             match instruction {
-                (Op::EntryPoint, [model, _, rest @ ..]) if *model == MODELS[source.stage as usize] => {
+                (Op::EntryPoint, [model, _, rest @ ..]) if stage(*model) == Some(source.stage) => {
                     let name = string(rest);
                     if found.entry.is_none() && source.entry.as_ref().is_none_or(|wanted| *wanted == name) {
                         let last = rest.iter().position(|word| word >> 24 == 0);

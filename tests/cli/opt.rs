@@ -28,6 +28,11 @@ fn runs_the_named_passes_and_those_that_they_need() {
     assert!(project.succeed("opt loop.kir -p combine-memory").contains("end_loop"));
     assert!(project.succeed("opt loop.kir -p unroll,combine-memory").contains("store 0, 0, 0, 4 [space=Shared"));
     assert!(project.succeed("opt in/sky.frag.spv").contains("store_output"));
+    // As PowerShell saves what a command prints.
+    let utf16 =
+        format!("\u{feff}{}", LOOP.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    project.write("windows.kir", utf16);
+    assert_eq!(project.succeed("opt windows.kir"), project.succeed("opt loop.kir"));
     let selected = project.succeed("opt loop.kir -p select");
     assert!(selected.contains("/ds_write_b32"));
     project.write("selected.kir", &selected);

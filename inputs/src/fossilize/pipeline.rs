@@ -50,7 +50,6 @@ impl RecordedPipeline {
         let fault = match &pipeline.stages[..] {
             [] if is_library => return Ok(None),
             [] => "it has no shaders",
-            stages if stages.windows(2).any(|pair| pair[0].stage == pair[1].stage) => "it has a stage twice",
             [_, .., last] if last.stage == Stage::Compute => "it mixes compute and graphics stages",
             _ => return Ok(Some(pipeline)),
         };
@@ -102,6 +101,9 @@ impl<'a> Assembler<'a> {
     }
 
     fn add_stage(&mut self, stage: Stage, info: json::Stage) -> Result<(), Error> {
+        if self.pipeline.stages.iter().any(|source| source.stage == stage) {
+            return Err(Error::malformed("it has a stage twice"));
+        }
         let record = self.archive.find(Tag::Module, info.module.0)?;
         let module = self.archive.module(record, self.buffers).map_err(|error| record.blame(error))?;
         let specialization = specialization(&info.specialization_info)?;
@@ -179,6 +181,9 @@ fn layout(archive: &Archive, record: &Record, buffers: &mut RecordBuffers) -> Re
         for given in info.bindings.iter().filter(|binding| binding.descriptor_count != 0) {
             let Some(&kind) = DescriptorKind::ALL.get(given.descriptor_type as usize) else { return Ok(None) };
             bindings.push(Binding { set, binding: given.binding, kind, count: given.descriptor_count });
+        }
+        if bindings.len() > limits::BINDINGS {
+            return Err(Error::limit("bindings", limits::BINDINGS));
         }
     }
     bindings.sort_by_key(|binding| (binding.set, binding.binding));

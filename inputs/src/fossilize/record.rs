@@ -133,6 +133,9 @@ fn unpack_words(packed: &[u8], code_size: usize) -> Option<Arc<[u32]>> {
 /// Parses the JSON before the first zero byte, and returns what follows that.
 fn split_json<T: DeserializeOwned>(payload: &[u8]) -> Result<(T, &[u8]), Error> {
     let end = memchr::memchr(0, payload).unwrap_or(payload.len());
+    if end > limits::JSON_BYTES {
+        return Err(Error::limit("bytes of JSON in one record", limits::JSON_BYTES));
+    }
     let text = str::from_utf8(&payload[..end]);
     // An application's name is in whatever encoding the application used.
     let text = text.map_or_else(|_| String::from_utf8_lossy(&payload[..end]), Into::into);

@@ -165,6 +165,20 @@ fn damage_costs_only_the_pipelines_that_it_touches() {
 }
 
 #[test]
+fn no_small_record_asks_for_much_memory() {
+    let mut archive = Archive::new();
+    let chain = format!(r#"{{"computePipelines":{{"1":{{"pNext":[{}{{}}]}}}}}}"#, "{},".repeat(2 << 20));
+    archive.record(7, 1, chain.as_bytes());
+    // The second stage is refused before its module is looked for.
+    archive.graphics(2, json!({"stages": [stage(1, 1), stage(1, 9)]}));
+    archive.object(2, "setLayouts", 2, json!({"bindings": vec![json!({"descriptorCount": 1}); 3000]}));
+    archive.object(3, "pipelineLayouts", 2, json!({"setLayouts": vec![hash(2); 32]}));
+    archive.graphics(3, json!({"layout": hash(2), "stages": [stage(1, 1)]}));
+    let (lines, endings) = (archive.tree().outline(), ["a stage twice", "bindings", "bytes of JSON in one record"]);
+    assert!(lines.len() == 3 && lines.iter().zip(endings).all(|(line, end)| line.ends_with(end)), "{lines:#?}");
+}
+
+#[test]
 fn no_cut_or_changed_byte_gives_another_pipeline() {
     let mut archive = Archive::new();
     archive.compute(1, stage(32, 3));

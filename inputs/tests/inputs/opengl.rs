@@ -166,6 +166,28 @@ fn runaway_macros_meet_a_limit() {
 }
 
 #[test]
+fn no_small_shader_turns_into_a_huge_text() {
+    let doubling = |levels: u32, last: &str| {
+        let macros: String = (0..levels).map(|level| format!("#define A{level} A{0} A{0}\n", level + 1)).collect();
+        format!("[fragment shader]\n{macros}#define A{levels} {last}\nA0\n")
+    };
+    let names = |start: &str| (0..20_000).map(|index| format!("{start}{index}, ")).collect::<String>();
+    let tree = Tree::new();
+    let include = format!("#include \"{}\"\n", tree.write("a.h", ";".repeat(10_000)).display());
+    for text in [
+        doubling(16, &"x".repeat(100_000)),
+        doubling(16, "x").repeat(1000),
+        format!("[fragment shader]\n{}", include.repeat(20_000)),
+        format!("[fragment shader]\nuniform float[{}1] {} b = 1;", "1+".repeat(20_000), names("a")),
+        format!("[fragment shader]\nuniform {} {} b = 1;", "T".repeat(200_000), names("a")),
+        "[fragment shader]\n".repeat(20_000) + &names("gl_"),
+    ] {
+        let error = link(&text).unwrap_err();
+        assert!(error.kind == ErrorKind::Limit && error.message.contains("tokens"), "{}", error.message);
+    }
+}
+
+#[test]
 fn no_cut_or_missing_token_panics() {
     let text = "#version 120 \n #define F( a , b ) a ## b \n #if defined ( F ) \n layout ( location = 1 ) uniform struct { int i ; } \
         a [ 1 ] , b = F ( a , ) [ 0 ] ; \n #endif \n uniform sampler2DRect r ; void main ( ) { shadow2D ( r [ 0 ] , 1 ) ; }";

@@ -8,7 +8,7 @@
 use super::resources::RESOURCES;
 use super::{Dialect, Reply, Request, lines};
 use crate::source::include::{Includes, directives};
-use crate::source::opengl::instructions;
+use crate::words::instructions;
 use glslang_sys::*;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::path::PathBuf;

@@ -3,8 +3,7 @@
 //! glslang knows files by number, and its `OpLine` follows a `#line` only if that has a name in quotes. So each number goes
 //! in as a name, and the module's strings get the files' paths afterwards.
 
-use crate::module::string;
-use crate::source::opengl::instructions;
+use crate::words::{HEADER_WORDS, instructions, string};
 use std::ffi::OsString;
 
 pub(super) const NAMES_EXTENSION: &str = "#extension GL_GOOGLE_cpp_style_line_directive : enable\n";
@@ -24,7 +23,7 @@ pub(super) fn quote_file_numbers(text: &str, is_rewritten: bool) -> String {
 
 /// A number that is no file's, as for code that kiln adds, gets an empty name.
 pub(super) fn name_files(words: &[u32], files: &[OsString]) -> Vec<u32> {
-    let mut named = words[..5].to_vec();
+    let mut named = words[..HEADER_WORDS].to_vec();
     for (op, instruction) in instructions(words) {
         let number = (op == spirv::Op::String).then(|| string(&instruction[2..]).parse::<usize>().ok()).flatten();
         let Some(number) = number else {

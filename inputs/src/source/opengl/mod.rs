@@ -3,13 +3,14 @@
 //! Each shader is preprocessed under its own version, rewritten token by token as Vulkan's GLSL, and compiled by glslang
 //! with no locations or bindings but the user's. [`link`] then gives those to the SPIR-V by name, as OpenGL does.
 
+mod allowance;
 mod link;
 mod preprocess;
 pub mod reflection;
 mod rewrite;
 mod token;
 
-pub(crate) use link::{instructions, link};
+pub(crate) use link::link;
 pub use preprocess::offers_extension;
 
 use super::Context;
@@ -17,6 +18,7 @@ use super::glslang::{Dialect, Request};
 use super::include::Includes;
 use crate::load::Translation;
 use crate::{Error, ErrorKind, Language, Module, ShaderFile};
+use allowance::Allowance;
 use kiln_engine::pipeline::{Pipeline, PipelineState, Stage, StageSource};
 use reflection::Reflection;
 use rewrite::{Form, Rewriter};
@@ -89,10 +91,13 @@ pub(super) fn compile_stage(
 ) -> Result<Module, Error> {
     let (arena, sources) = (bumpalo::Bump::new(), &context.options.sources);
     let mut includes = Includes::new(context.path, &sources.include_folders);
-    let units = units.iter().map(|unit| preprocess::run(unit, version, &sources.defines, &mut includes, &arena));
+    let mut allowance = Allowance::default();
+    let units = units
+        .iter()
+        .map(|unit| preprocess::run(unit, version, &sources.defines, &mut includes, &mut allowance, &arena));
     let units = units.collect::<Result<Vec<_>, _>>();
     context.dependencies.append(&mut includes.dependencies);
-    let rewriter = Rewriter::new(stage, units?, &arena);
+    let rewriter = Rewriter::new(stage, units?, &mut allowance, &arena)?;
     let mut attempt = |form| {
         context.run_glslang(&Request {
             dialect: Dialect::Rewritten,

@@ -1,14 +1,12 @@
 //! Reads the global variables of a module that glslang wrote, and writes it again with their new places.
 
-use crate::module::string;
 use crate::source::opengl::reflection::{Member, Scalar, Shape, Type};
 use crate::source::opengl::{INITIALIZER_PREFIX, INPUT_SUFFIX, original_names};
+use crate::words::{HEADER_WORDS, instructions, string};
 use crate::{Error, Module};
 use kiln_engine::pipeline::Stage;
 use spirv::{Decoration, Op, StorageClass};
 use std::sync::Arc;
-
-const HEADER_WORDS: usize = 5;
 
 /// What is known of one id.
 #[derive(Clone, Default)]
@@ -51,14 +49,6 @@ pub(super) struct Interface<'a> {
     pub(super) globals: Vec<Global>,
     /// The names of uniforms, and the bits of their initialisers' scalars.
     pub(super) initializers: Vec<(String, Vec<u64>)>,
-}
-
-pub(crate) fn instructions(words: &[u32]) -> impl Iterator<Item = (Op, &[u32])> {
-    let mut rest = &words[HEADER_WORDS..];
-    std::iter::from_fn(move || {
-        let instruction = rest.split_off(..(*rest.first()? as usize >> 16).max(1))?;
-        Some((Op::from_u32(instruction[0] & 0xffff).unwrap_or(Op::Nop), instruction))
-    })
 }
 
 impl<'a> Interface<'a> {

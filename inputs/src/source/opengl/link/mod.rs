@@ -3,8 +3,6 @@
 mod interface;
 mod packing;
 
-pub(crate) use interface::instructions;
-
 use super::Program;
 use super::reflection::{Reflection, Resource, Role, Type, Variable};
 use crate::{Error, ErrorKind, Module, limits};

@@ -3,9 +3,9 @@
 //! Each becomes a private variable. Its scalars travel in shared vectors, which are copied when the reader starts and
 //! when the stage before it ends or emits a vertex. Doubles, variables with a location and a fragment shader's blocks stay.
 
-use super::interface::{Global, Interface, instructions};
-use crate::module::string;
+use super::interface::{Global, Interface};
 use crate::source::opengl::reflection::{Scalar, Type};
+use crate::words::{instructions, string};
 use crate::{Error, Module, limits};
 use kiln_engine::pipeline::Stage;
 use spirv::{Capability, Decoration, Op, StorageClass};

@@ -2,6 +2,7 @@
 
 use super::{Fault, Result, extensions, is_name};
 use crate::source::opengl::Version;
+use crate::source::opengl::allowance::Allowance;
 use crate::source::opengl::token::{Kind, Token, measure, text_at};
 use crate::{Error, limits};
 use ahash::AHashMap;
@@ -15,7 +16,7 @@ struct Macro<'a> {
     is_expanding: bool,
 }
 
-pub(super) struct Macros<'a> {
+pub(super) struct Macros<'a, 'w> {
     table: AHashMap<&'a str, Macro<'a>>,
     pub(super) version: Version,
     pub(super) is_compatibility: bool,
@@ -23,8 +24,7 @@ pub(super) struct Macros<'a> {
     pub(super) line_offset: i64,
     /// `defined` is an operator.
     in_condition: bool,
-    /// The tokens that were made or gathered so far.
-    work: usize,
+    allowance: &'w mut Allowance,
     arena: &'a Bump,
 }
 
@@ -41,10 +41,15 @@ pub(super) fn name<'a>(directive: &Token<'a>, rest: &[Token<'a>]) -> Result<&'a 
     name.ok_or_else(|| Fault::new(directive, format_args!("#{} needs a name", directive.text)))
 }
 
-impl<'a> Macros<'a> {
-    pub(super) fn new(version: Version, first_line: u32, arena: &'a Bump) -> Macros<'a> {
+impl<'a, 'w> Macros<'a, 'w> {
+    pub(super) fn new(
+        version: Version,
+        first_line: u32,
+        allowance: &'w mut Allowance,
+        arena: &'a Bump,
+    ) -> Macros<'a, 'w> {
         let (table, line_offset) = (AHashMap::new(), 1 - i64::from(first_line));
-        Macros { table, version, is_compatibility: false, line_offset, in_condition: false, work: 0, arena }
+        Macros { table, version, is_compatibility: false, line_offset, in_condition: false, allowance, arena }
     }
 
     pub(super) fn define(&mut self, directive: &Token<'a>, rest: &[Token<'a>]) -> Result<()> {
@@ -171,7 +176,8 @@ impl<'a> Macros<'a> {
                 Some(argument) if is_right || text_at(found.body, index + 1) == "##" => result.extend(argument),
                 Some(argument) => self.expand_within(argument, &mut result, depth + 1)?,
             }
-            self.charge(at, 1 + parameters.len() / 16 + result.len() - start)?;
+            self.charge(at, 1 + parameters.len() / 16)?;
+            self.allowance.spend_on(&result[start..]).map_err(|error| Fault::at(at, error))?;
             if !is_right {
                 operand = start;
             } else if operand < start && start < result.len() {
@@ -215,12 +221,8 @@ impl<'a> Macros<'a> {
         }
     }
 
-    fn charge(&mut self, at: &Token<'a>, tokens: usize) -> Result<()> {
-        self.work += tokens;
-        if self.work > limits::TOKENS {
-            return Err(Fault::at(at, Error::limit("tokens from macros", limits::TOKENS)));
-        }
-        Ok(())
+    pub(super) fn charge(&mut self, at: &Token<'a>, tokens: usize) -> Result<()> {
+        self.allowance.spend(tokens).map_err(|error| Fault::at(at, error))
     }
 }
 

@@ -6,6 +6,7 @@ mod macros;
 
 pub use extensions::offers_extension;
 
+use super::allowance::Allowance;
 use super::token::{Kind, Scanner, Token, text_at};
 use super::{Unit, Version};
 use crate::source::include::Includes;
@@ -55,7 +56,7 @@ struct Branch<'a> {
 }
 
 struct Preprocessor<'a, 'i, 'f> {
-    macros: Macros<'a>,
+    macros: Macros<'a, 'i>,
     /// Text that is not yet expanded. It waits so that a macro's arguments may span lines and conditionals.
     waiting: Vec<Token<'a>>,
     result: Preprocessed<'a>,
@@ -68,10 +69,11 @@ pub(super) fn run<'a>(
     version: Version,
     defines: &[(String, String)],
     includes: &mut Includes<'_>,
+    allowance: &mut Allowance,
     arena: &'a Bump,
 ) -> std::result::Result<Preprocessed<'a>, Error> {
     let result = Preprocessed { tokens: Vec::new(), version, has_later_conversions: false, directives: Vec::new() };
-    let macros = Macros::new(version, unit.first_line, arena);
+    let macros = Macros::new(version, unit.first_line, allowance, arena);
     let mut preprocessor = Preprocessor { macros, waiting: Vec::new(), result, includes, arena };
     let mut lines = defines.iter().map(|(name, value)| &*arena.alloc_str(&format!("#define {name} {value}")));
     let outcome = lines
@@ -87,10 +89,10 @@ pub(super) fn run<'a>(
 impl<'a> Preprocessor<'a, '_, '_> {
     fn read(&mut self, mut scanner: Scanner<'a>, depth: usize) -> Result<()> {
         let (mut branches, mut line) = (Vec::<Branch<'a>>::new(), Vec::new());
-        let mut next = scanner.next();
+        let mut next = self.scan(&mut scanner)?;
         let file = next.map_or(0, |token| token.file);
         while let Some(token) = next {
-            next = scanner.next();
+            next = self.scan(&mut scanner)?;
             let is_active = branches.last().is_none_or(|branch| branch.is_active);
             if !(token.starts_line && token.text == "#") {
                 self.waiting.extend(is_active.then_some(token));
@@ -99,7 +101,7 @@ impl<'a> Preprocessor<'a, '_, '_> {
             line.clear();
             while let Some(token) = next.filter(|token| !token.starts_line) {
                 line.push(token);
-                next = scanner.next();
+                next = self.scan(&mut scanner)?;
             }
             match line.split_first() {
                 Some((name, rest)) if ["if", "ifdef", "ifndef", "elif", "else", "endif"].contains(&name.text) => {
@@ -117,6 +119,10 @@ impl<'a> Preprocessor<'a, '_, '_> {
             }));
         }
         branches.last().map_or_else(|| self.flush(), |branch| Err(Fault::new(&branch.start, "this has no #endif")))
+    }
+
+    fn scan(&mut self, scanner: &mut Scanner<'a>) -> Result<Option<Token<'a>>> {
+        scanner.next().map(|token| self.macros.charge(&token, Allowance::cost(token.text)).map(|()| token)).transpose()
     }
 
     fn flush(&mut self) -> Result<()> {

@@ -125,6 +125,10 @@ impl<'a> BuiltIns<'a> {
         }
     }
 
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.used.keys().copied()
+    }
+
     /// A fragment shader's colours are those of the front face, as two-sided lighting is off.
     fn canonical<'w>(&self, word: &'w str) -> &'w str {
         match word {
@@ -220,7 +224,7 @@ impl<'a> BuiltIns<'a> {
     }
 
     fn colors(&self) -> impl Iterator<Item = &str> {
-        self.used.keys().copied().filter(|name| name.ends_with("Color") && is_varying(name))
+        self.names().filter(|name| name.ends_with("Color") && is_varying(name))
     }
 
     /// OpenGL clamps the colours of a vertex.

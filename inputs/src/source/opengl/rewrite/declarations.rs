@@ -2,6 +2,7 @@
 
 use super::built_ins::BuiltIns;
 use crate::source::opengl::INITIALIZER_PREFIX;
+use crate::source::opengl::allowance::Allowance;
 use crate::source::opengl::token::{Kind, Token, find_outside_brackets, text_at};
 use bumpalo::Bump;
 use kiln_engine::pipeline::Stage;
@@ -10,6 +11,7 @@ pub(super) fn rewrite<'a>(
     stage: Stage,
     mut tokens: &[Token<'a>],
     built_ins: &mut BuiltIns<'a>,
+    allowance: &mut Allowance,
     arena: &'a Bump,
 ) -> Vec<Token<'a>> {
     let mut out = Vec::with_capacity(tokens.len());
@@ -29,7 +31,7 @@ pub(super) fn rewrite<'a>(
             [first, rest @ ..] if first.text == "invariant" && (has("in") || stage == Stage::Fragment) => {
                 out.extend(rest)
             }
-            _ if split_initializers(statement, &mut out, arena).is_some() => {}
+            _ if split_initializers(statement, &mut out, allowance, arena).is_some() => {}
             _ => out.extend(statement),
         }
     }
@@ -48,8 +50,13 @@ fn statement_length(tokens: &[Token<'_>]) -> usize {
 }
 
 /// Turns `uniform T x = value;` into a private variable with that value, which glslang folds and the linker reads, and
-/// a uniform of the same size. Writes nothing and returns `None` for any other statement.
-fn split_initializers<'a>(statement: &[Token<'a>], out: &mut Vec<Token<'a>>, arena: &'a Bump) -> Option<()> {
+/// a uniform of the same size. Writes nothing and returns `None` for any other statement, or when the allowance runs out.
+fn split_initializers<'a>(
+    statement: &[Token<'a>],
+    out: &mut Vec<Token<'a>>,
+    allowance: &mut Allowance,
+    arena: &'a Bump,
+) -> Option<()> {
     let (end, mut rest) = statement.split_last().filter(|(end, _)| end.text == ";")?;
     let made = |at: &Token<'a>, text: &str| at.with(Kind::Made, arena.alloc_str(text));
     let mut is_uniform = false;
@@ -78,7 +85,7 @@ fn split_initializers<'a>(statement: &[Token<'a>], out: &mut Vec<Token<'a>>, are
         let length = find_outside_brackets(rest, &[","]).unwrap_or(rest.len());
         let (own_sizes, value) = split_sizes(rest.get(1..length)?);
         let sizes = own_sizes.iter().chain(shared_sizes);
-        let uniform = [made(name, "uniform"), element, *name];
+        let (start, uniform) = (result.len(), [made(name, "uniform"), element, *name]);
         if value.is_empty() {
             result.extend(uniform.iter().chain(sizes).chain([end]));
         } else {
@@ -89,6 +96,7 @@ fn split_initializers<'a>(statement: &[Token<'a>], out: &mut Vec<Token<'a>>, are
             result.extend(levels.map(|level| made(name, &format!("[{holder}{}.length()]", "[0]".repeat(level)))));
             result.push(*end);
         }
+        allowance.spend_on(&result[start..]).ok()?;
         rest = rest.get(length + 1..).unwrap_or(&[]);
     }
     out.append(&mut result);

@@ -10,8 +10,10 @@ mod repeats;
 mod textures;
 
 use super::PREFIX;
+use super::allowance::Allowance;
 use super::preprocess::Preprocessed;
 use super::token::{Kind, Token, text_at};
+use crate::Error;
 use built_ins::BuiltIns;
 use bumpalo::Bump;
 use kiln_engine::pipeline::Stage;
@@ -42,15 +44,22 @@ pub(super) struct Rewriter<'a> {
 }
 
 impl<'a> Rewriter<'a> {
-    pub(super) fn new(stage: Stage, mut units: Vec<Preprocessed<'a>>, arena: &'a Bump) -> Rewriter<'a> {
+    pub(super) fn new(
+        stage: Stage,
+        mut units: Vec<Preprocessed<'a>>,
+        allowance: &mut Allowance,
+        arena: &'a Bump,
+    ) -> Result<Rewriter<'a>, Error> {
         let mut built_ins = BuiltIns::new(stage);
         for unit in &mut units {
             per_vertex::rewrite(&mut unit.tokens, arena);
-            unit.tokens = declarations::rewrite(stage, &unit.tokens, &mut built_ins, arena);
+            unit.tokens = declarations::rewrite(stage, &unit.tokens, &mut built_ins, allowance, arena);
             repeats::roll(&mut unit.tokens, arena);
         }
         units.iter().for_each(|unit| built_ins.survey(&unit.tokens));
-        Rewriter { stage, units, built_ins }
+        // Each unit declares what any of them uses.
+        allowance.spend(units.len().saturating_mul(built_ins.names().map(Allowance::cost).sum()))?;
+        Ok(Rewriter { stage, units, built_ins })
     }
 
     pub(super) fn cheapest_form(&self) -> Form {
