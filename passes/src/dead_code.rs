@@ -5,7 +5,7 @@
 //! bring to life what the walk has passed, and a work list follows those.
 
 use kiln_engine::ir::*;
-use kiln_engine::store::Code;
+use kiln_engine::store::{Code, ValueTable, ValueView};
 use kiln_engine::{Block, Inst, Result, Shader, System, Value};
 
 pub struct DeadCode;
@@ -18,7 +18,7 @@ pub struct DeadCodeScratch {
     /// By the block that opens a construct.
     live_constructs: Vec<bool>,
     revived: Vec<Inst>,
-    uses: Vec<Uses>,
+    uses: ValueTable<Uses>,
 }
 
 impl System for DeadCode {
@@ -28,7 +28,8 @@ impl System for DeadCode {
 
     fn run(&self, shader: &mut Shader, scratch: &mut DeadCodeScratch, _: &mut Shader) -> Result<()> {
         scratch.mark(shader);
-        shader.column_mut().copy_from_slice(&scratch.uses);
+        let uses = scratch.uses.entries(shader);
+        shader.column_mut().copy_from_slice(uses);
         if scratch.dead_count == 0 { Ok(()) } else { scratch.sweep(shader) }
     }
 }
@@ -59,8 +60,7 @@ pub(crate) fn break_blocks(shader: &Shader, opener: Block) -> impl Iterator<Item
 
 impl DeadCodeScratch {
     fn mark(&mut self, shader: &Shader) {
-        self.uses.clear();
-        self.uses.resize(shader.count::<Value>(), Uses::default());
+        self.uses.fill(shader, Uses::default());
         self.dead_in.clear();
         self.dead_in.resize(shader.count::<Inst>(), Block::NONE);
         self.dead_count = 0;
@@ -86,7 +86,7 @@ impl DeadCodeScratch {
                 next_effect = block;
             }
             for &phi in phis.iter().rev() {
-                if self.uses[shader.result(phi).index()].count == 0 {
+                if self.uses[shader.result(phi)].count == 0 {
                     self.pass_over(phi, block);
                     continue;
                 }
@@ -100,21 +100,31 @@ impl DeadCodeScratch {
 
     /// Tells whether any of the instructions has an effect.
     fn mark_body(&mut self, shader: &Shader, block: Block, body: &[Inst]) -> bool {
-        let (uses, mut has_effect) = (&mut self.uses[..], false);
+        let (mut uses, mut has_effect) = (self.uses.view(), false);
         for &inst in body.iter().rev() {
-            let (op, results) = (shader.op(inst), shader.get::<Results>(inst).0);
-            let is_used = |result: Value| uses.get(result.index()).is_some_and(|uses| uses.count > 0);
-            if !op.is(Traits::REMOVABLE) || op == Op::Load && is_observable(shader, inst, block) {
-                has_effect = true;
-            } else if !results
-                .short()
-                .map_or_else(|| shader.results(inst).iter().copied().any(is_used), |[result]| is_used(result))
-            {
+            let op = shader.op(inst);
+            let is_used = match shader.short_form(inst) {
+                Some((operands, result)) if op.is(Traits::NUMBERED) => {
+                    let Uses { count, user } = uses[result];
+                    if count > 0 {
+                        let user = if op == Op::FNeg { user } else { op };
+                        operands.into_iter().for_each(|operand| add_use(&mut uses[operand], user));
+                        continue;
+                    }
+                    false
+                }
+                _ if !op.is(Traits::REMOVABLE) || op == Op::Load && is_observable(shader, inst, block) => {
+                    has_effect = true;
+                    true
+                }
+                _ => shader.results(inst).iter().any(|&result| uses[result].count > 0),
+            };
+            if is_used {
+                count_operands(shader, uses.reborrow(), inst, op);
+            } else {
                 self.dead_in[inst.index()] = block;
                 self.dead_count += 1;
-                continue;
             }
-            count_operands(shader, uses, inst, op);
         }
         has_effect
     }
@@ -132,7 +142,7 @@ impl DeadCodeScratch {
     }
 
     fn use_operands(&mut self, shader: &Shader, inst: Inst, op: Op) {
-        count_operands(shader, &mut self.uses, inst, op);
+        count_operands(shader, self.uses.view(), inst, op);
     }
 
     fn revive_operands(&mut self, shader: &Shader, inst: Inst) {
@@ -202,13 +212,9 @@ impl DeadCodeScratch {
 }
 
 #[inline(always)]
-fn count_operands(shader: &Shader, uses: &mut [Uses], inst: Inst, op: Op) {
-    let user = if op == Op::FNeg { uses[shader.result(inst).index()].user } else { op };
-    let mut count = |operand: Value| uses.get_mut(operand.index()).map(|uses| add_use(uses, user));
-    match shader.get::<Operands>(inst).0.short() {
-        Some([a, b, c]) => _ = count(a).and_then(|()| count(b)).and_then(|()| count(c)),
-        None => shader.operands(inst).iter().for_each(|&operand| _ = count(operand)),
-    }
+fn count_operands(shader: &Shader, mut uses: ValueView<'_, Uses>, inst: Inst, op: Op) {
+    let user = if op == Op::FNeg { uses[shader.result(inst)].user } else { op };
+    shader.operands(inst).iter().for_each(|&operand| add_use(&mut uses[operand], user));
 }
 
 #[inline(always)]
