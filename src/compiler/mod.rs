@@ -179,8 +179,7 @@ impl Compiler {
     }
 
     /// Imports, optimises and links the pipeline's shaders. Any back end's systems can then take them on, one shader at a
-    /// time or in a [`Batch`](kiln_engine::Batch), and [`CompiledShader::take`] collects the result. Tessellation and
-    /// geometry shaders are arranged as the first target runs them; see also [`CompiledShader::join_copy_shader`]. Cooperative
+    /// time or in a [`Batch`](kiln_engine::Batch), and [`CompiledShader::take`] collects the result. Cooperative
     /// matrices are laid out for the first target, and stages merged as it runs them. Where that gives a copy shader, see
     /// [`CompiledShader::join_copy_shader`].
     pub fn prepare(&self, pipeline: &Pipeline) -> Result<Vec<Shader>> {
