@@ -18,6 +18,9 @@ const RECORD_HEADER_BYTES: u64 = 56;
 /// An archive up to this size is read at once. A larger one is read a record at a time.
 const RESIDENT_BYTES: u64 = 1 << 20;
 
+/// Modules of up to this size in all stay decoded while their archive is open. Their words take up to four times as much.
+const SHARED_MODULE_BYTES: u64 = 4 << 20;
+
 pub(crate) struct Archive {
     path: PathBuf,
     storage: Storage,
@@ -26,6 +29,7 @@ pub(crate) struct Archive {
     /// What is wrong with the end of the file.
     damage: Option<Error>,
     opening_time: Duration,
+    pub(super) shares_modules: bool,
     pub(super) robust_buffer_access: OnceLock<bool>,
 }
 
@@ -42,7 +46,7 @@ pub(super) struct Record {
     pub(super) encoding: u32,
     pub(super) checksum: u32,
     pub(super) full_size: u32,
-    /// The decoded form of a small record that many pipelines refer to.
+    /// The decoded form of a record that many pipelines refer to.
     pub(super) shared: OnceLock<Box<Result<Shared, Error>>>,
 }
 
@@ -67,8 +71,19 @@ impl Archive {
         };
         records.sort_unstable_by_key(|record| (record.tag, record.hash, record.offset));
         records.dedup_by_key(|record| (record.tag, record.hash));
+        let modules = records.iter().filter(|record| record.tag == Tag::Module);
+        let module_bytes: u64 = modules.map(|record| u64::from(record.full_size.max(record.stored_size))).sum();
+        let shares_modules = module_bytes <= SHARED_MODULE_BYTES;
         let (path, robust_buffer_access) = (path.into(), OnceLock::new());
-        Ok(Archive { path, storage, records, damage, opening_time: start.elapsed(), robust_buffer_access })
+        Ok(Archive {
+            path,
+            storage,
+            records,
+            damage,
+            opening_time: start.elapsed(),
+            shares_modules,
+            robust_buffer_access,
+        })
     }
 
     /// A job for each pipeline, called `name:HASH`, after the report of any damage.

@@ -4,7 +4,7 @@ use super::archive::{Archive, Record, RecordedPipeline};
 use super::graphics::{self, Subpass};
 use super::json::{self, Hash, extension, structure};
 use super::record::{RecordBuffers, Tag};
-use crate::{Error, limits};
+use crate::{Error, Module, limits};
 use base64::Engine;
 use kiln_engine::pipeline::{
     Binding, DescriptorKind, Pipeline, PipelineLayout, Specialization, SpecializationValue, Stage, StageSource,
@@ -26,6 +26,7 @@ pub(super) enum Shared {
     /// `None` if it has a kind of descriptor that the compiler's layouts lack, such as a mutable one.
     Layout(Option<PipelineLayout>),
     RenderPass(Vec<Subpass>),
+    Module(Module),
 }
 
 struct Assembler<'a> {
@@ -104,14 +105,23 @@ impl<'a> Assembler<'a> {
         if self.pipeline.stages.iter().any(|source| source.stage == stage) {
             return Err(Error::malformed("it has a stage twice"));
         }
-        let record = self.archive.find(Tag::Module, info.module.0)?;
-        let module = self.archive.module(record, self.buffers).map_err(|error| record.blame(error))?;
+        let module = self.module(info.module)?;
         let specialization = specialization(&info.specialization_info)?;
         self.pipeline.state.subgroup_sizes[stage as usize] =
             extension(&info.p_next, structure::SUBGROUP_SIZE).map_or(0, |given| given.required_subgroup_size);
         let (spirv, entry) = (module.words().clone(), Some(info.name));
         self.pipeline.stages.push(StageSource { stage, spirv, entry, specialization });
         Ok(())
+    }
+
+    fn module(&mut self, hash: Hash) -> Result<Module, Error> {
+        if self.archive.shares_modules
+            && let Shared::Module(module) = self.shared(Tag::Module, hash)?
+        {
+            return Ok(module.clone());
+        }
+        let record = self.archive.find(Tag::Module, hash.0)?;
+        self.archive.module(record, self.buffers).map_err(|error| record.blame(error))
     }
 
     fn is_robust(&mut self, stage: &[json::Extension], pipeline: &[json::Extension]) -> bool {
@@ -162,6 +172,7 @@ impl<'a> Assembler<'a> {
                 Tag::RenderPass => {
                     archive.object(record, buffers).and_then(graphics::subpasses).map(Shared::RenderPass)
                 }
+                Tag::Module => archive.module(record, buffers).map(Shared::Module),
                 _ => layout(archive, record, buffers).map(Shared::Layout),
             })
         });

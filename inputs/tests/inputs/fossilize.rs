@@ -149,6 +149,21 @@ fn a_large_archive_is_streamed_with_its_specialization() {
 }
 
 #[test]
+fn pipelines_share_a_module_unless_the_archive_has_too_many_to_keep() {
+    let mut archive = Archive::new();
+    archive.compute(1, stage(32, 3));
+    archive.compute(2, stage(32, 3));
+    let shares = |archive: &Archive| {
+        let [first, second] = archive.pipelines().try_into().unwrap();
+        assert_eq!(first, second);
+        std::sync::Arc::ptr_eq(&first.stages[0].spirv, &second.stages[0].spirv)
+    };
+    assert!(shares(&archive));
+    archive.record(4, 9, &vec![0; 4 << 20]);
+    assert!(!shares(&archive));
+}
+
+#[test]
 fn damage_costs_only_the_pipelines_that_it_touches() {
     let mut archive = Archive::new();
     archive.compute(1, stage(32, 3));
