@@ -86,19 +86,23 @@ impl Control {
     fn innermost(&self) -> usize {
         *self.nest.last().expect("a construct is open") as usize
     }
-
-    /// Takes the blocks of the innermost region out of scope.
-    fn close_scope(&mut self) {
-        let region = self.innermost();
-        let opener = self.regions[region].opener;
-        while let Some(block) = self.open_blocks.pop_if(|block| *block > opener) {
-            self.closed_in[block.index()] = region as u32;
-        }
-    }
 }
 
 impl Builder<'_> {
+    /// Takes the blocks of the innermost region out of scope.
+    #[inline]
+    fn close_scope(&mut self) {
+        let control = &mut self.scratch.control;
+        let region = control.innermost();
+        let opener = control.regions[region].opener;
+        while let Some(block) = control.open_blocks.pop_if(|block| *block > opener) {
+            control.closed_in[block.index()] = region as u32;
+        }
+        self.all_in_scope = false;
+    }
+
     /// How many branches and loops are open.
+    #[inline]
     pub fn depth(&self) -> usize {
         self.scratch.control.nest.len()
     }
@@ -114,7 +118,7 @@ impl Builder<'_> {
     pub fn begin_else(&mut self) {
         self.scratch.variables.leave_then();
         self.terminate(Op::Else.into(), &[]);
-        self.scratch.control.close_scope();
+        self.close_scope();
         self.start_block();
         let region = self.scratch.control.innermost();
         self.scratch.control.regions[region].else_block = self.block;
@@ -128,7 +132,7 @@ impl Builder<'_> {
         }
         let region = self.scratch.control.regions[index];
         let flattened = self.can_flatten(region);
-        self.scratch.control.close_scope();
+        self.close_scope();
         self.scratch.control.nest.pop();
         if flattened {
             self.flatten(region);
@@ -199,6 +203,7 @@ impl Builder<'_> {
         self.block = region.opener;
         self.shader.truncate_blocks(region.opener.next());
         self.scratch.control.closed_in.truncate(region.opener.next().index());
+        self.all_in_scope = self.scratch.control.open_blocks.len() == self.scratch.control.closed_in.len();
         for &inst in &body {
             for index in 0..self.shader.results(inst).len() {
                 self.shader.set(self.shader.results(inst)[index], DefiningBlock(region.opener));
@@ -270,7 +275,7 @@ impl Builder<'_> {
         }
         self.complete_loop_phis();
         self.terminate(Op::EndLoop.into(), &[]);
-        self.scratch.control.close_scope();
+        self.close_scope();
         self.start_block();
         let control = &mut self.scratch.control;
         let start = control.breaks.len() as u32;
@@ -293,9 +298,9 @@ impl Builder<'_> {
     }
 
     /// Whether the value's definition dominates the current block.
-    #[inline]
+    #[inline(always)]
     pub fn is_in_scope(&self, value: Value) -> bool {
-        self.dominates_here(self.shader.get::<DefiningBlock>(value).0)
+        self.all_in_scope || self.dominates_here(self.shader.get::<DefiningBlock>(value).0)
     }
 
     #[inline]
@@ -304,7 +309,7 @@ impl Builder<'_> {
     }
 
     /// Makes a value from a finished branch or loop usable here, through phis that are undefined on the other paths.
-    #[inline]
+    #[inline(always)]
     pub fn reach(&mut self, value: Value) -> Value {
         if self.is_in_scope(value) { value } else { self.reach_within(value, Block::NONE) }
     }
@@ -375,6 +380,7 @@ impl Builder<'_> {
         let replaced = |replacements: &[Value], value: Value| {
             replacements.get(value.index()).copied().filter(|other| other.is_some()).unwrap_or(value)
         };
+        let mut first_dropped = Inst::NONE;
         phis.retain(|&(block, phi)| {
             if shader.op(shader.terminator(block.previous())) != Op::Loop {
                 return true;
@@ -384,23 +390,30 @@ impl Builder<'_> {
             if !changes {
                 replacements.resize(shader.count::<Value>(), Value::NONE);
                 replacements[shader.result(phi).index()] = first;
+                first_dropped = first_dropped.min(phi);
             }
             changes
         });
-        if !replacements.is_empty() {
-            for inst in (0..shader.column::<Operands>().len() as u32).map(Inst) {
+        if first_dropped.is_some() {
+            // Only a phi can use a value that is younger than itself.
+            let later = (first_dropped.0..shader.column::<Operands>().len() as u32).map(Inst);
+            for inst in phis.iter().map(|&(_, phi)| phi).filter(|&phi| phi < first_dropped).chain(later) {
                 shader.operands_mut(inst).iter_mut().for_each(|operand| *operand = replaced(replacements, *operand));
             }
         }
     }
 
     pub(super) fn place_phis(&mut self) {
-        self.scratch.control.phis.sort_unstable();
-        self.drop_constant_phis();
-        let Control { phis, old_order, .. } = &mut self.scratch.control;
+        let Control { phis, breaks, .. } = &mut self.scratch.control;
         if phis.is_empty() {
             return;
         }
+        phis.sort_unstable_by_key(|(block, phi)| u64::from(block.0) << 32 | u64::from(phi.0));
+        // Every loop has a break.
+        if !breaks.is_empty() {
+            self.drop_constant_phis();
+        }
+        let Control { phis, old_order, .. } = &mut self.scratch.control;
         let mut phis = phis.iter().peekable();
         self.shader.rewrite_order(old_order, |shader, block, insts| {
             while let Some(&(_, phi)) = phis.next_if(|(home, _)| *home == block) {

@@ -1,7 +1,7 @@
 //! Reuses what was just loaded or stored, as long as nothing can have written there since.
 
 use super::Builder;
-use kiln_engine::ir::{Element, MemoryAccess, Op, Packed, Space, Type};
+use kiln_engine::ir::{Element, MemoryAccess, Op, Opcode, Packed, Space, Type};
 use kiln_engine::store::NewInst;
 use kiln_engine::{Block, Inst, Value};
 
@@ -52,9 +52,17 @@ impl Builder<'_> {
     }
 
     /// Takes note of an instruction with an effect.
+    #[inline(always)]
     pub(super) fn note_effect(&mut self, inst: Inst, new: NewInst) {
+        if new.opcode.op != Op::StoreOutput {
+            self.note_write(inst, new.opcode, new.immediate);
+        }
+    }
+
+    #[inline(never)]
+    fn note_write(&mut self, inst: Inst, opcode: Opcode, immediate: u64) {
+        let new = NewInst { immediate, ..opcode.into() };
         match new.opcode.op {
-            Op::StoreOutput => {}
             Op::Store if let Some((_, storage)) = plain_access(new) => {
                 let (memory, address) = (&mut self.scratch.memory, |store| &self.shader.operands(store)[..2]);
                 memory.fresh_from[storage] = inst;

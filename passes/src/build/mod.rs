@@ -44,6 +44,8 @@ pub struct Builder<'a> {
     pub shader: &'a mut Shader,
     scratch: &'a mut BuildScratch,
     block: Block,
+    /// No block is out of scope, which saves asking about each value.
+    all_in_scope: bool,
     fp_mode: FpMode,
     /// Given to each float operation: `EXACT` and `RELAXED`.
     pub float_flags: Modifiers,
@@ -70,6 +72,7 @@ impl<'a> Builder<'a> {
             shader,
             scratch,
             block: Block::NONE,
+            all_in_scope: true,
             fp_mode,
             float_flags: Modifiers::NONE,
             line: SourceLine::default(),
@@ -215,6 +218,12 @@ impl<'a> Builder<'a> {
             return Values::from_slice(stored);
         }
         run_of(self.emit(&inst, operands, ty, count), count)
+    }
+
+    /// As `values`, for an operation other than `load`. Gives the first result, which the others follow.
+    #[inline]
+    pub fn consecutive_values(&mut self, inst: &NewInst, ty: Type, count: usize, operands: &[Value]) -> Value {
+        self.emit(inst, operands, ty, count)
     }
 
     /// An operation without results.

@@ -24,7 +24,8 @@ struct State {
 
 #[derive(Clone, Copy)]
 struct Branch {
-    id: u32,
+    /// The id of the branch around it.
+    outer: u32,
     first_logged: usize,
     first_from_then: usize,
 }
@@ -45,6 +46,8 @@ pub(super) struct Variables {
     log: Vec<(Variable, State)>,
     branches: Vec<Branch>,
     branch_count: u32,
+    /// The id of the innermost branch, or zero.
+    branch: u32,
     /// What finished then branches left in the variables that they wrote.
     from_then: Vec<(Variable, Value)>,
     /// The same for the else branch that is being merged, by variable and as a list.
@@ -63,18 +66,24 @@ impl Variables {
         self.from_then.clear();
         self.from_else.clear();
         self.branch_count = 0;
+        self.branch = 0;
         self.loop_depth = 0;
     }
 
     pub(super) fn enter_branch(&mut self) {
+        self.open_branch(self.from_then.len());
+    }
+
+    fn open_branch(&mut self, first_from_then: usize) {
         self.branch_count += 1;
-        let (first_logged, first_from_then) = (self.log.len(), self.from_then.len());
-        self.branches.push(Branch { id: self.branch_count, first_logged, first_from_then });
+        let outer = std::mem::replace(&mut self.branch, self.branch_count);
+        self.branches.push(Branch { outer, first_logged: self.log.len(), first_from_then });
     }
 
     /// Undoes the writes of the innermost branch, and shows `keep` each variable's last value.
     fn leave_branch(&mut self, mut keep: impl FnMut(&mut Variables, Variable, Value)) -> Branch {
         let branch = self.branches.pop().expect("a branch is open");
+        self.branch = branch.outer;
         for index in branch.first_logged..self.log.len() {
             let (variable, earlier) = self.log[index];
             let state = &mut self.states[variable.0 as usize];
@@ -88,8 +97,7 @@ impl Variables {
 
     pub(super) fn leave_then(&mut self) {
         let then = self.leave_branch(|variables, variable, last| variables.from_then.push((variable, last)));
-        self.branch_count += 1;
-        self.branches.push(Branch { id: self.branch_count, ..then });
+        self.open_branch(then.first_from_then);
     }
 
     pub(super) fn enter_loop(&mut self, header: Block) {
@@ -111,14 +119,12 @@ impl Variables {
         open.at_breaks.extend(open.touched.iter().map(|(variable, _)| self.states[variable.0 as usize].value));
     }
 
-    #[inline]
+    #[inline(always)]
     fn assign(&mut self, variable: Variable, value: Value) {
         let state = &mut self.states[variable.0 as usize];
-        if let Some(branch) = self.branches.last()
-            && state.logged_in != branch.id
-        {
+        if state.logged_in != self.branch {
             self.log.push((variable, *state));
-            state.logged_in = branch.id;
+            state.logged_in = self.branch;
         }
         state.value = value;
     }
@@ -137,8 +143,18 @@ impl Builder<'_> {
     /// A variable that acts as if it had been made with a constant or undefined value, inside `loop_depth` open loops.
     #[inline]
     pub fn outer_variable(&mut self, value: Value, loop_depth: u32) -> Variable {
-        self.scratch.variables.states.push(State { value, logged_in: 0, loop_depth });
+        self.outer_variables(value, loop_depth, 1);
         Variable(self.variable_count() - 1)
+    }
+
+    /// Makes `count` such variables.
+    #[inline(always)]
+    pub fn outer_variables(&mut self, value: Value, loop_depth: u32, count: usize) {
+        let (states, state) = (&mut self.scratch.variables.states, State { value, logged_in: 0, loop_depth });
+        let end = states.len() + count;
+        // Four at once are quicker than the exact number.
+        states.extend([state; 4]);
+        states.resize(end, state);
     }
 
     /// The number that the next variable gets.
@@ -147,24 +163,49 @@ impl Builder<'_> {
         self.scratch.variables.states.len() as u32
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, variable: Variable) -> Value {
-        self.touch(variable);
-        self.reach(self.scratch.variables.states[variable.0 as usize].value)
+        let value = self.touch(variable);
+        self.reach(value)
     }
 
-    #[inline]
+    /// Appends the values of `count` variables to a list.
+    #[inline(always)]
+    pub fn read_all(&mut self, first: Variable, count: u32, values: &mut Vec<Value>) {
+        for variable in first.0..first.0 + count {
+            values.push(self.read(Variable(variable)));
+        }
+    }
+
+    #[inline(always)]
     pub fn write(&mut self, variable: Variable, value: Value) {
         self.touch(variable);
         self.scratch.variables.assign(variable, value);
     }
 
-    /// Gives the variable a phi in each open loop that has none for it.
-    #[inline]
-    fn touch(&mut self, variable: Variable) {
+    /// Writes a row of variables. The values may come from finished branches and loops.
+    #[inline(always)]
+    pub fn write_all(&mut self, first: Variable, values: &[Value]) {
+        for (variable, &value) in (first.0..).zip(values) {
+            let value = self.reach(value);
+            self.write(Variable(variable), value);
+        }
+    }
+
+    /// Gives the variable a phi in each open loop that has none for it, and then gives its value.
+    #[inline(always)]
+    fn touch(&mut self, variable: Variable) -> Value {
+        let variables = &self.scratch.variables;
+        let State { value, loop_depth, .. } = variables.states[variable.0 as usize];
+        if loop_depth < variables.loop_depth { self.add_header_phis(variable) } else { value }
+    }
+
+    #[inline(never)]
+    fn add_header_phis(&mut self, variable: Variable) -> Value {
         while self.scratch.variables.states[variable.0 as usize].loop_depth < self.scratch.variables.loop_depth {
             self.add_header_phi(variable);
         }
+        self.scratch.variables.states[variable.0 as usize].value
     }
 
     fn add_header_phi(&mut self, variable: Variable) {
