@@ -9,7 +9,7 @@ use kiln_engine::{Result, Value};
 impl Importer<'_> {
     #[inline(always)]
     fn append(&mut self, run: Run) {
-        let (start, scalars) = (run.start as usize, &mut self.tables.scalars);
+        let (start, scalars) = (run.start as usize, &mut self.scalars);
         match run.ty.short_len() as usize {
             len @ ..=4 => (start..start + len).for_each(|index| scalars.push(scalars[index])),
             _ => scalars.extend_from_within(start..start + self.tables.types[run.ty].len as usize),
@@ -25,20 +25,26 @@ impl Importer<'_> {
         let (mut components, mut len) = ([Value::NONE; 4], 0);
         for &part in inst.words_from(2) {
             let part = self.run(part)?;
-            let fits = part.ty.scalar() == ty.scalar() && len + part.ty.short_len() <= ty.short_len();
-            ensure!(fits, "a part of the vector has the wrong type");
-            for index in part.start..part.start + part.ty.short_len() {
-                components[len as usize % 4] = self.tables.scalars[index as usize];
-                len += 1;
+            let (start, count) = (part.start as usize, part.ty.short_len());
+            ensure!(
+                part.ty.has_scalars_of(ty) && len + count <= ty.short_len(),
+                "a part of the vector has the wrong type"
+            );
+            if count == 1 {
+                components[len as usize % 4] = self.scalars[start];
+            } else {
+                components[len as usize..][..count as usize].copy_from_slice(&self.scalars[start..][..count as usize]);
             }
+            len += count;
         }
         ensure!(len == ty.short_len(), "the parts do not fill the vector");
         let run = self.next_run(ty);
         // Four at once are quicker than the exact number.
-        self.tables.scalars.extend_from_slice(&components);
+        self.scalars.extend_from_slice(&components);
         self.bind(inst.result(), run)
     }
 
+    #[inline(never)]
     fn construct_aggregate(&mut self, inst: Instruction<'_>, ty: TypeRef) -> Result<()> {
         if self.tables.types[ty].class == Class::Cooperative {
             return self.filled_matrix(inst, ty);
@@ -79,7 +85,7 @@ impl Importer<'_> {
     }
 
     /// The type of the part that a list of indices names, and where its scalars start.
-    #[inline]
+    #[inline(always)]
     pub fn find_part(&self, mut ty: TypeRef, indices: &[u32]) -> Result<(TypeRef, u32)> {
         let mut first = 0;
         for &index in indices {
@@ -109,8 +115,8 @@ impl Importer<'_> {
         self.spend_on(whole.ty)?;
         let run = self.next_run(whole.ty);
         self.append(whole);
-        let (start, len) = (part.start as usize, self.tables.types[part.ty].len as usize);
-        self.tables.scalars.copy_within(start..start + len, (run.start + first) as usize);
+        let (start, len) = (part.start as usize, self.tables.types.len(part.ty) as usize);
+        self.scalars.copy_within(start..start + len, (run.start + first) as usize);
         self.bind(inst.result(), run)
     }
 
@@ -118,17 +124,17 @@ impl Importer<'_> {
         let shape = self.shape(inst)?;
         let (a, b) = (self.run(inst.word(2))?, self.run(inst.word(3))?);
         let (a_len, b_len, components) = (a.ty.short_len(), b.ty.short_len(), inst.words_from(4));
-        let fits = a.ty.scalar() == shape.scalar && b.ty.scalar() == shape.scalar && components.len() == shape.len;
+        let fits = a.ty.has_scalars_of(shape.ty) && b.ty.has_scalars_of(shape.ty) && components.len() == shape.len;
         ensure!(fits, "the operands do not match the result");
         let run = self.next_run(shape.ty);
         for &component in components {
             let value = match component {
+                _ if component < a_len => self.scalars[(a.start + component) as usize],
+                _ if component - a_len < b_len => self.scalars[(b.start + component - a_len) as usize],
                 u32::MAX => self.ir.undef(shape.scalar.ir()),
-                _ if component < a_len => self.tables.scalars[(a.start + component) as usize],
-                _ if component - a_len < b_len => self.tables.scalars[(b.start + component - a_len) as usize],
                 _ => return Err(invalid!("the operands have no component {component}")),
             };
-            self.tables.scalars.push(value);
+            self.scalars.push(value);
         }
         self.bind(inst.result(), run)
     }
@@ -171,7 +177,7 @@ impl Importer<'_> {
         for index in 0..len {
             let (a, b) = (self.scalar_in(a, index), self.scalar_in(b, index));
             let value = self.ir.select(*condition.get(index as usize).unwrap_or(&condition[0]), a, b);
-            self.tables.scalars.push(value);
+            self.scalars.push(value);
         }
         self.bind(inst.result(), run)
     }

@@ -1,7 +1,7 @@
 //! Declarations on demand, and the values of constants and specialization constants.
 
-use crate::importer::{Importer, Shape};
-use crate::module::{Id, Instruction, Kind};
+use crate::importer::{Importer, Run, Shape};
+use crate::module::{Id, Instruction, Kind, flag};
 use crate::types::{Scalar, TypeRef};
 use kiln_engine::Result;
 use kiln_engine::ir::Op;
@@ -54,10 +54,28 @@ impl Importer<'_> {
     }
 
     #[inline(always)]
-    pub fn resolved(&mut self, id: u32) -> Result<Id> {
-        self.resolve(id).map(|()| self.module.ids[id as usize])
+    pub fn resolved(&mut self, id: u32) -> Result<&Id> {
+        self.resolve(id)?;
+        Ok(&self.module.ids[id as usize])
     }
 
+    /// Works out the commonest declaration, a plain 32-bit constant, if that is what `id` waits to become.
+    #[inline(always)]
+    pub fn word_constant(&mut self, id: u32) -> Option<Run> {
+        let entry = self.module.ids.get(id as usize)?;
+        if entry.kind != Kind::Declared || entry.flags & flag::LITERAL == 0 {
+            return None;
+        }
+        let &Id { kind, ty, .. } = self.module.ids.get(self.words[entry.position as usize + 1] as usize)?;
+        if kind != Kind::Type || !ty.is_scalar_or_vector() || !ty.has_words() || ty.short_len() != 1 {
+            return None;
+        }
+        let run = self.next_run(ty);
+        self.scalars.push(self.ir.uint(entry.content));
+        self.bind(id, run).ok().map(|()| run)
+    }
+
+    #[inline(never)]
     fn resolve_at(&mut self, id: u32, position: u32) -> Result<()> {
         if self.resolving >= MAX_RECURSION {
             return self.resolve_operands_first(id);
@@ -108,25 +126,23 @@ impl Importer<'_> {
 
     #[inline(always)]
     fn define_declaration(&mut self, inst: Instruction<'_>) -> Result<()> {
-        use Spv::*;
-        match inst.op() {
+        by_opcode! { inst;
             Constant | ConstantTrue | ConstantFalse => self.scalar_constant(inst, None),
             SpecConstant | SpecConstantTrue | SpecConstantFalse => {
                 let (source, id) = (self.source, self.module.decoration(inst.result(), Decoration::SpecId));
                 let given = source.specialization.iter().rev().find(|given| Some(given.id) == id);
                 self.scalar_constant(inst, given.map(|given| &given.value))
-            }
+            },
             ConstantComposite | SpecConstantComposite => self.construct(inst),
             ConstantCompositeReplicateEXT | SpecConstantCompositeReplicateEXT => self.replicate(inst),
             ConstantNull => {
                 let ty = self.type_ref(inst.word(0))?;
                 let run = self.fill(ty, |ir, _, scalar| ir.constant(scalar.ir(), 0))?;
                 self.bind(inst.result(), run)
-            }
+            },
             Undef => self.undef(inst),
             SpecConstantOp => self.constant_operation(inst),
             Variable => self.global_variable(inst),
-            TypeBool | TypeInt | TypeFloat | TypeVector | TypeMatrix => self.define_number_type(inst),
             _ => self.define_type(inst),
         }
     }
@@ -137,7 +153,7 @@ impl Importer<'_> {
         self.bind(inst.result(), run)
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn scalar_constant(&mut self, inst: Instruction<'_>, given: Option<&SpecializationValue>) -> Result<()> {
         let Shape { ty, scalar, len } = self.shape(inst)?;
         ensure!(len == 1, "constant %{} is not of a scalar type", inst.result());
@@ -153,7 +169,7 @@ impl Importer<'_> {
         let bits = if scalar == Scalar::Bool { u64::from(bits != 0) } else { bits & u64::MAX >> (64 - scalar.bits()) };
         let run = self.next_run(ty);
         let value = self.ir.constant(scalar.ir(), bits);
-        self.tables.scalars.push(value);
+        self.scalars.push(value);
         self.bind(inst.result(), run)
     }
 
@@ -199,7 +215,7 @@ impl Importer<'_> {
         let run = self.run(inst.result())?;
         let len = self.tables.types[run.ty].len as usize;
         let folded = |&value: &_| matches!(self.ir.shader.producer(value), Op::Const | Op::Undef);
-        let values = &self.tables.scalars[run.start as usize..][..len];
+        let values = &self.scalars[run.start as usize..][..len];
         ensure!(values.iter().all(folded), "specialization constant %{} has no constant value", inst.result());
         Ok(())
     }

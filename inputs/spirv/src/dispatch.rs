@@ -36,19 +36,19 @@ impl Importer<'_> {
     fn dispatch(&mut self, inst: Instruction<'_>) -> Result<()> {
         use Compared::{Negated, NegatedSwapped, Plain, Swapped};
         use Integers::{Signed, Unsigned, Wrapping};
-        use Spv::*;
-        match inst.op() {
+        by_opcode! { inst;
             Nop | SelectionMerge | LoopMerge | AssumeTrueKHR => Ok(()),
             Line => self.source_line(inst),
             NoLine => {
                 self.ir.line = SourceLine::default();
                 Ok(())
-            }
+            },
             ExtInst | ExtInstWithForwardRefsKHR => match self.module.id(inst.word(2))?.kind {
                 Kind::GlslInstructions => self.glsl(inst),
                 Kind::NonSemanticInstructions => Ok(()),
                 Kind::OtherInstructions => {
-                    Err(unsupported!("the instruction set {}", self.declaration(inst.word(2))?.text(1)))
+                    let import = self.declaration(inst.word(2))?;
+                    Err(unsupported!("the instruction set {}", import.text(1)))
                 }
                 _ => Err(invalid!("%{} is not an instruction set", inst.word(2))),
             },
@@ -133,7 +133,7 @@ impl Importer<'_> {
             QuantizeToF16 => self.quantize(inst),
             DPdx | DPdy | Fwidth | DPdxFine | DPdyFine | FwidthFine | DPdxCoarse | DPdyCoarse | FwidthCoarse => {
                 self.derivative(inst)
-            }
+            },
             VectorTimesScalar | MatrixTimesScalar => self.scale(inst),
             Dot => self.dot_instruction(inst),
             MatrixTimesVector | VectorTimesMatrix | MatrixTimesMatrix | OuterProduct => self.matrix_product(inst),
@@ -141,7 +141,7 @@ impl Importer<'_> {
 
             UConvert | SConvert | FConvert | ConvertFToU | ConvertFToS | ConvertUToF | ConvertSToF => {
                 self.convert(inst)
-            }
+            },
             ConvertPtrToU | ConvertUToPtr => self.convert_pointer(inst),
             Bitcast => self.bitcast(inst),
 
@@ -169,12 +169,15 @@ impl Importer<'_> {
                 self.expect_stage(Stage::Fragment, "a test for helper lanes")?;
                 let is_helper = self.ir.value(Op::IsHelper, Type::BOOL, &[]);
                 self.define(inst, &[is_helper])
-            }
-            op if crate::image::translates(op) => self.image_instruction(inst),
-            _ => self.subgroup_instruction(inst),
+            },
+            _ => match crate::image::translates(inst.opcode()) {
+                true => self.image_instruction(inst),
+                false => self.subgroup_instruction(inst),
+            },
         }
     }
 
+    #[inline(never)]
     fn source_line(&mut self, inst: Instruction<'_>) -> Result<()> {
         let file = *self.module.id(inst.word(0))?;
         ensure!(file.kind == Kind::String, "%{} is not a string", inst.word(0));

@@ -2,7 +2,7 @@
 
 use crate::importer::Importer;
 use crate::limits;
-use crate::module::{Instruction, Module};
+use crate::module::{Instruction, List, Module};
 use kiln_engine::Result;
 use kiln_engine::ir::{GeometryInfo, Info, MeshInfo, Modifiers, Shape, Spacing, TessellationInfo};
 use kiln_engine::pipeline::{Stage, StageSource};
@@ -41,11 +41,11 @@ fn width_bit(width: u32) -> u8 {
 }
 
 fn modes<'a>(
-    module: &Module,
+    module: &Module<'_>,
     words: &'a [u32],
     function: u32,
 ) -> impl Iterator<Item = (ExecutionMode, Instruction<'a>)> {
-    let all = module.execution_modes.iter().map(|&position| Instruction::at(words, position));
+    let all = Instruction::all(words, &module.lists[List::ExecutionModes]);
     all.filter(move |inst| inst.word(0) == function)
         .filter_map(|inst| Some((ExecutionMode::from_u32(inst.word(1))?, inst)))
 }
@@ -97,8 +97,8 @@ fn apply_tessellation_mode(mode: ExecutionMode, operand: u32, tessellation: &mut
 
 impl<'a> EntryPoint<'a> {
     /// Finds the entry point, and records the modes that need no constants.
-    pub fn find(module: &Module, source: &'a StageSource, info: &mut Info) -> Result<EntryPoint<'a>> {
-        let mut all = module.entry_points.iter().map(|&position| Instruction::at(&source.spirv, position));
+    pub fn find(module: &Module<'_>, source: &'a StageSource, info: &mut Info) -> Result<EntryPoint<'a>> {
+        let mut all = Instruction::all(&source.spirv, &module.lists[List::EntryPoints]);
         let named = |inst: &Instruction<'_>| source.entry.as_ref().is_none_or(|name| inst.string(2).eq(name.bytes()));
         let Some(inst) = all.find(|inst| stage_of(inst.word(0)) == Some(source.stage) && named(inst)) else {
             let name = source.entry.as_ref().map(|name| format!(" named `{name}`")).unwrap_or_default();
@@ -162,8 +162,7 @@ impl Importer<'_> {
     /// Records the execution modes whose operands are constants.
     pub fn apply_constant_modes(&mut self) -> Result<()> {
         let mut size = [0; 3];
-        for index in 0..self.module.execution_modes.len() {
-            let inst = self.instruction(self.module.execution_modes[index]);
+        for inst in self.listed(List::ExecutionModes) {
             match ExecutionMode::from_u32(inst.word(1)).filter(|_| inst.word(0) == self.entry.function) {
                 Some(ExecutionMode::LocalSize) => size = [2, 3, 4].map(|index| inst.word(index)),
                 Some(ExecutionMode::LocalSizeId) => {

@@ -21,11 +21,11 @@ const IMAGE_KINDS: [DescriptorKind; 6] = {
 };
 const SAMPLER_KINDS: [DescriptorKind; 2] = [DescriptorKind::CombinedImageSampler, DescriptorKind::Sampler];
 
-pub fn translates(op: Spv) -> bool {
-    let is_within = |first: Spv, last: Spv| (first as u32..=last as u32).contains(&(op as u32));
+pub fn translates(opcode: u16) -> bool {
+    let is_within = |first: Spv, last: Spv| (first as u16..=last as u16).contains(&opcode);
     is_within(Spv::SampledImage, Spv::ImageQuerySamples)
         || is_within(Spv::ImageSparseSampleImplicitLod, Spv::ImageSparseTexelsResident)
-        || matches!(op, Spv::ImageSparseRead | Spv::ImageTexelPointer)
+        || [Spv::ImageSparseRead as u16, Spv::ImageTexelPointer as u16].contains(&opcode)
 }
 
 /// An image instruction while it is being put together.

@@ -4,7 +4,7 @@ use crate::control::Control;
 use crate::entry::EntryPoint;
 use crate::invariance::Invariance;
 use crate::limits;
-use crate::module::{Instruction, Kind, Module, flag};
+use crate::module::{Id, Instruction, Kind, List, Module};
 use crate::storage::{Pointer, Storage};
 use crate::types::{Scalar, TypeRef, Types};
 use kiln_engine::ir::Modifiers;
@@ -15,8 +15,8 @@ use kiln_passes::build::Builder;
 #[derive(Default)]
 pub struct Tables {
     pub types: Types,
-    /// The scalars of all results. A run never changes once it is written.
-    pub scalars: Vec<Value>,
+    /// The memory of `Importer::scalars` between imports.
+    scalars: Vec<Value>,
     pub storage: Storage,
     pub control: Control,
     pub invariance: Invariance,
@@ -49,7 +49,9 @@ pub struct Importer<'a> {
     pub source: &'a StageSource,
     pub words: &'a [u32],
     pub entry: EntryPoint<'a>,
-    pub module: &'a mut Module,
+    pub module: Module<'a>,
+    /// The scalars of all results. A run never changes once it is written.
+    pub scalars: Vec<Value>,
     pub tables: &'a mut Tables,
     pub ir: Builder<'a>,
     /// The flags of a float operation that has no decoration.
@@ -62,7 +64,7 @@ pub struct Importer<'a> {
     steps: usize,
 }
 
-/// A value of any type, as a range of `Tables::scalars`.
+/// A value of any type, as a range of `Importer::scalars`.
 #[derive(Clone, Copy)]
 pub struct Run {
     pub ty: TypeRef,
@@ -118,8 +120,9 @@ fn wrong_type(id: u32, scalar: Scalar, len: usize) -> kiln_engine::Error {
 impl<'a> Importer<'a> {
     pub fn new(
         source: &'a StageSource,
+        target: crate::TargetFacts<'a>,
         entry: EntryPoint<'a>,
-        module: &'a mut Module,
+        module: Module<'a>,
         tables: &'a mut Tables,
         mut ir: Builder<'a>,
     ) -> Importer<'a> {
@@ -129,23 +132,26 @@ impl<'a> Importer<'a> {
             words,
             entry,
             module,
+            scalars: std::mem::take(&mut tables.scalars),
             tables,
             ir,
             float_flags,
             zero,
             resolving: 0,
-            target: Default::default(),
+            target,
             steps: 0,
         }
     }
 
-    pub fn translate(&mut self) -> Result<()> {
+    pub fn translate(mut self) -> Result<()> {
         self.define_number_types();
         self.apply_constant_modes()?;
         self.declare_globals()?;
         self.walk_entry_point()?;
         self.check_assumed_roots()?;
-        self.store_outputs()
+        self.store_outputs()?;
+        self.tables.scalars = self.scalars;
+        self.ir.finish()
     }
 
     #[inline(always)]
@@ -153,8 +159,14 @@ impl<'a> Importer<'a> {
         Instruction::at(self.words, position)
     }
 
+    #[inline(always)]
+    pub fn listed(&self, list: List) -> impl Iterator<Item = Instruction<'a>> + use<'a> {
+        let lists = self.module.lists;
+        Instruction::all(self.words, &lists[list])
+    }
+
     /// The instruction that declares a type, constant or global variable.
-    #[inline]
+    #[inline(always)]
     pub fn declaration(&self, id: u32) -> Result<Instruction<'a>> {
         let position = self.module.id(id)?.position;
         ensure!(position != 0, "%{id} is not declared");
@@ -198,12 +210,13 @@ impl<'a> Importer<'a> {
 
     #[inline(never)]
     fn unusual_run(&mut self, id: u32) -> Result<Run> {
-        self.resolve(id)?;
-        let entry = self.module.ids[id as usize];
-        match entry.kind {
-            Kind::Value => Ok(Run { ty: entry.ty, start: entry.data }),
-            Kind::Product => self.product_run(entry.data, entry.ty),
-            kind if kind.is_pointer() => self.flatten_pointer(id),
+        if let Some(run) = self.word_constant(id) {
+            return Ok(run);
+        }
+        match *self.resolved(id)? {
+            Id { kind: Kind::Value, ty, data, .. } => Ok(Run { ty, start: data }),
+            Id { kind: Kind::Product, ty, data, .. } => self.product_run(data, ty),
+            Id { kind, .. } if kind.is_pointer() => self.flatten_pointer(id),
             _ => Err(invalid!("%{id} is not a value that is defined before this use")),
         }
     }
@@ -224,7 +237,7 @@ impl<'a> Importer<'a> {
 
     #[inline(always)]
     pub fn scalar_in(&mut self, run: Run, index: u32) -> Value {
-        self.ir.reach(self.tables.scalars[(run.start + index) as usize])
+        self.ir.reach(self.scalars[(run.start + index) as usize])
     }
 
     /// An operand of up to four scalars of one kind.
@@ -245,24 +258,18 @@ impl<'a> Importer<'a> {
         self.vector_of(id, shape.scalar, shape.len)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn scalar_of(&mut self, id: u32, scalar: Scalar) -> Result<Value> {
         let run = self.run_holding(id, scalar, 1)?;
         Ok(self.scalar_in(run, 0))
     }
 
     /// An integer operand of any width.
-    #[inline]
+    #[inline(always)]
     pub fn integer(&mut self, id: u32) -> Result<(Value, Scalar)> {
         let run = self.run(id)?;
-        ensure!(run.ty.scalar().is_integer() && run.ty.short_len() == 1, "%{id} is not an integer");
+        ensure!(run.ty.has_integers() && run.ty.short_len() == 1, "%{id} is not an integer");
         Ok((self.scalar_in(run, 0), run.ty.scalar()))
-    }
-
-    /// The word of a plain constant, without making a value of it.
-    #[inline(always)]
-    pub fn plain_literal(&self, id: u32) -> Option<u32> {
-        self.module.ids.get(id as usize).filter(|id| id.flags & flag::LITERAL != 0).map(|id| id.content)
     }
 
     /// An unsigned integer operand of any width, as 32 bits.
@@ -274,7 +281,7 @@ impl<'a> Importer<'a> {
 
     /// The value of an integer constant.
     pub fn literal(&mut self, id: u32) -> Result<u32> {
-        if let Some(word) = self.plain_literal(id) {
+        if let Some(word) = self.module.literal(id) {
             return Ok(word);
         }
         let value = self.integer(id)?.0;
@@ -293,21 +300,21 @@ impl<'a> Importer<'a> {
     #[inline(always)]
     pub fn integer_shape(&mut self, inst: Instruction<'_>) -> Result<Shape> {
         let shape = self.shape(inst)?;
-        ensure!(shape.scalar.is_integer(), "the result is not of an integer type");
+        ensure!(shape.ty.has_integers(), "the result is not of an integer type");
         Ok(shape)
     }
 
     #[inline(always)]
     pub fn float_shape(&mut self, inst: Instruction<'_>) -> Result<Shape> {
         let shape = self.shape(inst)?;
-        ensure!(shape.scalar.is_float(), "the result is not of a float type");
+        ensure!(shape.ty.has_floats(), "the result is not of a float type");
         Ok(shape)
     }
 
     /// Where the next scalars go.
     #[inline(always)]
     pub fn next_run(&self, ty: TypeRef) -> Run {
-        Run { ty, start: self.tables.scalars.len() as u32 }
+        Run { ty, start: self.scalars.len() as u32 }
     }
 
     #[inline(always)]
@@ -325,12 +332,13 @@ impl<'a> Importer<'a> {
     /// Makes `id` another name for `original`, which may be a symbolic pointer.
     #[inline]
     pub fn alias(&mut self, id: u32, original: u32) -> Result<()> {
-        self.resolve(original)?;
-        self.end_unwritten(original)?;
-        let entry = self.module.ids[original as usize];
-        let is_defined = matches!(entry.kind, Kind::Value | Kind::Product) || entry.kind.is_pointer();
+        if self.resolved(original)?.kind == Kind::Unwritten {
+            self.end_unwritten(original)?;
+        }
+        let Id { kind, ty, data, .. } = self.module.ids[original as usize];
+        let is_defined = matches!(kind, Kind::Value | Kind::Product) || kind.is_pointer();
         ensure!(is_defined, "%{original} is not defined before this use");
-        self.bind_as(id, entry.kind, entry.ty, entry.data)
+        self.bind_as(id, kind, ty, data)
     }
 
     /// Defines the result one component at a time.
@@ -344,7 +352,7 @@ impl<'a> Importer<'a> {
         let run = self.next_run(shape.ty);
         for index in 0..shape.len {
             let value = component(&mut self.ir, index);
-            self.tables.scalars.push(value);
+            self.scalars.push(value);
         }
         self.bind(inst.result(), run)
     }
@@ -365,7 +373,7 @@ impl<'a> Importer<'a> {
                 *component = self.scalar_in(operand, index);
             }
             let value = function(&mut self.ir, components);
-            self.tables.scalars.push(value);
+            self.scalars.push(value);
         }
         self.bind(inst.result(), run)
     }
@@ -375,7 +383,11 @@ impl<'a> Importer<'a> {
     pub fn runs_like<const N: usize>(&mut self, inst: Instruction<'_>, first: usize, shape: Shape) -> Result<[Run; N]> {
         let mut runs = [Run { ty: shape.ty, start: 0 }; N];
         for (index, run) in runs.iter_mut().enumerate() {
-            *run = self.run_holding(inst.word(first + index), shape.scalar, shape.len)?;
+            let id = inst.word(first + index);
+            *run = self.run(id)?;
+            if !run.ty.has_form_of(shape.ty) {
+                return Err(wrong_type(id, shape.scalar, shape.len));
+            }
         }
         Ok(runs)
     }
@@ -387,7 +399,7 @@ impl<'a> Importer<'a> {
         let fits = |(index, &value)| types.scalar_at(ty, index).ir() == self.ir.ty(value);
         ensure!(types[ty].len as usize == values.len() && (0..).zip(values).all(fits), "the result has the wrong type");
         let run = self.next_run(ty);
-        values.iter().for_each(|&value| self.tables.scalars.push(value));
+        values.iter().for_each(|&value| self.scalars.push(value));
         self.bind(inst.result(), run)
     }
 
@@ -397,7 +409,7 @@ impl<'a> Importer<'a> {
         let run = self.next_run(ty);
         for index in 0..self.spend_on(ty)? {
             let value = make(&mut self.ir, index, self.tables.types.scalar_at(ty, index));
-            self.tables.scalars.push(value);
+            self.scalars.push(value);
         }
         Ok(run)
     }

@@ -17,11 +17,25 @@ macro_rules! ensure {
 }
 
 macro_rules! invalid {
-    ($($message:tt)+) => { kiln_engine::Error::invalid(format_args!($($message)+)) };
+    ($($message:tt)+) => { $crate::out_of_line(move || kiln_engine::Error::invalid(format_args!($($message)+))) };
 }
 
 macro_rules! unsupported {
-    ($($message:tt)+) => { kiln_engine::Error::unsupported(format_args!($($message)+)) };
+    ($($message:tt)+) => { $crate::out_of_line(move || kiln_engine::Error::unsupported(format_args!($($message)+))) };
+}
+
+/// A `match` on an instruction's opcode as it is in the module, which saves making a `spirv::Op` of it.
+macro_rules! by_opcode {
+    ($inst:expr; $($($op:ident)|+ => $action:expr,)+ _ => $other:expr,) => {{
+        #[expect(non_upper_case_globals)]
+        mod number {
+            $($(pub const $op: u16 = spirv::Op::$op as u16;)+)+
+        }
+        match $inst.opcode() {
+            $($(number::$op)|+ => $action,)+
+            _ => $other,
+        }
+    }};
 }
 
 mod composite;
@@ -43,13 +57,20 @@ mod types;
 use importer::{Importer, Tables};
 use kiln_engine::ir::TileLayout;
 use kiln_engine::pipeline::StageSource;
-use kiln_engine::{Result, Shader, Workspace};
+use kiln_engine::{Error, Result, Shader, Workspace};
 use kiln_passes::build::{BuildScratch, Builder};
-use module::Module;
+use module::{Module, ModuleMemory};
+
+/// Keeps the making of a message, and the stack that it needs, out of the function that fails.
+#[cold]
+#[inline(never)]
+fn out_of_line(make: impl FnOnce() -> Error) -> Error {
+    make()
+}
 
 #[derive(Default)]
 struct Scratch {
-    module: Module,
+    module: ModuleMemory,
     tables: Tables,
     build: BuildScratch,
 }
@@ -85,14 +106,11 @@ pub fn import_with(
     workspace: &mut Workspace,
 ) -> Result<()> {
     let Scratch { module, tables, build } = workspace.scratch();
-    module.index(&source.spirv)?;
-    let entry = entry::EntryPoint::find(module, source, &mut shader.info)?;
+    let module = Module::index(&source.spirv, module)?;
+    let entry = entry::EntryPoint::find(&module, source, &mut shader.info)?;
     tables.reset();
     let ir = Builder::new(shader, build, expected_size(source));
-    let mut importer = Importer::new(source, entry, module, tables, ir);
-    importer.target = target;
-    importer.translate()?;
-    importer.ir.finish()?;
+    Importer::new(source, target, entry, module, tables, ir).translate()?;
     tables.storage.settle_emitted_outputs(shader);
     tables.invariance.mark_exact(shader);
     Ok(())

@@ -2,10 +2,10 @@
 
 use crate::importer::Importer;
 use crate::limits;
-use crate::module::{Instruction, Kind, List, NONE};
+use crate::module::{Id, Instruction, Kind, List, NONE, flag};
 use crate::storage::Qualifiers;
-use kiln_engine::Result;
 use kiln_engine::ir::{self, ImageAccess, ImageDim};
+use kiln_engine::{Error, Result};
 use spirv::{Decoration, Dim, Op as Spv, StorageClass};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,7 +27,8 @@ impl Scalar {
     /// A Boolean takes a word in memory.
     #[inline]
     pub fn bits(self) -> u32 {
-        [8, 16, 32, 64, 16, 32, 64, 32, 32][self as usize]
+        static BITS: [u8; 9] = [8, 16, 32, 64, 16, 32, 64, 32, 32];
+        BITS[self as usize].into()
     }
 
     #[inline]
@@ -37,7 +38,7 @@ impl Scalar {
 
     #[inline]
     pub fn ir(self) -> ir::Type {
-        const TYPES: [ir::Type; 9] = {
+        static TYPES: [ir::Type; 9] = {
             let (b16, b32, b64) = (ir::Type::B16, ir::Type::B32, ir::Type::B64);
             [b32, b32, b32, b64, b16, b32, b64, ir::Type::BOOL, b32]
         };
@@ -127,6 +128,34 @@ impl TypeRef {
         self.0 & 1 << 9 != 0
     }
 
+    #[inline(always)]
+    pub fn has_integers(self) -> bool {
+        self.0 >> 5 & 15 <= Scalar::I64 as u32
+    }
+
+    #[inline(always)]
+    pub fn has_floats(self) -> bool {
+        (Scalar::F16 as u32..=Scalar::F64 as u32).contains(&(self.0 >> 5 & 15))
+    }
+
+    /// Whether its scalars are all 32-bit integers, or all 32-bit floats.
+    #[inline(always)]
+    pub fn has_words(self) -> bool {
+        1 << (self.0 >> 5 & 15) & (1 << Scalar::I32 as u32 | 1 << Scalar::F32 as u32) != 0
+    }
+
+    /// Whether the scalars of both are of the same kind.
+    #[inline(always)]
+    pub fn has_scalars_of(self, other: TypeRef) -> bool {
+        (self.0 ^ other.0) & 15 << 5 == 0
+    }
+
+    /// Whether both have as many scalars, of the same kind. One must be a scalar or vector.
+    #[inline(always)]
+    pub fn has_form_of(self, other: TypeRef) -> bool {
+        (self.0 ^ other.0) & 511 == 0
+    }
+
     /// Whether the flat form is `len` scalars of one kind. `len` is below `LONG`.
     #[inline(always)]
     pub fn holds(self, scalar: Scalar, len: usize) -> bool {
@@ -151,8 +180,8 @@ pub struct Type {
     pub element: TypeRef,
     /// The index of a struct's first member or of an image's or cooperative matrix's description, or the id of a pointer's pointee.
     pub detail: u32,
-    /// The `ArrayStride`, or where a struct's last member ends.
-    pub explicit_bytes: u32,
+    /// Of an array with an explicit layout.
+    pub array_stride: u32,
     /// The size and alignment in shared memory that has no explicit layout.
     pub natural_bytes: u32,
     pub natural_alignment: u8,
@@ -214,6 +243,11 @@ impl Types {
         &self.members[ty.detail as usize..][..ty.count as usize]
     }
 
+    #[inline(always)]
+    pub fn member(&self, ty: &Type, index: u32) -> Option<&Member> {
+        (index < ty.count).then(|| &self.members[(ty.detail + index) as usize])
+    }
+
     /// The description of an image or sampled image.
     pub fn image(&self, ty: TypeRef) -> Result<ImageType> {
         let ty = &self[ty];
@@ -222,16 +256,22 @@ impl Types {
     }
 
     /// The type of part `index` of a composite, and where its scalars start.
-    #[inline]
+    #[inline(always)]
     pub fn part(&self, ty: TypeRef, index: u32) -> Result<(TypeRef, u32)> {
         let ty = &self[ty];
         ensure!(index < ty.count, "type %{} has no part {index}", ty.id);
         Ok(if ty.class == Class::Struct {
-            let member = &self.members(ty)[index as usize];
+            let member = &self.members[(ty.detail + index) as usize];
             (member.ty, member.first_scalar)
         } else {
-            (ty.element, index.saturating_mul(self[ty.element].len))
+            (ty.element, index.saturating_mul(self.len(ty.element)))
         })
+    }
+
+    /// The number of scalars in the flat form.
+    #[inline(always)]
+    pub fn len(&self, ty: TypeRef) -> u32 {
+        if ty.short_len() < TypeRef::LONG { ty.short_len() } else { self[ty].len }
     }
 
     /// The kind of scalar `index` of the flat form.
@@ -279,30 +319,16 @@ impl Types {
         }
         (ty, count)
     }
-
-    /// Where a value of the type ends under its explicit layout.
-    fn explicit_end(&self, ty: TypeRef, matrix: MatrixLayout) -> u32 {
-        let ty = &self[ty];
-        let span = |count: u32, stride: u32, last| count.saturating_sub(1).saturating_mul(stride).saturating_add(last);
-        match ty.class {
-            Class::Struct => ty.explicit_bytes,
-            Class::Array => span(ty.count, ty.explicit_bytes, self.explicit_end(ty.element, matrix)),
-            Class::Matrix => {
-                let rows = self[ty.element].count;
-                let (lines, along) = if matrix.row_major { (rows, ty.count) } else { (ty.count, rows) };
-                span(lines, matrix.stride, along * ty.scalar.bytes())
-            }
-            _ => ty.natural_bytes,
-        }
-    }
 }
 
 /// A type whose flat form is `len` scalars of one kind.
+#[inline(always)]
 pub fn leaf(class: Class, scalar: Scalar, len: u32) -> Type {
     let (natural_bytes, natural_alignment) = (scalar.bytes() * len, scalar.bytes() as u8);
     Type { class, scalar, len, natural_bytes, natural_alignment, ..Type::default() }
 }
 
+#[inline(always)]
 fn sequence(class: Class, element: &Type, count: u32) -> Type {
     Type {
         class,
@@ -310,7 +336,7 @@ fn sequence(class: Class, element: &Type, count: u32) -> Type {
         len: if count == 0 { u32::MAX } else { element.len.saturating_mul(count) },
         count,
         element: element.this,
-        explicit_bytes: 0,
+        array_stride: 0,
         natural_bytes: element.natural_bytes.saturating_mul(count),
         depth: element.depth + 1,
         ..*element
@@ -328,19 +354,47 @@ impl Importer<'_> {
 
     #[inline(never)]
     fn resolve_type(&mut self, id: u32) -> Result<TypeRef> {
-        self.resolve(id)?;
-        ensure!(self.module.ids[id as usize].kind == Kind::Type, "%{id} is not a type");
-        Ok(self.module.ids[id as usize].ty)
+        let &Id { kind, ty, .. } = self.resolved(id)?;
+        ensure!(kind == Kind::Type, "%{id} is not a type");
+        Ok(ty)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn type_of(&mut self, id: u32) -> Result<&Type> {
         let ty = self.type_ref(id)?;
         Ok(&self.tables.types[ty])
     }
 
+    /// The id of the type that a pointer type points to.
+    #[inline(always)]
+    pub fn pointee(&self, id: u32) -> Result<u32> {
+        let entry = self.module.id(id)?;
+        if entry.flags & flag::POINTER_TYPE != 0 { Ok(entry.content) } else { Ok(self.pointer_declaration(id)?.1) }
+    }
+
+    /// Where a value of the type ends under its explicit layout.
+    pub fn explicit_end(&mut self, ty: TypeRef, matrix: MatrixLayout) -> Result<u32> {
+        let ty = self.tables.types[ty];
+        let span = |count: u32, stride: u32, last| count.saturating_sub(1).saturating_mul(stride).saturating_add(last);
+        self.spend(1)?;
+        Ok(match ty.class {
+            Class::Struct => (0..ty.count as usize).try_fold(0, |end: u32, index| {
+                let member = self.tables.types.members(&ty)[index];
+                let own = self.explicit_end(member.ty, member.matrix)?;
+                Ok::<_, Error>(end.max(member.explicit_offset.saturating_add(own)))
+            })?,
+            Class::Array => span(ty.count, ty.array_stride, self.explicit_end(ty.element, matrix)?),
+            Class::Matrix => {
+                let rows = ty.element.short_len();
+                let (lines, along) = if matrix.row_major { (rows, ty.count) } else { (ty.count, rows) };
+                span(lines, matrix.stride, along * ty.scalar.bytes())
+            }
+            _ => ty.natural_bytes,
+        })
+    }
+
     /// The storage class and pointee of a pointer type, read from its declaration.
-    #[inline]
+    #[inline(never)]
     pub fn pointer_declaration(&self, id: u32) -> Result<(StorageClass, u32)> {
         let inst = self.declaration(id)?;
         ensure!(inst.is(Spv::TypePointer), "%{id} is not a pointer type");
@@ -351,8 +405,7 @@ impl Importer<'_> {
 
     /// Nearly all scalar, vector and matrix types are used, and they cost less in a row than on demand.
     pub fn define_number_types(&mut self) {
-        for index in 0..self.module.lists[List::NumberTypes].len() {
-            let inst = self.instruction(self.module.lists[List::NumberTypes][index]);
+        for inst in self.listed(List::NumberTypes) {
             // A fault only matters if the type is used, and is then found again.
             if self.module.ids[inst.word(0) as usize].kind == Kind::Declared && self.define_number_type(inst).is_err() {
                 return;
@@ -360,50 +413,51 @@ impl Importer<'_> {
         }
     }
 
-    pub fn define_number_type(&mut self, inst: Instruction<'_>) -> Result<()> {
+    #[inline(always)]
+    fn define_number_type(&mut self, inst: Instruction<'_>) -> Result<()> {
         let id = inst.word(0);
-        let ty = match inst.op() {
-            Spv::TypeBool => leaf(Class::Scalar, Scalar::Bool, 1),
-            Spv::TypeFloat if inst.words_from(1) == [16, spirv::FPEncoding::BFloat16KHR as u32] => {
-                Type { is_bfloat: true, ..leaf(Class::Scalar, Scalar::I16, 1) }
-            }
-            op @ (Spv::TypeInt | Spv::TypeFloat) => {
-                let scalar = match (op, inst.word(1)) {
-                    (Spv::TypeInt, 8) => Scalar::I8,
-                    (Spv::TypeInt, 16) => Scalar::I16,
-                    (Spv::TypeInt, 32) => Scalar::I32,
-                    (Spv::TypeInt, 64) => Scalar::I64,
-                    (Spv::TypeFloat, 16) if inst.size() == 3 => Scalar::F16,
-                    (Spv::TypeFloat, 32) => Scalar::F32,
-                    (Spv::TypeFloat, 64) => Scalar::F64,
-                    (_, bits) => return Err(unsupported!("the {bits}-bit number type %{id}")),
-                };
-                Type { signed: inst.optional_word(2) != 0, ..leaf(Class::Scalar, scalar, 1) }
-            }
-            op => {
-                let (element, count) = (self.type_of(inst.word(1))?, inst.word(2));
-                let (class, of) =
-                    if op == Spv::TypeVector { (Class::Vector, Class::Scalar) } else { (Class::Matrix, Class::Vector) };
-                ensure!(element.class == of && (2..=4).contains(&count), "%{id} is no valid vector or matrix type");
-                sequence(class, element, count)
-            }
+        if inst.is(Spv::TypeVector) || inst.is(Spv::TypeMatrix) {
+            let (element, count) = (self.type_of(inst.word(1))?, inst.word(2));
+            let (class, of) =
+                if inst.is(Spv::TypeVector) { (Class::Vector, Class::Scalar) } else { (Class::Matrix, Class::Vector) };
+            ensure!(element.class == of && (2..=4).contains(&count), "%{id} is no valid vector or matrix type");
+            let ty = sequence(class, element, count);
+            self.add_type(id, ty);
+            return Ok(());
+        }
+        let is_float = inst.is(Spv::TypeFloat);
+        let is_bfloat = is_float && inst.words_from(1) == [16, spirv::FPEncoding::BFloat16KHR as u32];
+        let scalar = match (is_float, inst.word(1)) {
+            _ if inst.is(Spv::TypeBool) => Scalar::Bool,
+            (false, 32) => Scalar::I32,
+            (true, 32) => Scalar::F32,
+            (false, 8) => Scalar::I8,
+            (false, 16) => Scalar::I16,
+            (false, 64) => Scalar::I64,
+            (true, 16) if is_bfloat => Scalar::I16,
+            (true, 16) if inst.size() == 3 => Scalar::F16,
+            (true, 64) => Scalar::F64,
+            (_, bits) => return Err(unsupported!("the {bits}-bit number type %{id}")),
         };
-        self.add_type(id, ty);
+        let signed = inst.is(Spv::TypeInt) & (inst.optional_word(2) != 0);
+        self.add_type(id, Type { signed, is_bfloat, ..leaf(Class::Scalar, scalar, 1) });
         Ok(())
     }
 
-    /// Works out any other type.
     #[inline(never)]
     pub fn define_type(&mut self, inst: Instruction<'_>) -> Result<()> {
         let id = inst.word(0);
         let ty = match inst.op() {
+            Spv::TypeBool | Spv::TypeInt | Spv::TypeFloat | Spv::TypeVector | Spv::TypeMatrix => {
+                return self.define_number_type(inst);
+            }
             Spv::TypeVoid => Type::default(),
             Spv::TypeCooperativeMatrixKHR => self.cooperative_type(inst)?,
             op @ (Spv::TypeArray | Spv::TypeRuntimeArray) => {
                 // Specialization can leave an array empty, which drivers accept.
                 let count = if op == Spv::TypeArray { self.literal(inst.word(2))?.max(1) } else { 0 };
-                let explicit_bytes = self.module.decoration(id, Decoration::ArrayStride).unwrap_or(0);
-                Type { explicit_bytes, ..sequence(Class::Array, self.type_of(inst.word(1))?, count) }
+                let array_stride = self.module.decoration(id, Decoration::ArrayStride).unwrap_or(0);
+                Type { array_stride, ..sequence(Class::Array, self.type_of(inst.word(1))?, count) }
             }
             Spv::TypeStruct => self.struct_type(id, inst.words_from(1))?,
             Spv::TypePointer => {
@@ -458,23 +512,23 @@ impl Importer<'_> {
         }
         ty.natural_bytes = align(ty.natural_bytes, ty.natural_alignment);
         for decorated in self.module.decorations(id).filter(|decorated| decorated.member != NONE) {
-            let member = types.members[first..].get_mut(decorated.member as usize);
-            let member = member.ok_or_else(|| invalid!("struct %{id} has no member {}", decorated.member))?;
+            let index = decorated.member;
+            ensure!(index < count, "struct %{id} has no member {index}");
+            let member = &mut types.members[first + index as usize];
+            if decorated.is(Decoration::Offset) {
+                member.explicit_offset = decorated.value;
+                continue;
+            }
             match decorated.decoration() {
-                Some(Decoration::Offset) => member.explicit_offset = decorated.value,
                 Some(Decoration::MatrixStride) => member.matrix.stride = decorated.value,
-                Some(Decoration::RowMajor) => member.matrix.row_major = true,
+                Some(Decoration::RowMajor) => {
+                    let ty = member.ty;
+                    types.members[first + index as usize].matrix.row_major =
+                        types.without_arrays(ty).0.class == Class::Matrix;
+                }
                 Some(other) => member.qualifiers.add(other),
                 None => {}
             }
-        }
-        for index in first..types.members.len() {
-            let member = types.members[index];
-            if member.matrix.row_major && types.without_arrays(member.ty).0.class != Class::Matrix {
-                types.members[index].matrix.row_major = false;
-            }
-            let end = member.explicit_offset.saturating_add(types.explicit_end(member.ty, member.matrix));
-            ty.explicit_bytes = ty.explicit_bytes.max(end);
         }
         Ok(ty)
     }

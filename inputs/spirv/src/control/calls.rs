@@ -1,9 +1,9 @@
 //! Calls, which are all inlined. Nothing recurses, so a function's ids simply take new values at each call.
 
-use super::exits::{Exits, only, reaches};
+use super::exits::{Exits, reaches};
 use super::{Next, Task};
 use crate::importer::Importer;
-use crate::module::{List, NONE, flag};
+use crate::module::{Instruction, List, NONE, flag};
 use crate::types::TypeRef;
 use kiln_engine::Result;
 use kiln_engine::ir::Modifiers;
@@ -20,6 +20,7 @@ pub struct Call {
 }
 
 impl Importer<'_> {
+    #[inline(never)]
     pub(super) fn begin_call(&mut self, function: u32, arguments: &[u32], site: Option<(usize, u32)>) -> Result<Next> {
         let callee = self.module.function(function).filter(|callee| callee.first_block != NONE);
         let callee = callee.ok_or_else(|| invalid!("%{function} is not a function with a body"))?;
@@ -30,8 +31,10 @@ impl Importer<'_> {
         ensure!(arguments.len() >= parameters.len(), "too few arguments for %{function}");
         ensure!(arguments.len() <= parameters.len(), "too many arguments for %{function}");
         self.spend(4 + 3 * arguments.len())?;
-        for (index, &argument) in parameters.zip(arguments) {
-            self.alias(self.instruction(self.module.lists[List::Parameters][index]).result(), argument)?;
+        let lists = self.module.lists;
+        for (parameter, &argument) in Instruction::all(self.words, &lists[List::Parameters][parameters]).zip(arguments)
+        {
+            self.alias(parameter.result(), argument)?;
         }
         let mut result = None;
         if callee.returns > 1 {
@@ -44,7 +47,7 @@ impl Importer<'_> {
         control.tasks.push(Task::EndCall);
         control.call_count += 1;
         control.call = control.call_count;
-        Ok(Next::Enter(callee.first_block as usize))
+        Ok(Next::Enter(callee.first_block))
     }
 
     fn innermost_call(&self) -> Call {
@@ -63,7 +66,7 @@ impl Importer<'_> {
         } else if let Some((_, position)) = call.site {
             self.alias(self.instruction(position).result(), value)?;
         }
-        Ok(Next::End(only(call.scope)))
+        Ok(Next::Leave(call.scope))
     }
 
     pub(super) fn end_call(&mut self, exits: Exits) -> Result<Next> {
@@ -73,7 +76,7 @@ impl Importer<'_> {
         self.module.ids[call.function as usize].flags &= !flag::ACTIVE;
         self.close_scope();
         let Some((block, position)) = call.site.filter(|_| reaches(&exits, call.scope)) else {
-            return Ok(Next::End(exits));
+            return Ok(self.end_with(exits));
         };
         self.proceed(exits, Modifiers::NONE)?;
         let inst = self.instruction(position);
@@ -81,6 +84,7 @@ impl Importer<'_> {
             let run = self.read_variables(first, ty)?;
             self.bind(inst.result(), run)?;
         }
-        Ok(Next::Resume(block, position + inst.size()))
+        self.module.blocks[block].after_call = position + inst.size();
+        Ok(Next::Resume(block as u32))
     }
 }

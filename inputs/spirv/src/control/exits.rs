@@ -87,11 +87,12 @@ impl Importer<'_> {
     }
 
     /// Goes on with the lanes of the last exit alone.
-    #[inline]
+    #[inline(always)]
     pub(super) fn proceed(&mut self, exits: Exits, hint: Modifiers) -> Result<()> {
         if exits.len() > 1 { self.set_aside(exits, hint) } else { Ok(()) }
     }
 
+    #[inline(never)]
     fn set_aside(&mut self, mut exits: Exits, hint: Modifiers) -> Result<()> {
         if self.chain_below(self.tables.control.tasks.len()) >= MAX_CHAIN {
             let is_end_if = |task: &mut Task| matches!(task, Task::EndIf { .. });
@@ -161,6 +162,7 @@ impl Importer<'_> {
         Ok(merged)
     }
 
+    #[inline(never)]
     pub(super) fn begin_loop(&mut self, header: usize, merge: usize, hint: Modifiers) -> Result<()> {
         let merge_scope = self.open_construct(merge)?;
         self.settle_products()?;
@@ -171,6 +173,7 @@ impl Importer<'_> {
         self.open_scope(Some(header)).map(drop)
     }
 
+    #[inline(never)]
     pub(super) fn end_loop(&mut self, exits: Exits) -> Result<Exits> {
         let (header_scope, _) = self.close_scope();
         if reaches(&exits, header_scope) {

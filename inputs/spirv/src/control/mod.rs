@@ -13,7 +13,7 @@ mod switch;
 
 use crate::importer::Importer;
 use crate::limits;
-use crate::module::Instruction;
+use crate::module::{Block, Instruction};
 use crate::types::Scalar;
 use calls::Call;
 use exits::{Exit, Exits, OpenLoop, only};
@@ -56,17 +56,23 @@ enum Task {
     EndCall,
 }
 
+#[derive(Clone, Copy)]
 enum Next {
-    Enter(usize),
-    /// Go on in a block, at a position.
-    Resume(usize, u32),
-    End(Exits),
+    Enter(u32),
+    /// Go on in a block, after a call.
+    Resume(u32),
+    /// The path ends, and all its lanes are bound for one scope.
+    Leave(u32),
+    /// The path ends in `Control::exits`.
+    End,
 }
 
 #[derive(Default)]
 pub struct Control {
     scopes: Vec<Scope>,
     tasks: Vec<Task>,
+    /// Empty but for the time between `Next::End` and the next task.
+    exits: Exits,
     loops: Vec<OpenLoop>,
     /// Where the lanes go that take each `break` of the open loops.
     breaks: Vec<Exits>,
@@ -84,6 +90,7 @@ impl Control {
     pub fn reset(&mut self) {
         self.scopes.clear();
         self.tasks.clear();
+        self.exits.clear();
         self.loops.clear();
         self.breaks.clear();
         self.calls.clear();
@@ -105,6 +112,9 @@ impl Control {
     }
 }
 
+/// The scope that a branch leaves, and the edge into its block.
+type Leaving = (u32, Option<(usize, usize)>);
+
 /// The hint in the control mask of a merge instruction. Both kinds use the same two bits.
 fn hint(mask: u32) -> Modifiers {
     let mask = spirv::SelectionControl::from_bits_retain(mask);
@@ -113,31 +123,65 @@ fn hint(mask: u32) -> Modifiers {
 }
 
 impl Importer<'_> {
+    #[inline(never)]
     pub fn walk_entry_point(&mut self) -> Result<()> {
         self.open_scope(None)?;
         let mut next = self.begin_call(self.entry.function, &[], None)?;
         loop {
-            next = match next {
-                Next::Enter(block) => self.enter(block)?,
-                Next::Resume(block, position) => self.resume(block, position)?,
-                Next::End(exits) => match self.tables.control.tasks.pop() {
-                    None => return Ok(()),
-                    Some(Task::CloseScope) => self.close_construct(exits)?,
-                    Some(Task::Else { condition, from, to, has_scope }) => {
-                        self.leave_then(exits, condition, has_scope);
-                        self.follow(from, to)?
-                    }
-                    Some(Task::EndIf { other, other_is_then, .. }) => {
-                        Next::End(self.end_if(exits, other, other_is_then)?)
-                    }
-                    Some(Task::EndLoop) => Next::End(self.end_loop(exits)?),
-                    Some(Task::EndCase) => self.end_case(exits)?,
-                    Some(Task::EndCall) => self.end_call(exits)?,
-                },
+            let (block, position) = match next {
+                Next::Enter(block) => (block, self.enter(block as usize)?),
+                Next::Resume(block) => (block, self.module.blocks[block as usize].after_call),
+                Next::Leave(_) | Next::End => {
+                    let Some(after) = self.take_tasks(next)? else { return Ok(()) };
+                    next = after;
+                    continue;
+                }
+            };
+            next = self.resume(block as usize, position)?;
+        }
+    }
+
+    /// Takes tasks at the end of a path, until one gives the walk a place to go on.
+    #[inline(never)]
+    fn take_tasks(&mut self, mut next: Next) -> Result<Option<Next>> {
+        loop {
+            let control = &mut self.tables.control;
+            let exits = match next {
+                Next::Enter(_) | Next::Resume(_) => return Ok(Some(next)),
+                Next::Leave(scope) => only(scope),
+                Next::End => std::mem::take(&mut control.exits),
+            };
+            next = match control.tasks.pop() {
+                None => return Ok(None),
+                Some(Task::CloseScope) => self.close_construct(exits)?,
+                Some(Task::Else { condition, from, to, has_scope }) => {
+                    self.leave_then(exits, condition, has_scope);
+                    self.follow(from, to)?
+                }
+                Some(Task::EndIf { other, other_is_then, .. }) => {
+                    let exits = self.end_if(exits, other, other_is_then)?;
+                    self.end_with(exits)
+                }
+                Some(Task::EndLoop) => {
+                    let exits = self.end_loop(exits)?;
+                    self.end_with(exits)
+                }
+                Some(Task::EndCase) => self.end_case(exits)?,
+                Some(Task::EndCall) => self.end_call(exits)?,
             };
         }
     }
 
+    #[inline(always)]
+    fn end_with(&mut self, exits: Exits) -> Next {
+        if let [Exit { scope, taken: Value::NONE }] = exits[..] {
+            return Next::Leave(scope);
+        }
+        self.tables.control.exits = exits;
+        Next::End
+    }
+
+    #[inline(always)]
     fn open_scope(&mut self, block: Option<usize>) -> Result<u32> {
         let control = &mut self.tables.control;
         let scope = control.scopes.len() as u32;
@@ -170,44 +214,54 @@ impl Importer<'_> {
                 self.proceed(exits, Modifiers::NONE)?;
                 Ok(self.arrive(block))
             }
-            _ => Ok(Next::End(exits)),
+            _ => Ok(self.end_with(exits)),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn arrive(&self, block: usize) -> Next {
         match self.module.blocks[block].scope {
-            0 => Next::Enter(block),
-            scope => Next::End(only(scope)),
+            0 => Next::Enter(block as u32),
+            scope => Next::Leave(scope),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn follow(&mut self, from: usize, to: usize) -> Result<Next> {
         self.write_phis(from, to)?;
         Ok(self.arrive(to))
     }
 
-    fn enter(&mut self, index: usize) -> Result<Next> {
-        let block = self.module.blocks[index];
-        let call = self.tables.control.call;
-        ensure!(block.entered_in != call, "the control flow into block %{} is not structured", block.label);
-        self.module.blocks[index].entered_in = call;
-        self.spend((block.terminator - block.start) as usize + 4)?;
-        if block.merge != 0 && self.instruction(block.merge).is(Spv::LoopMerge) {
-            let inst = self.instruction(block.merge);
-            let (merge, repeat) = (self.module.block(inst.word(0))?, self.module.block(inst.word(1))?);
-            self.begin_loop(index, merge, hint(inst.word(2)))?;
-            if repeat != index {
-                self.open_construct(repeat)?;
-            }
+    /// Gives the position at which to translate the block.
+    #[inline(always)]
+    fn enter(&mut self, index: usize) -> Result<u32> {
+        let (block, call) = (&mut self.module.blocks[index], self.tables.control.call);
+        let Block { label, start, body, merge, terminator, entered_in, .. } = *block;
+        ensure!(entered_in != call, "the control flow into block %{label} is not structured");
+        block.entered_in = call;
+        self.spend((terminator - start) as usize + 4)?;
+        // Without a merge this is the magic number, so no branch need ask.
+        if self.words[merge as usize] as u16 == Spv::LoopMerge as u16 {
+            self.enter_loop(index, self.instruction(merge))?;
         }
-        self.read_phis(index)?;
-        self.resume(index, block.body)
+        if body != start {
+            self.read_phis(index)?;
+        }
+        Ok(body)
+    }
+
+    #[inline(never)]
+    fn enter_loop(&mut self, header: usize, inst: Instruction<'_>) -> Result<()> {
+        let (merge, repeat) = (self.module.block(inst.word(0))?, self.module.block(inst.word(1))?);
+        self.begin_loop(header, merge, hint(inst.word(2)))?;
+        if repeat != header {
+            self.open_construct(repeat)?;
+        }
+        Ok(())
     }
 
     /// Translates a block from `position` up to its terminator or its next call.
-    #[inline(never)]
+    #[inline(always)]
     fn resume(&mut self, block: usize, mut position: u32) -> Result<Next> {
         let terminator = self.module.blocks[block].terminator;
         let code = &self.words[..terminator as usize];
@@ -220,7 +274,12 @@ impl Importer<'_> {
             self.execute(inst).map_err(|error| self.locate(error, position))?;
             position += inst.size();
         }
-        self.terminate(block, self.instruction(terminator)).map_err(|error| self.locate(error, terminator))
+        let inst = self.instruction(terminator);
+        let next = match inst.is(Spv::Branch) {
+            true => self.module.block(inst.word(0)).and_then(|to| self.follow(block, to)),
+            false => self.terminate(block, inst),
+        };
+        next.map_err(|error| self.locate(error, terminator))
     }
 
     /// Says where a module is invalid.
@@ -235,36 +294,31 @@ impl Importer<'_> {
     }
 
     /// The merge block and hint of a block that opens a selection.
+    #[inline(always)]
     fn selection(&self, block: usize) -> Result<Option<(usize, Modifiers)>> {
         let position = self.module.blocks[block].merge;
-        if position == 0 || !self.instruction(position).is(Spv::SelectionMerge) {
+        if self.words[position as usize] as u16 != Spv::SelectionMerge as u16 {
             return Ok(None);
         }
         let inst = self.instruction(position);
         Ok(Some((self.module.block(inst.word(0))?, hint(inst.word(1)))))
     }
 
+    /// Translates any terminator but a plain branch.
     #[inline(never)]
     fn terminate(&mut self, block: usize, inst: Instruction<'_>) -> Result<Next> {
-        match inst.op() {
-            Spv::Branch => self.follow(block, self.module.block(inst.word(0))?),
-            Spv::BranchConditional => self.branch(block, inst),
-            Spv::Switch => self.begin_switch(block, inst),
-            Spv::Return => Ok(Next::End(only(self.return_scope()))),
-            Spv::ReturnValue => self.return_value(inst.word(0)),
-            Spv::Unreachable => Ok(Next::End(Exits::new())),
-            Spv::Kill => {
+        by_opcode! { inst;
+            BranchConditional => self.branch(block, inst),
+            Switch => self.begin_switch(block, inst),
+            Return => Ok(Next::Leave(self.return_scope())),
+            ReturnValue => self.return_value(inst.word(0)),
+            Unreachable => Ok(Next::End),
+            Kill => {
                 self.demote()?;
-                Ok(Next::End(if self.tables.control.loops.is_empty() { Exits::new() } else { only(KILLED) }))
-            }
-            Spv::EmitMeshTasksEXT => {
-                self.set_counts(inst)?;
-                Ok(Next::End(only(ENTRY_POINT)))
-            }
-            Spv::TerminateInvocation => {
-                self.demote()?;
-                Ok(Next::End(only(ENTRY_POINT)))
-            }
+                Ok(if self.tables.control.loops.is_empty() { Next::End } else { Next::Leave(KILLED) })
+            },
+            EmitMeshTasksEXT => self.set_counts(inst).map(|()| Next::Leave(ENTRY_POINT)),
+            TerminateInvocation => self.demote().map(|()| Next::Leave(ENTRY_POINT)),
             _ => Err(unsupported!("{}", inst.name())),
         }
     }
@@ -276,6 +330,7 @@ impl Importer<'_> {
         Ok(())
     }
 
+    #[inline(never)]
     fn branch(&mut self, from: usize, inst: Instruction<'_>) -> Result<Next> {
         let condition = self.scalar_of(inst.word(0), Scalar::Bool)?;
         let targets = [self.module.block(inst.word(1))?, self.module.block(inst.word(2))?];
@@ -285,10 +340,9 @@ impl Importer<'_> {
         let known = if targets[0] == targets[1] { Some(1) } else { self.ir.as_constant(condition) };
         let taken =
             |importer: &mut Self, side| if side == 0 { condition } else { importer.ir.unary(Op::Not, condition) };
-        let leaves = targets.map(|target| self.immediate_exit(from, target, merge));
         let target = if let Some(bit) = known {
             targets[usize::from(bit == 0)]
-        } else if let Some((exit, side)) = (0..2).filter_map(|side| Some((leaves[side]?, side))).min() {
+        } else if let Some((exit, side)) = self.outermost_exit(from, targets, merge) {
             if let Some((from, to)) = exit.1 {
                 self.write_phis(from, to)?;
             }
@@ -316,14 +370,24 @@ impl Importer<'_> {
         self.follow(from, target)
     }
 
-    /// If a branch leaves an open scope without running any code: that scope, and the edge into its block.
-    fn immediate_exit(&self, from: usize, to: usize, merge: Option<usize>) -> Option<(u32, Option<(usize, usize)>)> {
+    /// Of the two sides of a branch, the one that leaves the outermost scope without running any code, if either does.
+    #[inline(always)]
+    fn outermost_exit(&self, from: usize, targets: [usize; 2], merge: Option<usize>) -> Option<(Leaving, usize)> {
+        match (self.immediate_exit(from, targets[0], merge), self.immediate_exit(from, targets[1], merge)) {
+            (Some(first), Some(second)) if second < first => Some((second, 1)),
+            (Some(first), _) => Some((first, 0)),
+            (None, second) => second.map(|second| (second, 1)),
+        }
+    }
+
+    #[inline(always)]
+    fn immediate_exit(&self, from: usize, to: usize, merge: Option<usize>) -> Option<Leaving> {
         let leaves = |from, to: usize| {
             let scope = self.module.blocks[to].scope;
             (scope != 0 && Some(to) != merge).then_some((scope, Some((from, to))))
         };
         let block = &self.module.blocks[to];
-        if block.scope != 0 || !self.is_empty(to) || Some(to) == merge {
+        if Some(to) == merge || block.scope != 0 || !self.is_empty(to) {
             return leaves(from, to);
         }
         let inst = self.instruction(block.terminator);
@@ -335,9 +399,11 @@ impl Importer<'_> {
     }
 
     /// Line information does not count, or it would change the code.
+    #[inline(always)]
     fn is_empty(&self, block: usize) -> bool {
         let (mut position, end) = (self.module.blocks[block].start, self.module.blocks[block].terminator);
-        while position != end && matches!(self.instruction(position).op(), Spv::Line | Spv::NoLine) {
+        let is_line = |first: u32| [Spv::Line as u16, Spv::NoLine as u16].contains(&(first as u16));
+        while is_line(self.words[position as usize]) {
             position += self.instruction(position).size();
         }
         position == end

@@ -17,12 +17,13 @@ fn phis<'a>(words: &'a [u32], block: &Block) -> impl Iterator<Item = Instruction
 
 impl Importer<'_> {
     /// Lanes that do not take the edge may run this too: any other edge to the block overwrites what it writes.
-    #[inline]
+    #[inline(always)]
     pub(super) fn write_phis(&mut self, from: usize, to: usize) -> Result<()> {
         let block = &self.module.blocks[to];
         if block.body == block.start { Ok(()) } else { self.write_phi_operands(from, to) }
     }
 
+    #[inline(never)]
     fn write_phi_operands(&mut self, from: usize, to: usize) -> Result<()> {
         let mut variable = self.phi_variables(to)?;
         let (label, block) = (self.module.blocks[from].label, self.module.blocks[to]);
@@ -62,12 +63,9 @@ impl Importer<'_> {
         Ok(self.module.blocks[index].first_phi_variable)
     }
 
-    #[inline]
+    #[inline(never)]
     pub(super) fn read_phis(&mut self, index: usize) -> Result<()> {
         let block = self.module.blocks[index];
-        if block.body == block.start {
-            return Ok(());
-        }
         let mut variable = self.phi_variables(index)?;
         for phi in phis(self.words, &block) {
             let ty = self.type_ref(phi.word(0))?;

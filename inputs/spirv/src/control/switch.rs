@@ -39,6 +39,7 @@ pub struct Switch {
 }
 
 impl Importer<'_> {
+    #[inline(never)]
     pub(super) fn begin_switch(&mut self, from: usize, inst: Instruction<'_>) -> Result<Next> {
         let (selector, scalar) = self.integer(inst.word(0))?;
         let (merge, hint) = self.selection(from)?.ok_or_else(|| invalid!("the switch has no merge block"))?;
@@ -163,6 +164,7 @@ impl Importer<'_> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn end_case(&mut self, mut exits: Exits) -> Result<Next> {
         let (fall_scope, _) = self.close_scope();
         let switch = self.innermost_switch();
@@ -190,6 +192,6 @@ impl Importer<'_> {
         if !switch.reaches_merge && reaches(&switch.exits, switch.scope) {
             split_last(&mut switch.exits);
         }
-        Next::End(switch.exits)
+        self.end_with(switch.exits)
     }
 }

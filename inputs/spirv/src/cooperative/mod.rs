@@ -81,7 +81,7 @@ impl Importer<'_> {
 
     fn run_from(&mut self, ty: TypeRef, values: &[Value]) -> Run {
         let run = self.next_run(ty);
-        self.tables.scalars.extend_from_slice(values);
+        self.scalars.extend_from_slice(values);
         run
     }
 

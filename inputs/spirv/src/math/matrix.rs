@@ -119,8 +119,8 @@ impl Importer<'_> {
 
     pub(super) fn matrix_run(&mut self, ty: TypeRef, matrix: &Matrix) -> Run {
         let run = self.next_run(ty);
-        self.tables.scalars.extend(matrix.elements);
-        self.tables.scalars.truncate(run.start as usize + matrix.flat().len());
+        self.scalars.extend(matrix.elements);
+        self.scalars.truncate(run.start as usize + matrix.flat().len());
         run
     }
 
@@ -138,7 +138,7 @@ impl Importer<'_> {
         for index in 0..ty.short_len() {
             let element = self.scalar_in(scaled, index);
             let product = self.ir.mul(element, factor);
-            self.tables.scalars.push(product);
+            self.scalars.push(product);
         }
         self.bind(inst.result(), run)
     }

@@ -1,5 +1,6 @@
 //! Instructions, read in place.
 
+use kiln_engine::Result;
 use spirv::Op as Spv;
 
 /// Its words, of which the first holds the opcode.
@@ -7,6 +8,16 @@ use spirv::Op as Spv;
 pub struct Instruction<'a>(pub &'a [u32]);
 
 impl<'a> Instruction<'a> {
+    /// The instruction at any position in the module.
+    #[inline(always)]
+    pub fn checked(words: &'a [u32], position: usize) -> Result<Instruction<'a>> {
+        let rest = &words[position..];
+        match rest.get(..rest[0] as usize >> 16) {
+            Some(words @ [_, ..]) => Ok(Instruction(words)),
+            _ => Err(invalid!("the instruction at word {position} has a wrong length; is the module cut short?")),
+        }
+    }
+
     /// The instruction at a position that indexing has checked.
     #[inline(always)]
     pub fn at(words: &'a [u32], position: u32) -> Instruction<'a> {

@@ -1,20 +1,23 @@
 //! The index of a module: where its ids and blocks are, how they are decorated, and how its variables are used.
 
 mod capabilities;
+mod declarations;
+mod functions;
 mod instruction;
-mod scan;
 mod sort;
 mod usage;
 
 pub use instruction::Instruction;
 pub use sort::List;
 
+use crate::limits;
 use crate::types::TypeRef;
-use kiln_engine::Result;
+use kiln_engine::{Error, Result};
 use sort::Lists;
 use spirv::Decoration;
 
 pub const NONE: u32 = u32::MAX;
+const HEADER_WORDS: usize = 5;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[repr(u16)]
@@ -74,6 +77,8 @@ pub mod flag {
     pub const WRITTEN: u16 = 8;
     /// Is an argument of a call.
     pub const PASSED: u16 = 16;
+    /// A pointer type, whose pointee is in `Id::content`.
+    pub const POINTER_TYPE: u16 = 32;
     /// A function that is being inlined.
     pub const ACTIVE: u16 = 64;
     /// A constant of one word, which is in `Id::content`.
@@ -108,6 +113,11 @@ pub struct Decorated {
 }
 
 impl Decorated {
+    #[inline(always)]
+    pub fn is(self, decoration: Decoration) -> bool {
+        self.decoration == decoration as u32
+    }
+
     #[inline]
     pub fn decoration(self) -> Option<Decoration> {
         Decoration::from_u32(self.decoration)
@@ -131,6 +141,8 @@ pub struct Block {
     /// The call for which `first_phi_variable` was made.
     pub phis_made_in: u32,
     pub first_phi_variable: u32,
+    /// Where the walk goes on after a call.
+    pub after_call: u32,
     /// The pair of phi operands after the one that was used last.
     pub next_phi_pair: u32,
     /// While a switch is being ordered: the case that starts here, counted from one.
@@ -169,20 +181,66 @@ pub struct Facts {
     pub workgroup_size: u32,
 }
 
+/// What one module's index leaves to the next.
 #[derive(Default)]
-pub struct Module {
-    pub ids: Vec<Id>,
-    pub blocks: Vec<Block>,
+pub struct ModuleMemory {
+    ids: Vec<Id>,
+    blocks: Vec<Block>,
     decorations: Vec<Decorated>,
     functions: Vec<Function>,
-    pub lists: Lists,
-    /// These two hold positions.
-    pub entry_points: Vec<u32>,
-    pub execution_modes: Vec<u32>,
+    lists: Lists,
+}
+
+pub struct Module<'a> {
+    pub ids: &'a mut [Id],
+    pub blocks: &'a mut [Block],
+    decorations: &'a mut Vec<Decorated>,
+    functions: &'a mut Vec<Function>,
+    pub lists: &'a Lists,
     pub facts: Facts,
 }
 
-impl Module {
+impl<'a> Module<'a> {
+    pub fn index(words: &[u32], memory: &'a mut ModuleMemory) -> Result<Module<'a>> {
+        ensure!(words.len() >= HEADER_WORDS && words[0] == spirv::MAGIC_NUMBER, "not a SPIR-V module");
+        let [_, minor, major, _] = words[1].to_le_bytes();
+        if major != 1 || minor > 6 {
+            return Err(unsupported!("SPIR-V version {major}.{minor}"));
+        }
+        limits::MODULE_WORDS.check(words.len())?;
+        limits::ID_BOUND.check(words[3] as usize)?;
+        let ModuleMemory { ids, blocks, decorations, functions, lists } = memory;
+        ids.clear();
+        ids.resize(words[3].max(1) as usize, Id::default());
+        blocks.clear();
+        decorations.clear();
+        functions.clear();
+        lists.clear();
+        let mut module =
+            Module { ids, blocks: &mut [], decorations, functions, lists: Lists::EMPTY, facts: Facts::default() };
+        module.index_outline(words, lists, blocks).map_err(|error| wrong_length(words).unwrap_or(error))?;
+        (module.blocks, module.lists) = (blocks, lists);
+        module.find_usage(words)?;
+        limits::DECORATIONS.check(module.decorations.len())?;
+        Ok(module)
+    }
+
+    fn index_outline(&mut self, words: &[u32], lists: &mut Lists, blocks: &mut Vec<Block>) -> Result<()> {
+        let mut position = HEADER_WORDS;
+        while let Some(start) = self.index_declarations(words, position, lists)? {
+            position = self.index_function(words, start, lists, blocks)?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn declare(&mut self, id: u32, kind: Kind, position: u32) -> Result<&mut Id> {
+        let entry = self.id_mut(id)?;
+        ensure!(entry.kind == Kind::Undefined, "%{id} is defined twice");
+        (entry.kind, entry.position) = (kind, position);
+        Ok(entry)
+    }
+
     #[inline(always)]
     pub fn id(&self, id: u32) -> Result<&Id> {
         self.ids.get(id as usize).ok_or_else(|| out_of_bounds(id))
@@ -191,11 +249,20 @@ impl Module {
     /// Id zero stays undefined.
     #[inline(always)]
     pub fn id_mut(&mut self, id: u32) -> Result<&mut Id> {
-        self.ids.get_mut(id as usize).filter(|_| id != 0).ok_or_else(|| out_of_bounds(id))
+        if id == 0 {
+            return Err(out_of_bounds(0));
+        }
+        self.ids.get_mut(id as usize).ok_or_else(|| out_of_bounds(id))
+    }
+
+    /// The word of a plain constant.
+    #[inline(always)]
+    pub fn literal(&self, id: u32) -> Option<u32> {
+        self.ids.get(id as usize).filter(|id| id.flags & flag::LITERAL != 0).map(|id| id.content)
     }
 
     /// The index of the block with a label.
-    #[inline]
+    #[inline(always)]
     pub fn block(&self, label: u32) -> Result<usize> {
         let id = self.id(label)?;
         ensure!(id.kind == Kind::Label, "%{label} is not a label");
@@ -217,12 +284,25 @@ impl Module {
 
     #[inline]
     pub fn decoration(&self, id: u32, wanted: Decoration) -> Option<u32> {
-        let found = self.decorations(id).find(|found| found.decoration == wanted as u32 && found.member == NONE);
+        let found = self.decorations(id).find(|found| found.is(wanted) && found.member == NONE);
         found.map(|found| found.value)
     }
 }
 
+/// A wrong length makes nonsense of the words after it, so it is the likely cause of any other fault.
 #[cold]
-fn out_of_bounds(id: u32) -> kiln_engine::Error {
+fn wrong_length(words: &[u32]) -> Option<Error> {
+    let mut position = HEADER_WORDS;
+    while position < words.len() {
+        match Instruction::checked(words, position) {
+            Ok(inst) => position += inst.0.len(),
+            Err(error) => return Some(error),
+        }
+    }
+    None
+}
+
+#[cold]
+fn out_of_bounds(id: u32) -> Error {
     if id == 0 { invalid!("an operand is missing or zero") } else { invalid!("%{id} is past the module's id bound") }
 }

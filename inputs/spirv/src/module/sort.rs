@@ -1,8 +1,9 @@
-//! Sorts instructions into lists by what they tell the index, and checks their lengths.
+//! Lists of instructions by what they tell the index, and the sorting of a function's instructions into them.
 //!
-//! The next opcode of a module cannot be predicted, so nothing here branches on it. The loops over the lists then each
+//! The next opcode of a function cannot be predicted, so nothing here branches on it. The loops over the lists then each
 //! meet one kind of instruction.
 
+use super::Instruction;
 use kiln_engine::Result;
 use spirv::Op as Spv;
 
@@ -10,54 +11,33 @@ use spirv::Op as Spv;
 #[repr(u8)]
 pub enum List {
     Ignored,
-    Decorations,
+    EntryPoints,
+    ExecutionModes,
     NumberTypes,
-    OtherTypes,
-    Constants,
     Globals,
-    OtherDeclarations,
     Parameters,
     Locals,
-    Labels,
-    Phis,
-    Merges,
-    Terminators,
     Chains,
     Stores,
     Calls,
     OtherWrites,
+    // These hold only the function that was sorted last.
+    Labels,
+    Phis,
+    Merges,
+    Terminators,
 }
 
-/// A stretch of a module: the list of each opcode, and the opcode that ends it.
-pub struct Section {
-    lists: [List; Spv::AtomicFAddEXT as usize + 1],
-    end: Spv,
-}
-
-macro_rules! section {
-    (until $end:ident; $($list:ident: $($op:ident)*;)*) => {{
-        let mut section = Section { lists: [List::Ignored; _], end: Spv::$end };
-        $($(section.lists[Spv::$op as usize] = List::$list;)*)*
-        section
+macro_rules! lists {
+    ($($list:ident: $($op:ident)*;)*) => {{
+        let mut lists = [List::Ignored; _];
+        $($(lists[Spv::$op as usize] = List::$list;)*)*
+        lists
     }};
 }
 
-pub static DECLARATIONS: Section = section! {
-    until Function;
-    Decorations: Decorate DecorateId MemberDecorate;
-    NumberTypes: TypeBool TypeInt TypeFloat TypeVector TypeMatrix;
-    OtherTypes: TypeVoid TypeImage TypeSampler TypeSampledImage TypeArray TypeRuntimeArray TypeStruct TypePointer
-        TypeFunction TypeAccelerationStructureKHR;
-    Constants: Undef Constant ConstantTrue ConstantFalse ConstantComposite ConstantNull SpecConstantTrue
-        SpecConstantFalse SpecConstant SpecConstantComposite SpecConstantOp ConstantCompositeReplicateEXT
-        SpecConstantCompositeReplicateEXT;
-    Globals: Variable;
-    OtherDeclarations: Capability EntryPoint ExecutionMode ExecutionModeId String ExtInstImport GroupDecorate
-        GroupMemberDecorate TypeCooperativeMatrixKHR;
-};
-
-pub static FUNCTION: Section = section! {
-    until FunctionEnd;
+/// By opcode, inside a function.
+static LISTS: [List; Spv::AtomicFAddEXT as usize + 1] = lists! {
     Parameters: FunctionParameter;
     Locals: Variable;
     Labels: Label;
@@ -76,7 +56,7 @@ pub static FUNCTION: Section = section! {
 
 /// Positions of instructions, in the module's order.
 #[derive(Default)]
-pub struct Lists([Vec<u32>; List::OtherWrites as usize + 1]);
+pub struct Lists([Vec<u32>; List::Terminators as usize + 1]);
 
 impl std::ops::Index<List> for Lists {
     type Output = [u32];
@@ -88,28 +68,31 @@ impl std::ops::Index<List> for Lists {
 }
 
 impl Lists {
+    pub const EMPTY: &Lists = &Lists([const { Vec::new() }; _]);
+
     pub fn clear(&mut self) {
         self.0.iter_mut().for_each(Vec::clear);
     }
 
-    /// Sorts the instructions from `position` on. Gives the position of the one that ends the section, if there is one.
+    #[inline(always)]
+    pub fn push(&mut self, list: List, position: u32) {
+        self.0[list as usize].push(position);
+    }
+
+    /// Sorts the function that begins at `position`, and gives the position after it.
     #[inline(never)]
-    pub fn sort(&mut self, words: &[u32], mut position: usize, section: &Section) -> Result<Option<usize>> {
-        self.0[List::Ignored as usize].clear();
-        while let Some(&first) = words.get(position) {
-            let (opcode, size) = (first as u16, first as usize >> 16);
-            ensure!(
-                size.wrapping_sub(1) < words.len() - position,
-                "the instruction at word {} has a wrong length; is the module cut short?",
-                { position }
-            );
-            if opcode == section.end as u16 {
-                return Ok(Some(position));
-            }
-            let list = section.lists.get(usize::from(opcode)).copied().unwrap_or(List::Ignored);
-            self.0[list as usize].push(position as u32);
-            position += size;
+    pub fn sort_function(&mut self, words: &[u32], mut position: usize) -> Result<usize> {
+        for list in [List::Ignored, List::Labels, List::Phis, List::Merges, List::Terminators] {
+            self.0[list as usize].clear();
         }
-        Ok(None)
+        while position < words.len() {
+            let inst = Instruction::checked(words, position)?;
+            if inst.is(Spv::FunctionEnd) {
+                return Ok(position + inst.0.len());
+            }
+            self.push(LISTS.get(usize::from(inst.opcode())).copied().unwrap_or(List::Ignored), position as u32);
+            position += inst.0.len();
+        }
+        Err(invalid!("the module ends inside a function"))
     }
 }

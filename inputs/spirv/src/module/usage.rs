@@ -1,16 +1,18 @@
 //! Finds how each variable and parameter is used, through all the pointers that derive from it.
 
-use super::{Instruction, Kind, List, Lists, Module, flag};
+use super::{Instruction, Kind, List, Module, flag};
 use kiln_engine::Result;
 use spirv::{GlslStd450Op, Op as Spv};
 
-impl Module {
-    pub(super) fn find_usage(&mut self, words: &[u32], lists: &Lists) -> Result<()> {
+impl Module<'_> {
+    #[inline(never)]
+    pub(super) fn find_usage(&mut self, words: &[u32]) -> Result<()> {
+        let lists = self.lists;
         let each = |list| Instruction::all(words, &lists[list]);
         for list in [List::Globals, List::Parameters, List::Locals] {
             for inst in each(list) {
                 let variable = self.id_mut(inst.result())?;
-                variable.flags &= !flag::LITERAL;
+                variable.flags &= !(flag::LITERAL | flag::POINTER_TYPE);
                 (variable.root, variable.content) = (inst.result(), inst.optional_word(3));
             }
         }
@@ -24,7 +26,7 @@ impl Module {
             self.mark_root(pointer, flag::WRITTEN * u16::from(!is_first));
         }
         each(List::OtherWrites).for_each(|inst| self.note_write(inst));
-        if lists[List::Calls].is_empty() { Ok(()) } else { self.note_calls(words, lists) }
+        if lists[List::Calls].is_empty() { Ok(()) } else { self.note_calls(words) }
     }
 
     /// Flags the variable that a pointer derives from. Id zero takes the flags of all other pointers.
@@ -58,7 +60,8 @@ impl Module {
     }
 
     /// An argument is used as its parameter is. One that is passed on counts as used in every way that any is.
-    fn note_calls(&mut self, words: &[u32], lists: &Lists) -> Result<()> {
+    fn note_calls(&mut self, words: &[u32]) -> Result<()> {
+        let lists = self.lists;
         let calls = || Instruction::all(words, &lists[List::Calls]);
         for call in calls() {
             call.words_from(3).iter().for_each(|&argument| self.mark_root(argument, flag::PASSED));

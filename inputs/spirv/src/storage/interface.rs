@@ -49,7 +49,7 @@ struct Cursor {
     component: u32,
 }
 
-fn decorate(module: &Module, id: u32, member: u32, port: &mut Port, cursor: &mut Cursor) -> Result<()> {
+fn decorate(module: &Module<'_>, id: u32, member: u32, port: &mut Port, cursor: &mut Cursor) -> Result<()> {
     for decorated in module.decorations(id).filter(|decorated| decorated.member == member) {
         match decorated.decoration() {
             Some(Decoration::Location) => cursor.location = Some(decorated.value),
@@ -111,7 +111,7 @@ impl Importer<'_> {
 
     pub(super) fn interface_variable(&mut self, inst: Instruction<'_>, ty: TypeRef, class: StorageClass) -> Result<()> {
         let (mut port, mut cursor, first) = (Port::default(), Cursor::default(), self.tables.storage.ports.len());
-        decorate(self.module, inst.result(), NONE, &mut port, &mut cursor)?;
+        decorate(&self.module, inst.result(), NONE, &mut port, &mut cursor)?;
         port.linked = super::linked::reading_operation(self.source.stage, class, port.builtin);
         port.is_attribute = self.source.stage == Stage::Vertex && class == StorageClass::Input;
         if port.linked.is_some() {
@@ -156,7 +156,7 @@ impl Importer<'_> {
                 for index in 0..ty.count {
                     let mut member = *port;
                     cursor.component = 0;
-                    decorate(self.module, ty.id, index, &mut member, cursor)?;
+                    decorate(&self.module, ty.id, index, &mut member, cursor)?;
                     self.add_ports(self.tables.types.part(ty.this, index)?.0, &mut member, cursor)?;
                 }
             }
@@ -189,7 +189,8 @@ impl Importer<'_> {
                 // Four at once are quicker than the exact number.
                 let (ports, first) = (&mut self.tables.storage.ports, port.varying.slot);
                 let end = ports.len() + ty.len as usize;
-                ports.extend([Port { varying: Varying { kind, wide, ..port.varying }, scalar, ..*port }; 4]);
+                (port.varying.kind, port.varying.wide, port.scalar) = (kind, wide, scalar);
+                ports.extend([*port; 4]);
                 for (index, added) in (0..).zip(&mut ports[end - ty.len as usize..][..4]) {
                     added.varying.slot = first + index * slots;
                 }
@@ -242,7 +243,7 @@ impl Importer<'_> {
         let run = self.next_run(ty);
         for index in first..first + self.spend_on(ty)? {
             let value = self.load_port(index, vertex, at)?;
-            self.tables.scalars.push(value);
+            self.scalars.push(value);
         }
         Ok(run)
     }

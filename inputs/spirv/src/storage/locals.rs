@@ -44,26 +44,31 @@ impl Lifetime {
 
 impl Importer<'_> {
     /// Gives the first of the new variables.
-    #[inline]
+    #[inline(always)]
     pub fn new_variables(&mut self, ty: TypeRef, loop_depth: u32) -> Result<u32> {
         let first = self.ir.variable_count();
-        let mut value = Value::NONE;
-        for index in 0..self.spend_on(ty)? {
-            if index == 0 || ty.scalar() == Scalar::Mixed {
-                value = self.ir.undef(self.tables.types.scalar_at(ty, index).ir());
-            }
-            self.ir.outer_variable(value, loop_depth);
+        let len = self.spend_on(ty)?;
+        if ty.scalar() == Scalar::Mixed {
+            self.new_mixed_variables(ty, len, loop_depth);
+        } else {
+            let undef = self.ir.undef(ty.scalar().ir());
+            self.ir.outer_variables(undef, loop_depth, len as usize);
         }
         Ok(first)
     }
 
+    #[inline(never)]
+    fn new_mixed_variables(&mut self, ty: TypeRef, len: u32, loop_depth: u32) {
+        for index in 0..len {
+            let undef = self.ir.undef(self.tables.types.scalar_at(ty, index).ir());
+            self.ir.outer_variable(undef, loop_depth);
+        }
+    }
+
     #[inline(always)]
     pub fn read_variables(&mut self, first: u32, ty: TypeRef) -> Result<Run> {
-        let run = self.next_run(ty);
-        for index in 0..self.spend_on(ty)? {
-            let value = self.ir.read(Variable(first + index));
-            self.tables.scalars.push(value);
-        }
+        let (run, len) = (self.next_run(ty), self.spend_on(ty)?);
+        self.ir.read_all(Variable(first), len, &mut self.scalars);
         Ok(run)
     }
 
@@ -71,10 +76,7 @@ impl Importer<'_> {
     #[inline(always)]
     pub fn write_variables(&mut self, first: u32, run: Run) -> Result<u32> {
         let len = self.spend_on(run.ty)?;
-        for index in 0..len {
-            let value = self.scalar_in(run, index);
-            self.ir.write(Variable(first + index), value);
-        }
+        self.ir.write_all(Variable(first), &self.scalars[run.start as usize..][..len as usize]);
         Ok(len)
     }
 
@@ -91,12 +93,7 @@ impl Importer<'_> {
     pub(super) fn scalar_variable(&mut self, inst: Instruction<'_>, ty: TypeRef, lifetime: Lifetime) -> Result<()> {
         let (id, initial) = (inst.result(), inst.word(3));
         if self.module.id(id)?.flags & flag::WRITTEN != 0 {
-            let first = self.new_variables(ty, lifetime.loop_depth)?;
-            if initial != 0 {
-                let run = self.run_of(initial, ty)?;
-                self.write_variables(first, run)?;
-            }
-            return self.bind_as(id, Kind::Variables, ty, first);
+            return self.written_variable(id, ty, initial, lifetime.loop_depth);
         }
         if initial != 0 {
             return self.hold(id, ty, initial);
@@ -104,6 +101,16 @@ impl Importer<'_> {
         self.spend_on(ty)?;
         self.module.id_mut(id)?.home = lifetime.loop_depth;
         self.bind_as(id, Kind::Unwritten, ty, lifetime.nesting)
+    }
+
+    #[inline(never)]
+    fn written_variable(&mut self, id: u32, ty: TypeRef, initial: u32, loop_depth: u32) -> Result<()> {
+        let first = self.new_variables(ty, loop_depth)?;
+        if initial != 0 {
+            let run = self.run_of(initial, ty)?;
+            self.write_variables(first, run)?;
+        }
+        self.bind_as(id, Kind::Variables, ty, first)
     }
 
     /// Gives a variable its one value. On paths that go round the store, that value is as undefined as the variable.
@@ -178,7 +185,7 @@ impl Importer<'_> {
         let table = contents.map(|run| {
             let start = shader.info.constant_data.len().next_multiple_of(words);
             shader.info.constant_data.resize(start, 0);
-            for &value in &self.tables.scalars[run.start as usize..][..len as usize] {
+            for &value in &self.scalars[run.start as usize..][..len as usize] {
                 let bits = shader.constant(value).unwrap_or(0);
                 shader.info.constant_data.extend(&[bits as u32, (bits >> 32) as u32][..words]);
             }
@@ -237,7 +244,7 @@ impl Importer<'_> {
         for index in 0..self.spend_on(pointer.ty)? {
             let value =
                 self.load_slot(pointer, pointer.offset + index, self.tables.types.scalar_at(pointer.ty, index), at)?;
-            self.tables.scalars.push(value);
+            self.scalars.push(value);
         }
         Ok(run)
     }

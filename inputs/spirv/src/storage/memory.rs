@@ -1,7 +1,7 @@
 //! Loads and stores of buffers, push constants and shared memory, and the layout of shared memory.
 
 use super::{Place, Pointer, Qualifiers};
-use crate::importer::{Importer, Run, Vector};
+use crate::importer::{Importer, Run};
 use crate::limits;
 use crate::math::{compare_uint, from_words, to_words};
 use crate::types::{Class, Scalar, TypeRef};
@@ -21,12 +21,52 @@ struct Row {
     /// Their places in the flat form.
     first: u32,
     step: u32,
+    offset: u32,
+    qualifiers: Qualifiers,
+}
+
+impl Pointer {
+    /// Whether the pointee is one row of words that never change.
+    #[inline(always)]
+    pub(super) fn is_to_invariant_words(&self) -> bool {
+        self.qualifiers == Qualifiers::READ_ONLY
+            && self.ty.is_scalar_or_vector()
+            && self.ty.has_words()
+            && !self.matrix.row_major
+    }
 }
 
 impl Row {
+    #[inline(always)]
+    fn at(pointer: &Pointer, first: u32) -> Row {
+        let (Pointer { offset, qualifiers, .. }, ty) = (*pointer, pointer.ty);
+        Row { scalar: ty.scalar(), len: ty.short_len(), first, step: 1, offset, qualifiers }
+    }
+
+    /// A physical pointer's alignment was promised for the `whole` pointee.
+    #[inline(always)]
+    fn access(self, whole: MemoryAccess) -> MemoryAccess {
+        // Every scalar is aligned to its size.
+        let least = (self.scalar.bytes().min(4) | self.offset).trailing_zeros() as u8;
+        access_at(whole.space, self.offset, whole.align_log2.max(least), self.qualifiers)
+    }
+
     /// Whether its scalars are the words in memory as they are.
     fn is_words(self) -> bool {
         matches!(self.scalar, Scalar::I32 | Scalar::F32)
+    }
+}
+
+#[inline(always)]
+fn access_at(space: Space, offset: u32, align_log2: u8, qualifiers: Qualifiers) -> MemoryAccess {
+    MemoryAccess {
+        offset,
+        space,
+        align_log2,
+        coherent: qualifiers.is_coherent() & (space != Space::Shared),
+        volatile: qualifiers.has(Qualifiers::VOLATILE),
+        non_temporal: qualifiers.has(Qualifiers::NON_TEMPORAL),
+        ..MemoryAccess::default()
     }
 }
 
@@ -44,7 +84,7 @@ fn next_move(access: MemoryAccess, scalar: Scalar, bytes: u32) -> (Element, u32)
 
 impl Importer<'_> {
     /// The base and offset operands of an access.
-    #[inline]
+    #[inline(always)]
     pub fn memory_operands(&mut self, pointer: &Pointer, space: Space) -> [Value; 2] {
         let base = match space {
             Space::Buffer => self.descriptor(pointer.root, DescriptorPart::Buffer, pointer.base),
@@ -53,46 +93,29 @@ impl Importer<'_> {
         [base, self.reach_or_zero(pointer.dynamic)]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn memory_access(&self, pointer: &Pointer, space: Space) -> MemoryAccess {
         let alignment = match space {
             Space::Global => u32::from(pointer.promised_alignment.max(1)) | pointer.offset,
             _ => pointer.step | WIDEST_ALIGNMENT,
         };
-        MemoryAccess {
-            offset: pointer.offset,
-            space,
-            align_log2: alignment.trailing_zeros() as u8,
-            coherent: pointer.qualifiers.is_coherent() && space != Space::Shared,
-            volatile: pointer.qualifiers.has(Qualifiers::VOLATILE),
-            non_temporal: pointer.qualifiers.has(Qualifiers::NON_TEMPORAL),
-            ..MemoryAccess::default()
-        }
+        access_at(space, pointer.offset, alignment.trailing_zeros() as u8, pointer.qualifiers)
     }
 
-    /// Shows `visit` each row of the pointee, with a pointer to it.
+    /// Shows `visit` each row of the pointee.
     #[inline(always)]
-    fn each_row(
-        &mut self,
-        pointer: &Pointer,
-        first: u32,
-        visit: &mut impl FnMut(&mut Self, &Pointer, Row),
-    ) -> Result<()> {
+    fn each_row(&mut self, pointer: &Pointer, first: u32, visit: &impl Fn(&mut Self, Row)) -> Result<()> {
         if pointer.ty.is_scalar_or_vector() && !pointer.matrix.row_major {
-            visit(self, pointer, Row { scalar: pointer.ty.scalar(), len: pointer.ty.short_len(), first, step: 1 });
-            return self.spend(0);
+            visit(self, Row::at(pointer, first));
+            return Ok(());
         }
         self.each_row_within(pointer, first, visit)
     }
 
-    fn each_row_within(
-        &mut self,
-        pointer: &Pointer,
-        first: u32,
-        visit: &mut impl FnMut(&mut Self, &Pointer, Row),
-    ) -> Result<()> {
+    #[inline(never)]
+    fn each_row_within(&mut self, pointer: &Pointer, first: u32, visit: &impl Fn(&mut Self, Row)) -> Result<()> {
         let ty = &self.tables.types[pointer.ty];
-        let (scalar, len, count) = (ty.scalar, ty.len, ty.count);
+        let (len, count) = (ty.len, ty.count);
         match ty.class {
             _ if len == 0 => {}
             Class::Struct => {
@@ -106,15 +129,13 @@ impl Importer<'_> {
                     self.each_row(&part, first + member.first_scalar, visit)?;
                 }
             }
-            Class::Matrix if pointer.matrix.row_major && !pointer.is_natural => {
-                let rows = len / count;
-                for row in 0..rows {
-                    let offset = pointer.offset.wrapping_add(row.wrapping_mul(pointer.matrix.stride));
-                    visit(
-                        self,
-                        &Pointer { offset, ..*pointer },
-                        Row { scalar, len: count, first: first + row, step: rows },
-                    );
+            Class::Matrix if !pointer.is_natural => {
+                let (rows, mut row) = (ty.element.short_len(), Row::at(pointer, first));
+                let (lines, apart) = if pointer.matrix.row_major { (rows, 1) } else { (count, rows) };
+                (row.len, row.step) = if pointer.matrix.row_major { (count, rows) } else { (rows, 1) };
+                for _ in 0..lines {
+                    visit(self, row);
+                    (row.first, row.offset) = (row.first + apart, row.offset.wrapping_add(pointer.matrix.stride));
                 }
             }
             Class::Array | Class::Matrix | Class::Vector => {
@@ -125,80 +146,97 @@ impl Importer<'_> {
                     self.each_row(&Pointer { ty: element, offset, ..*pointer }, first + index * element_len, visit)?;
                 }
             }
-            _ => {
-                self.spend(0)?;
-                visit(self, pointer, Row { scalar, len, first, step: 1 });
-            }
+            _ => visit(self, Row { len, ..Row::at(pointer, first) }),
         }
-        Ok(())
+        self.spend(0)
     }
 
-    /// The access to a row. A physical pointer's alignment was promised for the whole pointee.
-    #[inline]
-    fn row_access(&self, whole: MemoryAccess, pointer: &Pointer, scalar: Scalar) -> MemoryAccess {
-        let mut access = MemoryAccess { align_log2: whole.align_log2, ..self.memory_access(pointer, whole.space) };
-        // Every scalar is aligned to its size.
-        let least = (scalar.bytes().min(4) | access.offset).trailing_zeros() as u8;
-        access.align_log2 = access.align_log2.max(least);
-        access
+    /// The commonest load, which needs none of the decisions of the others.
+    #[inline(always)]
+    pub(super) fn load_invariant_words(&mut self, pointer: &Pointer, space: Space) -> Run {
+        let (operands, whole) = (self.memory_operands(pointer, space), self.memory_access(pointer, space));
+        let row = Row { scalar: Scalar::I32, qualifiers: Qualifiers::READ_ONLY, ..Row::at(pointer, 0) };
+        let (run, first) = (self.next_run(pointer.ty), self.emit_invariant_words(&operands, whole, row));
+        // Four at once are quicker than the exact number.
+        self.scalars.extend([0, 1, 2, 3].map(|index| Value(first.0 + index)));
+        self.scalars.truncate((run.start + row.len) as usize);
+        run
     }
 
+    /// One load moves any row of words. Gives the first.
+    #[inline(always)]
+    fn emit_invariant_words(&mut self, operands: &[Value; 2], whole: MemoryAccess, row: Row) -> Value {
+        let load = NewInst::from(Op::LoadInvariant).with(row.access(whole));
+        self.ir.consecutive_values(&load, Type::B32, row.len as usize, operands)
+    }
+
+    #[inline(never)]
     pub(super) fn load_memory(&mut self, pointer: &Pointer, space: Space) -> Result<Run> {
         let (run, len) = (self.next_run(pointer.ty), self.spend_on(pointer.ty)?);
         // Sixteen at once are quicker than the exact number.
-        self.tables.scalars.extend([Value::NONE; 16]);
-        self.tables.scalars.resize((run.start + len) as usize, Value::NONE);
+        self.scalars.extend([Value::NONE; 16]);
+        self.scalars.resize((run.start + len) as usize, Value::NONE);
         let (operands, whole) = (self.memory_operands(pointer, space), self.memory_access(pointer, space));
-        self.each_row(pointer, run.start, &mut |importer, pointer, row| {
-            let op =
-                if pointer.qualifiers.is_invariant() && space != Space::Shared { Op::LoadInvariant } else { Op::Load };
-            let mut access = importer.row_access(whole, pointer, row.scalar);
-            let (ir, size, mut done) = (&mut importer.ir, row.scalar.bytes(), 0);
-            while done < row.len {
-                let (element, bytes) = next_move(access, row.scalar, (row.len - done) * size);
-                let inst = NewInst::from(op).with(MemoryAccess { element, ..access });
-                let words = ir.values(inst, Type::B32, bytes.div_ceil(4) as usize, &operands);
-                if row.is_words() {
-                    // One load moves any row of words.
-                    for (index, &word) in (0..).zip(&words) {
-                        importer.tables.scalars[(row.first + index * row.step) as usize] = word;
-                    }
-                    return;
-                }
-                for index in 0..bytes / size {
-                    let is_whole = bytes == size && row.scalar.is_narrow();
-                    let value = if is_whole { words[0] } else { from_words(ir, row.scalar, &words, index as usize) };
-                    importer.tables.scalars[(row.first + (done + index) * row.step) as usize] = value;
-                }
-                (done, access.offset) = (done + bytes / size, access.offset.wrapping_add(bytes));
-            }
-        })?;
+        self.each_row(pointer, run.start, &|importer, row| importer.load_row(&operands, whole, row))?;
         Ok(run)
+    }
+
+    #[inline(always)]
+    fn load_row(&mut self, operands: &[Value; 2], whole: MemoryAccess, row: Row) {
+        let is_invariant = row.qualifiers.is_invariant() && whole.space != Space::Shared;
+        if !is_invariant || !row.is_words() {
+            let op = if is_invariant { Op::LoadInvariant } else { Op::Load };
+            return self.load_pieces(op, operands, row.access(whole), row);
+        }
+        let first = self.emit_invariant_words(operands, whole, row);
+        for index in 0..row.len {
+            self.scalars[(row.first + index * row.step) as usize] = Value(first.0 + index);
+        }
+    }
+
+    #[inline(never)]
+    fn load_pieces(&mut self, op: Op, operands: &[Value; 2], mut access: MemoryAccess, row: Row) {
+        let (ir, size, mut done) = (&mut self.ir, row.scalar.bytes(), 0);
+        while done < row.len {
+            let (element, bytes) = next_move(access, row.scalar, (row.len - done) * size);
+            let inst = NewInst::from(op).with(MemoryAccess { element, ..access });
+            let words = ir.values(inst, Type::B32, bytes.div_ceil(4) as usize, operands);
+            let (count, is_whole) = (bytes >> size.trailing_zeros(), bytes == size && row.scalar.is_narrow());
+            for index in 0..count {
+                self.scalars[(row.first + (done + index) * row.step) as usize] = match row.is_words() || is_whole {
+                    true => words[index as usize],
+                    false => from_words(ir, row.scalar, &words, index as usize),
+                };
+            }
+            (done, access.offset) = (done + count, access.offset.wrapping_add(bytes));
+        }
     }
 
     pub(super) fn store_memory(&mut self, pointer: &Pointer, space: Space, run: Run) -> Result<()> {
         self.spend_on(pointer.ty)?;
         let (operands, whole) = (self.memory_operands(pointer, space), self.memory_access(pointer, space));
-        self.each_row(pointer, 0, &mut |importer, pointer, row| {
-            let mut access = importer.row_access(whole, pointer, row.scalar);
-            let scalar_at = |index| importer.scalar_in(run, row.first + index as u32 * row.step);
-            let values = Vector::from_fn(row.scalar, row.len as usize, scalar_at);
-            let (mut rest, size) = (&values[..], row.scalar.bytes());
-            if row.is_words() {
-                let mut all = [operands[0], operands[1], Value::NONE, Value::NONE, Value::NONE, Value::NONE];
-                all[2..].iter_mut().zip(rest).for_each(|(datum, &word)| *datum = word);
-                let store = NewInst::from(Op::Store).with(MemoryAccess { element: Element::Word, ..access });
-                return importer.ir.effect(store, &all[..2 + rest.len()]);
-            }
-            while !rest.is_empty() {
-                let (element, bytes) = next_move(access, row.scalar, rest.len() as u32 * size);
-                let (moved, later) = rest.split_at((bytes / size) as usize);
-                let mut all = to_words(&mut importer.ir, row.scalar, moved);
-                all.insert_from_slice(0, &operands);
-                importer.ir.effect(NewInst::from(Op::Store).with(MemoryAccess { element, ..access }), &all);
-                (rest, access.offset) = (later, access.offset.wrapping_add(bytes));
-            }
-        })
+        self.each_row(pointer, run.start, &|importer, row| importer.store_row(operands, row.access(whole), row))
+    }
+
+    #[inline(never)]
+    fn store_row(&mut self, [base, offset]: [Value; 2], mut access: MemoryAccess, row: Row) {
+        let mut all = [base, offset, Value::NONE, Value::NONE, Value::NONE, Value::NONE];
+        let all = &mut all[..2 + row.len.min(4) as usize];
+        for (index, datum) in (0..).zip(&mut all[2..]) {
+            *datum = self.ir.reach(self.scalars[(row.first + index * row.step) as usize]);
+        }
+        if row.is_words() {
+            return self.ir.effect(NewInst::from(Op::Store).with(access), all);
+        }
+        let (mut rest, size) = (&all[2..], row.scalar.bytes());
+        while !rest.is_empty() {
+            let (element, bytes) = next_move(access, row.scalar, rest.len() as u32 * size);
+            let (moved, later) = rest.split_at((bytes / size) as usize);
+            let mut operands = to_words(&mut self.ir, row.scalar, moved);
+            operands.insert_from_slice(0, &[base, offset]);
+            self.ir.effect(NewInst::from(Op::Store).with(MemoryAccess { element, ..access }), &operands);
+            (rest, access.offset) = (later, access.offset.wrapping_add(bytes));
+        }
     }
 
     fn is_shared_block(&self, ty: u32) -> bool {
@@ -224,7 +262,7 @@ impl Importer<'_> {
             "shared variable %{variable} mixes blocks with others"
         );
         self.tables.storage.has_shared_blocks = is_block;
-        let bytes = if is_block { found.explicit_bytes } else { found.natural_bytes };
+        let bytes = if is_block { self.explicit_end(ty, Default::default())? } else { found.natural_bytes };
         limits::SHARED_BYTES.check(bytes as usize)?;
         let offset = if is_block { 0 } else { used.next_multiple_of(bytes.next_power_of_two().min(WIDEST_ALIGNMENT)) };
         self.ir.info().shared_bytes = used.max((offset + bytes).next_multiple_of(4));

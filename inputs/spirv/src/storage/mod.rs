@@ -77,6 +77,7 @@ impl Qualifiers {
 
 #[derive(Default)]
 pub struct Storage {
+    /// The first is a place for any operand that is not kept as a `Pointer`.
     pointers: Vec<Pointer>,
     parts: Vec<Part>,
     ports: Vec<Port>,
@@ -102,6 +103,7 @@ pub struct Storage {
 impl Storage {
     pub fn reset(&mut self) {
         self.pointers.clear();
+        self.pointers.push(Pointer::new(Place::Held, Default::default(), 0));
         self.parts.clear();
         self.ports.clear();
         self.outputs.clear();
@@ -118,6 +120,7 @@ impl Storage {
 }
 
 /// Applies the memory operands that `words` starts with, and gives the words after them.
+#[inline(always)]
 fn apply_memory_operands<'a>(pointer: &mut Pointer, words: &'a [u32]) -> &'a [u32] {
     let Some(&mask) = words.first() else { return words };
     let mask = MemoryAccess::from_bits_retain(mask);
@@ -135,8 +138,7 @@ fn apply_memory_operands<'a>(pointer: &mut Pointer, words: &'a [u32]) -> &'a [u3
 impl Importer<'_> {
     /// Reflects the module's interface, and runs the initialisers that cannot wait for a first use.
     pub fn declare_globals(&mut self) -> Result<()> {
-        for index in 0..self.module.lists[List::Globals].len() {
-            let inst = self.instruction(self.module.lists[List::Globals][index]);
+        for inst in self.listed(List::Globals) {
             match StorageClass::from_u32(inst.word(2)) {
                 Some(StorageClass::UniformConstant | StorageClass::Uniform | StorageClass::StorageBuffer) => {
                     self.declare_resource(inst)?;
@@ -167,7 +169,7 @@ impl Importer<'_> {
             StorageClass::Workgroup => self.shared_variable(inst.result(), ty)?,
             StorageClass::TaskPayloadWorkgroupEXT if self.has_payload() => self.payload_variable(ty)?,
             StorageClass::PushConstant => {
-                let bytes = self.tables.types[ty].explicit_bytes.checked_next_multiple_of(4).unwrap_or(u32::MAX);
+                let bytes = self.explicit_end(ty, Default::default())?.checked_next_multiple_of(4).unwrap_or(u32::MAX);
                 let info = self.ir.info();
                 info.push_constant_bytes = info.push_constant_bytes.max(bytes);
                 Pointer { qualifiers: Qualifiers::READ_ONLY, ..Pointer::new(Place::Memory(Space::PushConstant), ty, 0) }
@@ -180,9 +182,9 @@ impl Importer<'_> {
         self.bind_pointer(inst, pointer)
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub fn function_variable(&mut self, inst: Instruction<'_>) -> Result<()> {
-        let ty = self.type_ref(self.declaration(inst.word(0))?.word(2))?;
+        let ty = self.type_ref(self.pointee(inst.word(0))?)?;
         let control = &self.tables.control;
         self.local_variable(inst, ty, Lifetime { loop_depth: control.loop_depth(), nesting: control.nesting() })
     }
@@ -191,15 +193,13 @@ impl Importer<'_> {
     #[inline(always)]
     pub fn accessed_pointer(&mut self, inst: Instruction<'_>, word: usize, mask: usize) -> Result<Pointer> {
         let mut pointer = self.pointer(inst.word(word))?;
-        if inst.size() as usize > 1 + mask {
-            apply_memory_operands(&mut pointer, inst.words_from(mask));
-        }
+        apply_memory_operands(&mut pointer, inst.words_from(mask));
         Ok(pointer)
     }
 
     #[inline(always)]
     pub fn load_instruction(&mut self, inst: Instruction<'_>) -> Result<()> {
-        let Id { kind, ty, data, .. } = self.resolved(inst.word(2))?;
+        let &Id { kind, ty, data, .. } = self.resolved(inst.word(2))?;
         let run = match kind {
             Kind::Held => Run { ty, start: data },
             Kind::Variables => self.read_variables(data, ty)?,
@@ -211,13 +211,22 @@ impl Importer<'_> {
 
     #[inline(never)]
     fn load_through_pointer(&mut self, inst: Instruction<'_>) -> Result<Run> {
-        let pointer = self.accessed_pointer(inst, 2, 3)?;
+        let index = self.pointer_index(inst.word(2))?;
+        let pointer = &self.tables.storage.pointers[index];
+        if let Place::Memory(space @ (Space::Buffer | Space::PushConstant)) = pointer.place
+            && inst.size() == 4
+            && pointer.is_to_invariant_words()
+        {
+            return Ok(self.load_invariant_words(&{ *pointer }, space));
+        }
+        let mut pointer = *pointer;
+        apply_memory_operands(&mut pointer, inst.words_from(3));
         self.load(&pointer)
     }
 
     #[inline(always)]
     pub fn store_instruction(&mut self, inst: Instruction<'_>) -> Result<()> {
-        let Id { kind, ty, data, .. } = self.resolved(inst.word(0))?;
+        let &Id { kind, ty, data, .. } = self.resolved(inst.word(0))?;
         if kind == Kind::Variables {
             let run = self.run_of(inst.word(1), ty)?;
             self.write_variables(data, run).map(drop)
@@ -244,7 +253,7 @@ impl Importer<'_> {
         self.store(&to, run)
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn load(&mut self, pointer: &Pointer) -> Result<Run> {
         match pointer.place {
             Place::Variables if pointer.dynamic.is_none() => {

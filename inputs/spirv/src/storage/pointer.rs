@@ -1,10 +1,10 @@
 //! Symbolic pointers and access chains.
 
-use super::Qualifiers;
-use crate::importer::Importer;
+use super::{Qualifiers, Storage};
+use crate::importer::{Importer, Tables};
 use crate::math::resize;
 use crate::module::{Id, Instruction, Kind};
-use crate::types::{Class, MatrixLayout, Scalar, Type, TypeRef};
+use crate::types::{Class, MatrixLayout, Scalar, Type, TypeRef, Types};
 use kiln_engine::ir::{self, Modifiers, Op, Space};
 use kiln_engine::{Result, Value};
 use kiln_passes::build::Builder;
@@ -82,12 +82,48 @@ impl Pointer {
         }
     }
 
+    /// Moves to a part of the pointee, if that takes no more than a constant offset.
+    #[inline(always)]
+    fn enter_part(&mut self, types: &Types, index: u32) -> bool {
+        let ty = &types[self.ty];
+        let in_memory = matches!(self.place, Place::Memory(_));
+        let offset = match (ty.class, self.place) {
+            (_, Place::Descriptors) => return false,
+            (Class::Struct, _) => {
+                let Some(member) = types.member(ty, index) else { return false };
+                (self.ty, self.matrix) = (member.ty, member.matrix);
+                self.qualifiers = self.qualifiers.with(member.qualifiers);
+                match in_memory {
+                    true if self.is_natural => member.natural_offset,
+                    true => member.explicit_offset,
+                    false => member.first_scalar,
+                }
+            }
+            (_, Place::Vertices | Place::Texel | Place::Memory(Space::Global)) => return false,
+            (Class::Vector | Class::Matrix | Class::Array, _) => {
+                self.ty = ty.element;
+                // An index past the end is undefined behaviour, but valid in code that never runs.
+                let index = if in_memory { index } else { index.min(ty.count.saturating_sub(1)) };
+                index.wrapping_mul(self.step_within(types, ty))
+            }
+            _ => return false,
+        };
+        self.offset = self.offset.wrapping_add(offset);
+        true
+    }
+
+    /// What the offset gains from one part of `ty`, which is no struct, to the next.
+    #[inline(always)]
+    fn step_within(&self, types: &Types, ty: &Type) -> u32 {
+        if let Place::Memory(_) = self.place { self.stride(ty, &types[ty.element]) } else { types.len(ty.element) }
+    }
+
     /// The bytes from one part of `ty`, which is no struct, to the next.
-    #[inline]
+    #[inline(always)]
     pub fn stride(&self, ty: &Type, element: &Type) -> u32 {
         match ty.class {
             _ if self.is_natural => element.natural_bytes,
-            Class::Array => ty.explicit_bytes,
+            Class::Array => ty.array_stride,
             Class::Matrix if !self.matrix.row_major => self.matrix.stride,
             Class::Vector if self.matrix.row_major => self.matrix.stride,
             _ => ty.scalar.bytes(),
@@ -129,26 +165,34 @@ impl Importer<'_> {
     pub fn reach_or_zero(&mut self, value: Value) -> Value {
         if value.is_some() { self.ir.reach(value) } else { self.zero }
     }
+
     #[inline(always)]
     pub fn pointer(&mut self, id: u32) -> Result<Pointer> {
+        self.pointer_index(id).map(|index| self.tables.storage.pointers[index])
+    }
+
+    /// Where a pointer operand is in `Storage::pointers`, until the next one is asked for.
+    #[inline(always)]
+    pub(super) fn pointer_index(&mut self, id: u32) -> Result<usize> {
         match self.module.ids.get(id as usize) {
-            Some(entry) if entry.kind == Kind::Pointer => Ok(self.tables.storage.pointers[entry.data as usize]),
+            Some(entry) if entry.kind == Kind::Pointer => Ok(entry.data as usize),
             _ => self.unusual_pointer(id),
         }
     }
 
     #[inline(never)]
-    fn unusual_pointer(&mut self, id: u32) -> Result<Pointer> {
+    fn unusual_pointer(&mut self, id: u32) -> Result<usize> {
         self.resolve(id)?;
         self.end_unwritten(id)?;
-        let entry = &self.module.ids[id as usize];
-        match entry.kind {
-            Kind::Pointer => Ok(self.tables.storage.pointers[entry.data as usize]),
-            Kind::Variables => Ok(Pointer::new(Place::Variables, entry.ty, entry.data)),
-            Kind::Held => Ok(Pointer::new(Place::Held, entry.ty, entry.data)),
-            Kind::Inputs => Ok(Pointer::new(Place::Inputs, entry.ty, entry.data)),
-            _ => self.unflatten_pointer(id),
-        }
+        let Id { kind, ty, data, .. } = self.module.ids[id as usize];
+        self.tables.storage.pointers[0] = match kind {
+            Kind::Pointer => return Ok(data as usize),
+            Kind::Variables => Pointer::new(Place::Variables, ty, data),
+            Kind::Held => Pointer::new(Place::Held, ty, data),
+            Kind::Inputs => Pointer::new(Place::Inputs, ty, data),
+            _ => self.unflatten_pointer(id)?,
+        };
+        Ok(0)
     }
 
     #[inline(always)]
@@ -168,32 +212,51 @@ impl Importer<'_> {
         self.bind_as(inst.result(), Kind::Pointer, TypeRef::default(), index)
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub fn access_chain(&mut self, inst: Instruction<'_>) -> Result<()> {
         // The commonest chain picks one part of a local variable, an input or an output.
         if let &[_, result, base, index] = inst.words_from(0)
-            && let Id { kind, ty, data, .. } = self.resolved(base)?
+            && let &Id { kind, ty, data, .. } = self.resolved(base)?
             && kind.is_fixed_pointer()
-            && let Some(index) = self.plain_literal(index).filter(|&index| index < self.tables.types[ty].count)
+            && let Some(index) = self.module.literal(index).filter(|&index| index < self.tables.types[ty].count)
         {
             let (part, offset) = self.tables.types.part(ty, index)?;
             return self.bind_as(result, kind, part, data + offset);
         }
-        let pointer = self.pointer(inst.word(2))?;
-        self.follow_indices(inst, pointer, 3)
+        self.general_chain(inst)
+    }
+
+    #[inline(never)]
+    fn general_chain(&mut self, inst: Instruction<'_>) -> Result<()> {
+        let base = self.pointer_index(inst.word(2))?;
+        let Tables { storage: Storage { pointers, .. }, types, .. } = self.tables;
+        let (place, mut indices) = (pointers.len(), inst.words_from(3));
+        // Constants move the new pointer where it is kept, which is much quicker than by way of copies.
+        let pointer = pointers.push_mut(pointers[base]);
+        while let [id, rest @ ..] = indices
+            && self.module.literal(*id).is_some_and(|index| pointer.enter_part(types, index))
+        {
+            indices = rest;
+        }
+        if indices.is_empty() && matches!(pointer.place, Place::Memory(_)) {
+            pointer.type_id = inst.word(0);
+            return self.bind_as(inst.result(), Kind::Pointer, TypeRef::default(), place as u32);
+        }
+        let pointer = pointers.pop().expect("just added");
+        self.follow_indices(inst, pointer, indices)
     }
 
     pub fn element_chain(&mut self, inst: Instruction<'_>) -> Result<()> {
         let mut pointer = self.pointer(inst.word(2))?;
         let (stride, index) = (self.pointer_stride(inst.word(2), &pointer)?, self.integer(inst.word(3))?);
         self.step_pointer(&mut pointer, index, stride)?;
-        self.follow_indices(inst, pointer, 4)
+        self.follow_indices(inst, pointer, inst.words_from(4))
     }
 
-    #[inline(always)]
-    fn follow_indices(&mut self, inst: Instruction<'_>, mut pointer: Pointer, first: usize) -> Result<()> {
-        for &id in inst.words_from(first) {
-            let index = match self.plain_literal(id) {
+    #[inline(never)]
+    fn follow_indices(&mut self, inst: Instruction<'_>, mut pointer: Pointer, indices: &[u32]) -> Result<()> {
+        for &id in indices {
+            let index = match self.module.literal(id) {
                 Some(word) => Index::Constant(word),
                 None => {
                     let (value, scalar) = self.integer(id)?;
@@ -241,22 +304,15 @@ impl Importer<'_> {
     #[inline(always)]
     fn descend(&mut self, pointer: &mut Pointer, index: Index) -> Result<()> {
         let types = &self.tables.types;
-        let ty = &types[pointer.ty];
-        let constant = if let Index::Constant(index) = index { Some(index) } else { None };
-        let in_memory = matches!(pointer.place, Place::Memory(_));
-        if ty.class == Class::Struct && pointer.place != Place::Descriptors {
-            let member = constant.and_then(|index| types.members(ty).get(index as usize));
-            let member = member.ok_or_else(|| invalid!("struct %{} has no such member", ty.id))?;
-            let offset = match in_memory {
-                true if pointer.is_natural => member.natural_offset,
-                true => member.explicit_offset,
-                false => member.first_scalar,
-            };
-            (pointer.ty, pointer.matrix) = (member.ty, member.matrix);
-            pointer.offset = pointer.offset.wrapping_add(offset);
-            pointer.qualifiers = pointer.qualifiers.with(member.qualifiers);
+        if matches!(index, Index::Constant(index) if pointer.enter_part(types, index)) {
             return Ok(());
         }
+        let ty = &types[pointer.ty];
+        ensure!(
+            ty.class != Class::Struct || pointer.place == Place::Descriptors,
+            "struct %{} has no such member",
+            ty.id
+        );
         let indexable =
             matches!(ty.class, Class::Vector | Class::Matrix | Class::Array) && pointer.place != Place::Texel;
         if !indexable {
@@ -267,22 +323,8 @@ impl Importer<'_> {
             };
             return self.enter_matrix(pointer, index);
         }
-        let (element, count) = (&types[ty.element], ty.count);
-        let stride = if in_memory { pointer.stride(ty, element) } else { element.len };
+        let (stride, count) = (pointer.step_within(types, ty), ty.count);
         pointer.ty = ty.element;
-        match (pointer.place, constant) {
-            (Place::Descriptors | Place::Vertices | Place::Memory(Space::Global), _) | (_, None) => {
-                return self.index_at_run_time(pointer, index, stride, count);
-            }
-            (Place::Memory(_), Some(index)) => pointer.offset = pointer.offset.wrapping_add(index.wrapping_mul(stride)),
-            // An index past the end is undefined behaviour, but valid in code that never runs.
-            (_, Some(index)) => pointer.offset += index.min(count.saturating_sub(1)) * stride,
-        }
-        Ok(())
-    }
-
-    /// Moves a pointer, which already has its new type, to one of `count` elements.
-    fn index_at_run_time(&mut self, pointer: &mut Pointer, index: Index, stride: u32, count: u32) -> Result<()> {
         let (most, value, scalar) = match index {
             Index::Constant(index) => (index, self.ir.uint(index), Scalar::I32),
             Index::Dynamic(value, scalar) => (count.wrapping_sub(1), value, scalar),
@@ -323,7 +365,7 @@ impl Importer<'_> {
         let mut pointer = self.pointer(inst.word(2))?;
         ensure!(pointer.place == Place::Memory(Space::Buffer), "the operand is not a buffer");
         self.descend(&mut pointer, Index::Constant(inst.word(3)))?;
-        let stride = self.tables.types[pointer.ty].explicit_bytes.max(1);
+        let stride = self.tables.types[pointer.ty].array_stride.max(1);
         let buffer = self.descriptor(pointer.root, ir::DescriptorPart::Buffer, pointer.base);
         let bytes = self.ir.value(Op::BufferSize, ir::Type::B32, &[buffer]);
         let bytes = self.ir.with_uint(Op::USubSat, bytes, pointer.offset);

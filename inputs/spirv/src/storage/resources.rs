@@ -11,8 +11,8 @@ use kiln_engine::store::NewInst;
 use kiln_engine::{Result, Value};
 use spirv::{Decoration, Dim, Op as Spv, StorageClass};
 
-/// A multiple of three, so that the parts of a binding never share a place.
-pub const RECENT_DESCRIPTORS: usize = 24;
+/// Each binding has four places, so that its parts never share one.
+pub const RECENT_DESCRIPTORS: usize = 32;
 
 /// A variable with a binding.
 pub struct Declared {
@@ -36,7 +36,7 @@ impl Importer<'_> {
             }
         }
         let Some(binding) = binding else { return Ok(()) };
-        let (mut ty, mut count, mut depth) = (self.declaration(self.pointer_declaration(inst.word(0))?.1)?, 1u32, 0);
+        let (mut ty, mut count, mut depth) = (self.declaration(self.pointee(inst.word(0))?)?, 1u32, 0);
         while ty.is(Spv::TypeArray) || ty.is(Spv::TypeRuntimeArray) {
             count = count.saturating_mul(if ty.is(Spv::TypeArray) { self.literal(ty.word(2))? } else { 0 });
             (ty, depth) = (self.declaration(ty.word(1))?, depth + 1);
@@ -136,10 +136,10 @@ impl Importer<'_> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn descriptor(&mut self, resource: u32, part: DescriptorPart, index: Value) -> Value {
         let index = self.reach_or_zero(index);
-        let place = (resource as usize * 3 + part as usize) % RECENT_DESCRIPTORS;
+        let place = (resource as usize * 4 + part as usize) % RECENT_DESCRIPTORS;
         let (key, mut value) = self.tables.storage.recent_descriptors[place];
         if value.is_none() || key != (resource, index) || !self.ir.is_in_scope(value) {
             value = self.emit_descriptor(resource, part, index);

@@ -24,9 +24,9 @@ impl Importer<'_> {
         let (run, address) = (self.next_run(ty.this), self.address(&pointer));
         if space != Space::Global {
             let root = [self.ir.uint(pointer.root + 1), self.reach_or_zero(pointer.base)];
-            self.tables.scalars.extend(root);
+            self.scalars.extend(root);
         }
-        self.tables.scalars.push(address);
+        self.scalars.push(address);
         Ok(run)
     }
 

@@ -35,6 +35,14 @@ fn a_bad_header_is_named() {
 }
 
 #[test]
+fn a_wrong_length_is_named_before_the_nonsense_that_follows_it() {
+    let mut words = assemble(VERTEX);
+    // A name that has lost its operands, which then read as a type with the id zero and as an empty instruction.
+    words.splice(5..5, [1 << 16 | 5, 2 << 16 | 19, 0, 0]);
+    refuses(import(&source(Stage::Vertex, &words)), Invalid, "word 8 has a wrong length");
+}
+
+#[test]
 fn unsupported_features_are_named() {
     for (capability, feature) in [
         ("CooperativeMatrixNV", "NVIDIA's cooperative matrices"),
@@ -54,6 +62,7 @@ fn bad_code_is_named_with_its_place() {
     let code = |code: &str| import_text(Stage::Compute, &module("", "", code));
     refuses(code("%sum = OpIAdd %uint %x %true"), Invalid, "OpIAdd at word");
     refuses(code("OpStore %first %later"), Invalid, "defined before this use");
+    refuses(code("%plain = OpVariable %uint Function"), Invalid, "not a pointer type");
     refuses(code("%again = OpFunctionCall %void %main"), Invalid, "calls itself");
     refuses(code("OpBranch %circle; %circle = OpLabel; OpBranch %circle; %end = OpLabel"), Invalid, "not structured");
     refuses(code("OpBeginInvocationInterlockEXT"), Unsupported, "OpBeginInvocationInterlockEXT");
