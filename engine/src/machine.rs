@@ -95,7 +95,7 @@ pub struct RegFile {
 impl RegFile {
     #[inline]
     pub fn alignment(&self, halves: usize) -> usize {
-        halves.next_power_of_two().min(self.max_alignment.into())
+        (1 << (2 * halves.max(1) - 1).ilog2()).min(self.max_alignment.into())
     }
 }
 
@@ -108,8 +108,8 @@ pub struct RegisterPlan {
     pub crossing: Vec<Value>,
     /// Liveness: each value's place in `crossing`, or zero. A shader of one block has none.
     pub crossing_index: Vec<u32>,
-    /// Liveness: whether nothing reads the value.
-    pub is_unused: Vec<bool>,
+    /// Liveness: the values that take a register, though nothing reads them.
+    pub unused: Vec<Value>,
     /// Liveness: the most that is live at once. Scheduling may raise the real figure as far as the headroom.
     pub pressure: Pressure,
     /// Scheduling: the registers that it counted on. Liveness clears it.
@@ -122,14 +122,6 @@ pub struct RegisterPlan {
     pub spilled: Pressure,
     /// Allocation: how far into each file's ordinary range it reached.
     pub used: Pressure,
-}
-
-impl RegisterPlan {
-    /// Values that are newer than liveness count as used.
-    #[inline]
-    pub fn is_used(&self, value: Value) -> bool {
-        self.is_unused.get(value.index()) != Some(&true)
-    }
 }
 
 /// What an instruction may not pass when it is scheduled.

@@ -73,6 +73,14 @@ struct Reach {
     last: u32,
 }
 
+#[derive(Clone, Copy)]
+struct Facts {
+    reach: Reach,
+    /// The loop depth at which it is defined.
+    depth: u16,
+    flags: u8,
+}
+
 const NOWHERE: u32 = u32::MAX;
 const UNUSED: Reach = Reach { first: NOWHERE, last: 0 };
 
@@ -96,10 +104,7 @@ struct Nesting {
 
 #[derive(Default)]
 pub struct MoveScratch {
-    flags: ValueTable<u8>,
-    reaches: ValueTable<Reach>,
-    /// The loop depth at which each value is defined. Only shaders with loops fill it.
-    depths: ValueTable<u16>,
+    facts: ValueTable<Facts>,
     nesting: Nesting,
     /// By place in the old order: where its instruction goes, and how many have it as their anchor.
     moves: Vec<Move>,
@@ -120,8 +125,7 @@ impl System for MoveCode {
         scratch.crowds.resize(shader.order.len(), 0);
         // A marker stays behind what is hoisted to it, which the backward walk meets first.
         shader.blocks().for_each(|block| scratch.crowds[marker_place(shader, block) as usize] = 1);
-        scratch.reaches.fill(shader, UNUSED);
-        classify(shader, &mut scratch.flags);
+        classify(shader, &mut scratch.facts);
         if shader.count::<Block>() > 1 {
             scratch.nesting.find(shader);
             scratch.hoist(shader);
@@ -138,14 +142,15 @@ fn marker_place(shader: &Shader, block: Block) -> u32 {
 }
 
 #[inline(never)]
-fn classify(shader: &Shader, flags: &mut ValueTable<u8>) {
-    flags.fill(shader, 0);
-    let mut flags = flags.view();
+fn classify(shader: &Shader, facts: &mut ValueTable<Facts>) {
+    facts.fill(shader, Facts { reach: UNUSED, depth: 0, flags: 0 });
+    let mut facts = facts.view();
     for &inst in &shader.order {
         let op = shader.op(inst);
-        match shader.short_form(inst) {
-            Some(([a, b, c], result)) => flags[result] = flags_of(shader, op, result, flags[a] | flags[b] | flags[c]),
-            None => shader.results(inst).iter().for_each(|&result| flags[result] = flags_of(shader, op, result, 0)),
+        if let Some(([a, b, c], result)) = shader.short_form(inst) {
+            facts[result].flags = flags_of(shader, op, result, facts[a].flags | facts[b].flags | facts[c].flags);
+        } else {
+            shader.results(inst).iter().for_each(|&result| facts[result].flags = flags_of(shader, op, result, 0));
         }
     }
 }
@@ -169,7 +174,7 @@ impl Nesting {
 
     /// The last place that comes before the uses from `first` to `last` on every path, in no loop that `home` is not in,
     /// and whether that lies in another construct.
-    #[inline(never)]
+    #[inline(always)]
     fn before_all(&self, shader: &Shader, home: Block, Reach { first, last }: Reach) -> (u32, bool) {
         let (mut place, last_block) = (first, self.homes[last as usize]);
         for _ in 0..MAX_CLIMB {
@@ -204,8 +209,7 @@ impl MoveScratch {
         if depths.iter().all(|depth| depth.0 == 0) {
             return;
         }
-        self.depths.fill(shader, 0);
-        let (mut depth_of, mut allowance) = (self.depths.view(), [0; 2]);
+        let (mut facts, mut allowance) = (self.facts.view(), [0; 2]);
         for (block, depth) in shader.blocks().zip(depths) {
             let (depth, parent) = (depth.0.min(u16::MAX.into()) as u16, self.nesting.parents[block.index()]);
             if depth == 0 {
@@ -214,16 +218,19 @@ impl MoveScratch {
             }
             let may_hoist = depth < u16::MAX && shader.op(shader.terminator(parent)) == Op::Loop;
             for (place, &inst) in shader.span(block).zip(shader.insts(block)) {
-                let deepest = match shader.get::<Operands>(inst).0.short() {
-                    Some([a, b, c]) => depth_of[a].max(depth_of[b]).max(depth_of[c]),
-                    None => shader.operands(inst).iter().fold(0, |deepest, &operand| depth_of[operand].max(deepest)),
-                };
-                let hoisted = may_hoist && deepest < depth && pays_to_hoist(shader, inst, &mut allowance);
+                let mut varies = !may_hoist;
+                if may_hoist {
+                    shader.for_padded_operands(inst, |operand| varies |= facts[operand].depth >= depth);
+                }
+                let hoisted = !varies && pays_to_hoist(shader, inst, &mut allowance);
                 if hoisted {
                     self.moves[place].anchor = marker_place(shader, parent);
-                    self.flags[shader.result(inst)] &= !SINKS;
+                    facts[shader.result(inst)].flags &= !SINKS;
                 }
-                shader.results(inst).iter().for_each(|&result| depth_of[result] = depth - u16::from(hoisted));
+                match shader.only_result(inst) {
+                    Some(result) => facts[result].depth = depth - u16::from(hoisted),
+                    None => shader.results(inst).iter().for_each(|&one| facts[one].depth = depth - u16::from(hoisted)),
+                }
             }
         }
     }
@@ -231,24 +238,38 @@ impl MoveScratch {
     #[inline(never)]
     fn sink(&mut self, shader: &Shader, block: Block) {
         let (span, marker) = (shader.span(block), marker_place(shader, block));
-        let mut uses = Survey { flags: self.flags.view(), reaches: self.reaches.view() };
+        let mut uses = Survey(self.facts.view());
         if let Some(from) = self.nesting.feeds_phis_from(shader, block) {
-            let edges = shader.get::<Edges>(block);
-            for &phi in shader.phis(edges.successors[0]) {
-                let operand = shader.operand(phi, edges.phi_slot as usize);
-                uses.note(&[operand], marker_place(shader, from), uses.flags[shader.result(phi)]);
+            let (edges, place) = (shader.get::<Edges>(block), marker_place(shader, from));
+            for &phi in shader.insts(edges.successors[0]).iter().take_while(|&&inst| shader.op(inst) == Op::Phi) {
+                uses.note(&[shader.operand(phi, edges.phi_slot as usize)], place, uses.0[shader.result(phi)].flags);
             }
         }
         uses.note(shader.operands(shader.terminator(block)), marker, 0);
-        let body = span.start + shader.phis(block).len()..marker as usize;
-        let crowds = &mut self.crowds[..];
-        crowds[span.start..body.start].iter_mut().for_each(|crowd| *crowd = 1);
-        let far = |reach| self.nesting.before_all(shader, block, reach);
+        let (mut start, crowds) = (span.start, &mut self.crowds[..]);
+        while shader.op(shader.order[start]) == Op::Phi {
+            crowds[start] = 1;
+            start += 1;
+        }
+        let body = start..marker as usize;
         for (&inst, own) in shader.order[body.clone()].iter().zip(&mut self.moves[body]).rev() {
-            own.anchor = match shader.short_form(inst) {
-                Some((operands, result)) => uses.sink(own.anchor, marker, &operands, &[result], far),
-                None => Survey { flags: uses.flags.reborrow(), reaches: uses.reaches.reborrow() }
-                    .sink_any(shader, inst, own.anchor, marker, far),
+            let Facts { reach, mut flags, .. } = match shader.only_result(inst) {
+                Some(result) => uses.0[result],
+                None => uses.of_all(shader.results(inst)),
+            };
+            let mut target = reach.first;
+            if target > marker {
+                (target, flags) = match flags & (SINKS | FEEDS_QUAD) {
+                    _ if target == NOWHERE => (marker, flags & !SINKS),
+                    SINKS => Survey(uses.0.reborrow()).leave_block(shader, &self.nesting, (block, inst), reach, flags),
+                    _ => (marker, flags),
+                };
+            }
+            // It is there already.
+            flags &= !(SINKS * u8::from(reach.first == own.anchor + 1));
+            own.anchor = match shader.get_ref::<Operands>(inst).0.short() {
+                Some(operands) => uses.settle(&operands, own.anchor, target, flags),
+                None => uses.settle(shader.operands(inst), own.anchor, target, flags),
             };
             let crowd = &mut crowds[own.anchor as usize];
             own.followers = *crowd;
@@ -278,80 +299,64 @@ impl MoveScratch {
 }
 
 /// What the backward walk knows of the values and their uses so far.
-struct Survey<'a> {
-    flags: ValueView<'a, u8>,
-    reaches: ValueView<'a, Reach>,
+struct Survey<'a>(ValueView<'a, Facts>);
+
+/// The flag of the operands that must not live longer for the sake of a user with these flags.
+#[inline(always)]
+fn held_for(user: u8) -> u8 {
+    HELD_IN_VECTOR | (user & SCALAR) >> 2
 }
 
 impl Survey<'_> {
-    #[inline(never)]
-    fn sink_any(
-        mut self,
-        shader: &Shader,
-        inst: Inst,
-        place: u32,
-        marker: u32,
-        far: impl Fn(Reach) -> (u32, bool),
-    ) -> u32 {
-        self.sink(place, marker, shader.operands(inst), shader.results(inst), far)
+    /// The facts of an instruction's results, taken as one.
+    #[inline(always)]
+    fn of_all(&self, results: &[Value]) -> Facts {
+        let (mut reach, mut flags) = (UNUSED, results.first().map_or(0, |&result| self.0[result].flags));
+        for &result in results {
+            let Facts { reach: Reach { first, last }, flags: own, .. } = self.0[result];
+            reach = Reach { first: first.min(reach.first), last: last.max(reach.last) };
+            flags |= own & FEEDS_QUAD;
+        }
+        Facts { reach, depth: 0, flags }
     }
 
-    /// Gives the anchor of the instruction at `place`. `far` finds a place for one whose users are all in later blocks.
+    /// The operand's flags if it would live longer with a user at `target`, or else none.
     #[inline(always)]
-    fn sink(
-        &mut self,
-        place: u32,
-        marker: u32,
-        operands: &[Value],
-        results: &[Value],
-        far: impl Fn(Reach) -> (u32, bool),
-    ) -> u32 {
-        let (mut reach, mut own) = (UNUSED, results.first().map_or(0, |&result| self.flags[result]));
-        for &result in results {
-            let Reach { first, last } = self.reaches[result];
-            reach = Reach { first: first.min(reach.first), last: last.max(reach.last) };
-            own |= self.flags[result] & FEEDS_QUAD;
-        }
-        // Whether an operand would live longer, in registers that matter, if its user moved to `target`.
-        let matters = HELD_IN_VECTOR | (own & SCALAR) >> 2;
-        let holds = |operand: Value, target: u32| {
-            select_unpredictable(self.reaches[operand].last < target, self.flags[operand], 0)
-        };
-        let mut target = reach.first.min(marker);
-        if reach.first > marker {
-            if reach.first == NOWHERE {
-                own &= !SINKS;
-            } else if own & (SINKS | FEEDS_QUAD) == SINKS {
-                let enters_branch;
-                (target, enters_branch) = far(reach);
-                // In a branch, it may hold as many as it gives.
-                if enters_branch
-                    && operands.iter().filter(|&&operand| holds(operand, target) & matters != 0).count()
-                        <= results.len()
-                {
-                    own |= ALWAYS_PAYS;
-                }
-            }
-        }
+    fn holds(&self, operand: Value, target: u32) -> u8 {
+        let Facts { reach, flags, .. } = self.0[operand];
+        flags & (reach.last.wrapping_sub(target) as i32 >> 31) as u8
+    }
+
+    /// The place and the flags of an instruction whose users are all in later blocks.
+    #[inline(never)]
+    fn leave_block(self, shader: &Shader, nesting: &Nesting, at: (Block, Inst), reach: Reach, flags: u8) -> (u32, u8) {
+        let ((target, enters_branch), mut held) = (nesting.before_all(shader, at.0, reach), 0);
+        shader.for_padded_operands(at.1, |value| held += usize::from(self.holds(value, target) & held_for(flags) != 0));
+        // In a branch, it may hold as many as it gives.
+        let pays = enters_branch & (held <= shader.get_ref::<Results>(at.1).0.len());
+        (target, flags | (ALWAYS_PAYS * u8::from(pays)))
+    }
+
+    /// Chooses between the instruction's `place` and `target`, and notes its uses there.
+    #[inline(always)]
+    fn settle(&mut self, operands: &[Value], place: u32, target: u32, flags: u8) -> u32 {
         let mut held = 0;
         for &operand in operands {
-            held |= holds(operand, target);
+            held |= self.holds(operand, target);
         }
-        let pays = (own & ALWAYS_PAYS != 0) | (held & matters | own & SLOW == 0);
-        let anchor = select_unpredictable(pays & (own & SINKS != 0) & (reach.first != place + 1), target, place);
-        self.note(operands, anchor, own);
+        let pays = (flags & ALWAYS_PAYS != 0) | (held & held_for(flags) | flags & SLOW == 0);
+        let anchor = select_unpredictable(pays & (flags & SINKS != 0), target, place);
+        self.note(operands, anchor, flags);
         anchor
     }
 
     #[inline(always)]
     fn note(&mut self, operands: &[Value], place: u32, user: u8) {
         for &operand in operands {
-            let Reach { first, last } = &mut self.reaches[operand];
-            *first = select_unpredictable(place < *first, place, *first);
-            *last = select_unpredictable(place > *last, place, *last);
-        }
-        if user & FEEDS_QUAD != 0 {
-            operands.iter().for_each(|&operand| self.flags[operand] |= FEEDS_QUAD);
+            let Facts { reach: Reach { first, last }, flags, .. } = &mut self.0[operand];
+            *first = place.min(*first);
+            *last = place.max(*last);
+            *flags |= user & FEEDS_QUAD;
         }
     }
 }

@@ -159,6 +159,7 @@ impl Constraints {
     }
 
     /// A mask for `intersects`: any group or tie, and these flags.
+    #[inline]
     pub const fn groups_or(flags: u8) -> Constraints {
         Constraints { joined_operands: u32::MAX, tied: u16::MAX, flags, low_operands: 0 }
     }
@@ -387,6 +388,22 @@ pub struct LiveOut(pub super::SparseSet);
 /// The registers that are live after the block's phis. Liveness fills it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct EntryPressure(pub crate::machine::Pressure);
+
+/// How a block starts and ends, which the systems after selection ask often. Liveness fills it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outline {
+    pub phi_count: u32,
+    /// The terminator's operation, and whether that is `DIVERGENT`.
+    pub marker: Op,
+    pub is_divergent: bool,
+}
+
+impl Default for Outline {
+    #[inline]
+    fn default() -> Outline {
+        Outline { phi_count: 0, marker: Op::End, is_divergent: false }
+    }
+}
 
 const _: () = assert!(size_of::<Opcode>() == 4 && size_of::<Operands>() == 16 && size_of::<Results>() == 8);
 const _: () = assert!(size_of::<Type>() == 2 && size_of::<Definition>() == 8 && size_of::<Constraints>() == 8);

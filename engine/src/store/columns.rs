@@ -48,7 +48,7 @@ macro_rules! columns {
 columns! {
     Inst: Opcode, Operands, Results, Modifiers, Opsel, Immediate, Constraints, Kills, SourceLine;
     Value: Definition, Type, Constant, Bounds, DefiningBlock, Uniformity, Uses, Register, Origin;
-    Block: Span, Edges, Construct, Dominator, LoopDepth, FpMode, LiveIn, LiveOut, EntryPressure;
+    Block: Span, Edges, Construct, Dominator, LoopDepth, FpMode, LiveIn, LiveOut, EntryPressure, Outline;
 }
 
 /// The columns that a system may read and write, as bit masks.

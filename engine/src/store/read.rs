@@ -45,6 +45,22 @@ impl Shader {
         if operands.len() <= 3 && results.len() == 1 { Some((operands.padded(), results.padded()[0])) } else { None }
     }
 
+    /// Visits the operands, and the `Value::NONE` that pads a short list, which spares most instructions a loop.
+    #[inline(always)]
+    pub fn for_padded_operands(&self, inst: Inst, mut visit: impl FnMut(Value)) {
+        match self.get_ref::<Operands>(inst).0.short() {
+            Some([a, b, c]) => _ = (visit(a), visit(b), visit(c)),
+            None => self.operands(inst).iter().copied().for_each(visit),
+        }
+    }
+
+    /// The result of an instruction that has exactly one.
+    #[inline(always)]
+    pub fn only_result(&self, inst: Inst) -> Option<Value> {
+        let results = &self.get_ref::<Results>(inst).0;
+        (results.len() == 1).then(|| results.padded()[0])
+    }
+
     /// The first result.
     #[inline]
     pub fn result(&self, inst: Inst) -> Value {

@@ -7,7 +7,7 @@
 //! The registers are tokens, as many as cost no occupancy. A result takes one, and a dead value gives one back from the
 //! cycle of its last use on. So the new order stays within them without a pressure profile or a dependence graph.
 
-use super::liveness::{size_of, unpack};
+use super::liveness::body_of;
 use kiln_engine::ir::*;
 use kiln_engine::machine::{Machine, Pressure, RegisterPlan, Storage, Timing};
 use kiln_engine::store::{Code, ValueTable, ValueView};
@@ -25,7 +25,7 @@ pub struct ScheduleInstructions<M>(pub M);
 impl<M: Machine> System for ScheduleInstructions<M> {
     const NAME: &'static str = "schedule";
     const OPTIONAL: bool = true;
-    type Query<'a> = (&'a Code, &'a EntryPressure, &'a mut Kills);
+    type Query<'a> = (&'a Code, &'a Outline, &'a EntryPressure, &'a mut Kills);
     type Scratch = Scheduler;
 
     fn run(&self, shader: &mut Shader, scheduler: &mut Scheduler, _: &mut Shader) -> Result<()> {
@@ -36,22 +36,13 @@ impl<M: Machine> System for ScheduleInstructions<M> {
             }
             // With no more registers to fall back on, the allocator needs all the slack that the spiller left.
             let most = plan.capacity - super::spill::slack(shader);
-            let facts = shader.column::<Type>().iter().zip(&plan.is_unused);
-            let states = facts.map(|(&ty, &is_unused)| State { ty, is_unused, ..State::default() });
-            scheduler.values.collect(State::default(), states);
+            scheduler.start_shader(shader, plan);
             (plan.budget - SPARE).min(most).max(plan.pressure)
         });
-        scheduler.end = 0;
         for block in shader.blocks() {
-            let span = shader.span(block);
-            if span.len() > 2 {
-                let start = span.start + shader.phis(block).len();
-                scheduler.block(
-                    shader,
-                    self.0.timings(),
-                    start..span.end,
-                    limit - shader.get::<EntryPressure>(block).0,
-                );
+            let body = body_of(shader, block);
+            if body.len() > 2 {
+                scheduler.block(shader, self.0.timings(), body, limit - shader.get::<EntryPressure>(block).0);
             }
         }
         Ok(())
@@ -98,84 +89,88 @@ impl Use {
     }
 }
 
-/// The free registers of one file, as amounts with the cycle from which they are free, roughly oldest first.
-#[derive(Default)]
+/// The free registers of one file, as the cycles from which they are free, roughly oldest first.
+///
+/// All that earlier blocks left in the ring lies in the past, so a block only says how many tokens it starts with.
 struct Tokens {
-    list: Vec<(u32, i32)>,
-    /// How many at the front are used up.
-    spent: usize,
+    ring: [u32; Register::COUNT],
+    first: usize,
+    end: usize,
 }
 
 impl Tokens {
-    /// Takes registers for a result that could start at `cycle`, and returns the cycle from which they are free.
+    /// Takes a register for a result that could start at `cycle`, and gives the cycle from which it is free.
     #[inline(always)]
-    fn take(&mut self, mut halves: i32, mut cycle: u32) -> u32 {
-        while halves > 0
-            && let Some(unspent @ &mut [.., (newest, _)]) = self.list.get_mut(self.spent..)
-        {
-            // The newest will do if it is free in time, and leaves the oldest to a later load.
-            let is_newest = newest <= cycle;
-            let (free, amount) = &mut unspent[if is_newest { unspent.len() - 1 } else { 0 }];
-            cycle = cycle.max(*free);
-            (*amount, halves) = (*amount - halves, halves - *amount);
-            match (halves >= 0, is_newest) {
-                (false, _) => {}
-                (true, true) => _ = self.list.pop(),
-                (true, false) => self.spent += 1,
-            }
+    fn take(&mut self, cycle: u32) -> u32 {
+        if self.first == self.end {
+            return cycle;
         }
-        cycle
+        // The newest will do if it is free in time, and leaves the oldest to a later load.
+        let is_late = self.ring[(self.end - 1) % Register::COUNT] > cycle;
+        let oldest = self.ring[self.first % Register::COUNT];
+        self.first += usize::from(is_late);
+        self.end -= usize::from(!is_late);
+        cycle.max(oldest * u32::from(is_late))
     }
 
     #[inline(always)]
-    fn give_back(files: &mut [Tokens; 2], ty: Type, cycle: u32) {
-        if let Some(tokens) = files.get_mut(ty.file as usize) {
-            tokens.list.push((cycle, ty.halves.into()));
-        }
+    fn give_back(&mut self, cycle: u32) {
+        self.ring[self.end % Register::COUNT] = cycle;
+        self.end += 1;
     }
 }
 
 #[derive(Clone, Copy)]
 struct Placed {
     inst: Inst,
-    /// Its cycle in the stretch, and how many come before it there.
+    /// Its cycle in the stretch.
     offset: u32,
-    rank: u32,
 }
 
 #[derive(Default)]
 pub struct Scheduler {
     values: ValueTable<State>,
-    /// Cycles count on through the whole shader, and nothing placed so far is after this one.
-    end: u32,
-    /// The instructions of the stretch, in their old order.
-    placed: Vec<Placed>,
     tables: Tables,
 }
 
 struct Tables {
-    tokens: [Tokens; 2],
+    /// Cycles count on from shader to shader. The stretch starts at `start`, and nothing is placed after `end`.
+    start: u32,
+    end: u32,
+    /// The instructions of the stretch, in their old order.
+    placed: Vec<Placed>,
+    /// A token is two to this power of 16-bit units: a whole register, unless the shader has halves.
+    token_shift: u8,
     /// By `Storage`.
     last_read: [u32; 4],
     last_write: [u32; 4],
     /// Values whose last use in the old order has passed another, with the positions of those two.
     moved_kills: Vec<(Value, usize, usize)>,
-    /// By cycle of the stretch: whether it has instructions, whether its issue slot is taken, and how many it has.
-    filled: [u64; CYCLES / 64],
+    tokens: [Tokens; 2],
+    /// By cycle of the stretch: whether its issue slot is taken, whether it has instructions that need none, and how
+    /// many instructions it has.
     busy: [u64; CYCLES / 64],
+    slotless: [u64; CYCLES / 64],
     counts: [u32; CYCLES],
+    /// Where each cycle's instructions go in the new order.
+    starts: [u32; CYCLES],
 }
 
 impl Default for Tables {
     fn default() -> Tables {
         Tables {
-            tokens: Default::default(),
+            start: 0,
+            end: 0,
+            placed: Vec::new(),
+            token_shift: 0,
             last_read: [0; 4],
             last_write: [0; 4],
             moved_kills: Vec::new(),
-            filled: [0; _],
+            tokens: [const { Tokens { ring: [0; _], first: 0, end: 0 } }; 2],
             busy: [0; _],
+            slotless: [0; _],
             counts: [0; _],
+            starts: [0; _],
         }
     }
 }
@@ -183,10 +178,7 @@ impl Default for Tables {
 /// Instructions that are placed together: those up to a boundary.
 struct Stretch<'a> {
     values: ValueView<'a, State>,
-    placed: &'a mut Vec<Placed>,
     tables: &'a mut Tables,
-    start: u32,
-    end: u32,
 }
 
 /// How an instruction is ordered other than by its operands.
@@ -229,6 +221,18 @@ fn is_load(op: Op) -> bool {
 }
 
 impl Scheduler {
+    fn start_shader(&mut self, shader: &Shader, plan: &RegisterPlan) {
+        let types = shader.column::<Type>();
+        self.values.collect(State::default(), types.iter().map(|&ty| State { ty, ..State::default() }));
+        plan.unused.iter().for_each(|&value| self.values[value].is_unused = true);
+        let sizes = types.iter().fold(0, |sizes, ty| sizes | if ty.is_allocated() { ty.halves } else { 0 });
+        self.tables.token_shift = !sizes & 1;
+        if self.tables.end > 1 << 24 {
+            self.tables.end = 0;
+            self.tables.tokens.iter_mut().for_each(|tokens| tokens.ring.fill(0));
+        }
+    }
+
     fn block(
         &mut self,
         shader: &mut Shader,
@@ -237,19 +241,16 @@ impl Scheduler {
         free: Pressure,
     ) {
         self.mark_urgent(shader, positions.clone());
-        for (tokens, amount) in self.tables.tokens.iter_mut().zip(free.0) {
-            tokens.list.clear();
-            tokens.list.push((0, amount));
-            tokens.spent = 0;
+        for (tokens, halves) in self.tables.tokens.iter_mut().zip(free.0) {
+            (tokens.first, tokens.end) = (0, (halves.max(0) >> self.tables.token_shift) as usize);
         }
         let mut first = positions.start;
         while first < positions.end {
-            let start = self.end + 1;
-            let next = self.place_stretch(shader, timing_of, first..positions.end);
+            let next = place_stretch(self.values.view(), &mut self.tables, shader, timing_of, first..positions.end);
             while let Some((value, from, to)) = self.tables.moved_kills.pop() {
                 move_kill(shader, value, shader.order[from], shader.order[to]);
             }
-            self.read_out(&mut shader.order[first..next], (self.end - start) as usize);
+            self.tables.read_out(&mut shader.order[first..next]);
             first = next;
         }
     }
@@ -260,105 +261,83 @@ impl Scheduler {
         let (mut values, insts) = (self.values.view(), &shader.order[positions]);
         let count = insts.iter().rposition(|&inst| is_load(shader.op(inst))).map_or(0, |last| last + 1);
         for &inst in insts[..count].iter().rev() {
-            if let Some(([a, b, c], result)) = shader.short_form(inst) {
-                let urgent = is_load(shader.op(inst)) | values[result].urgent;
-                values[a].urgent |= urgent;
-                values[b].urgent |= urgent;
-                values[c].urgent |= urgent;
-            } else if is_urgent(shader, &values, inst) {
-                shader.operands(inst).iter().for_each(|&operand| values[operand].urgent = true);
+            if is_urgent(shader, &values, inst) {
+                shader.for_padded_operands(inst, |operand| values[operand].urgent = true);
             }
         }
     }
+}
 
-    /// Places instructions up to the first boundary, and gives the position after it.
-    #[inline(never)]
-    fn place_stretch(
-        &mut self,
-        shader: &Shader,
-        timing_of: impl Fn(Opcode) -> Timing + Copy,
-        positions: Range<usize>,
-    ) -> usize {
-        self.placed.clear();
-        (self.tables.last_read, self.tables.last_write) = Default::default();
-        let (start, order, mut position) = (self.end + 1, &shader.order[..positions.end], positions.start);
-        let mut stretch = Stretch {
-            values: self.values.view(),
-            placed: &mut self.placed,
-            tables: &mut self.tables,
-            start,
-            end: start,
-        };
-        while let Some(&inst) = order.get(position)
-            && ((stretch.end - start) as usize) < MOST_CYCLES
-        {
-            let opcode = shader.get::<Opcode>(inst);
-            let is_alone = order.get(position + 1).is_none_or(|&next| !shader.has(next, Modifiers::GLUED));
-            if is_alone
-                && kind_of(opcode.op) == Kind::Free
-                && let Some((operands, result)) = shader.short_form(inst)
-            {
-                let urgent = stretch.values[result].urgent;
-                stretch.place(shader, (inst, position), (Kind::Free, timing_of(opcode), urgent), &operands, &[result]);
-                position += 1;
-                continue;
-            }
-            let mut rest = stretch.reborrow();
-            let (count, is_boundary) = match is_alone {
-                true => (1, rest.place_any(shader, (inst, position), timing_of(opcode))),
-                false => rest.place_glued(shader, timing_of, &order[position..], position),
-            };
-            stretch.end = rest.end;
-            position += count;
+/// Places instructions up to the first boundary, and gives the position after it.
+#[inline(never)]
+fn place_stretch(
+    values: ValueView<'_, State>,
+    tables: &mut Tables,
+    shader: &Shader,
+    timing_of: impl Fn(Opcode) -> Timing + Copy,
+    positions: Range<usize>,
+) -> usize {
+    tables.placed.clear();
+    tables.end += 1;
+    tables.start = tables.end;
+    (tables.last_read, tables.last_write) = Default::default();
+    let (order, mut position, mut values) = (&shader.order[..positions.end], positions.start, values);
+    let mut stretch = Stretch { values: values.reborrow(), tables };
+    while let Some(&inst) = order.get(position)
+        && ((stretch.tables.end - stretch.tables.start) as usize) < MOST_CYCLES
+    {
+        let (at, opcode) = ((inst, position), shader.get::<Opcode>(inst));
+        let (kind, timing) = (kind_of(opcode.op), timing_of(opcode));
+        position += 1;
+        if order.get(position).is_some_and(|&next| shader.has(next, Modifiers::GLUED)) {
+            let (count, is_boundary) = stretch.reborrow().place_glued(shader, timing_of, &order[at.1..], at.1);
+            position += count - 1;
             if is_boundary {
                 break;
             }
-        }
-        self.end = stretch.end;
-        position
-    }
-
-    /// A counting sort by cycle, which leaves the tables empty.
-    #[inline(never)]
-    fn read_out(&mut self, order: &mut [Inst], last_offset: usize) {
-        let (Tables { filled, busy, counts, .. }, mut before) = (&mut self.tables, 0);
-        for word in 0..last_offset % CYCLES / 64 + 1 {
-            let mut cycles = std::mem::take(&mut filled[word]);
-            busy[word] = 0;
-            while cycles != 0 {
-                let count = &mut counts[(word * 64 + cycles.trailing_zeros() as usize) % CYCLES];
-                before += std::mem::replace(count, before);
-                cycles &= cycles - 1;
+        } else if kind == Kind::Free
+            && let Some((operands, result)) = shader.short_form(inst)
+        {
+            let urgent = stretch.values[result].urgent;
+            stretch.place(shader, at, (Kind::Free, timing, urgent), &operands, &[result]);
+        } else {
+            // A bare marker stays last, and takes no time.
+            let lengths = shader.get_ref::<Operands>(inst).0.len() + shader.get_ref::<Results>(inst).0.len();
+            if kind != Kind::Boundary || lengths + usize::from(timing.issue) != 0 {
+                stretch.reborrow().place_any(shader, at, kind, timing);
+            }
+            if kind == Kind::Boundary {
+                break;
             }
         }
-        for placed in &self.placed {
-            order[(counts[placed.offset as usize % CYCLES] + placed.rank) as usize] = placed.inst;
-        }
-        self.placed.iter().for_each(|placed| counts[placed.offset as usize % CYCLES] = 0);
     }
+    position
 }
 
 #[inline(always)]
 fn is_urgent(shader: &Shader, values: &ValueView<'_, State>, inst: Inst) -> bool {
-    is_load(shader.op(inst)) || shader.results(inst).first().is_some_and(|&result| values[result].urgent)
+    let feeds_load = match shader.only_result(inst) {
+        Some(result) => values[result].urgent,
+        None => shader.results(inst).first().is_some_and(|&result| values[result].urgent),
+    };
+    feeds_load | is_load(shader.op(inst))
 }
 
 impl Stretch<'_> {
     /// A copy for the rarer cases, so that the usual one keeps the fields in registers.
     #[inline(always)]
     fn reborrow(&mut self) -> Stretch<'_> {
-        Stretch { values: self.values.reborrow(), placed: self.placed, tables: self.tables, ..*self }
+        Stretch { values: self.values.reborrow(), tables: self.tables }
     }
 
-    /// Tells whether the instruction is a boundary.
     #[inline(never)]
-    fn place_any(&mut self, shader: &Shader, at @ (inst, _): (Inst, usize), timing: Timing) -> bool {
-        let (kind, operands, results) = (kind_of(shader.op(inst)), shader.operands(inst), shader.results(inst));
-        // A bare marker stays last, and takes no time.
-        if kind != Kind::Boundary || operands.len() + results.len() + usize::from(timing.issue) != 0 {
-            self.place(shader, at, (kind, timing, is_urgent(shader, &self.values, inst)), operands, results);
+    fn place_any(mut self, shader: &Shader, at @ (inst, _): (Inst, usize), kind: Kind, timing: Timing) {
+        let mut stretch = self.reborrow();
+        let how = (kind, timing, is_urgent(shader, &stretch.values, inst));
+        match shader.get_ref::<Operands>(inst).0.short() {
+            Some(operands) => stretch.place(shader, at, how, &operands, shader.results(inst)),
+            None => stretch.place(shader, at, how, shader.operands(inst), shader.results(inst)),
         }
-        kind == Kind::Boundary
     }
 
     #[inline(always)]
@@ -370,30 +349,21 @@ impl Stretch<'_> {
         operands: &[Value],
         results: &[Value],
     ) {
-        let mut cycle = self.operands_ready(operands, self.start);
-        if kind != Kind::Free {
-            cycle = self.after_memory(kind, timing.storage, cycle);
-        }
+        let mut cycle = self.operands_ready(operands, self.tables.start);
+        cycle = self.tables.after_memory(kind, timing.storage, cycle);
         // Most results simply take over the register of an operand that dies.
         let Kills(mut kills) = shader.get(inst);
         let last_killed = (kills | 1).ilog2();
         if let (&[result], Some(&dead)) = (results, operands.get(last_killed as usize))
             && let (dead, result) = (&self.values[dead], &self.values[result])
-            && u32::from(kills == 0)
-                | u32::from(dead.class() ^ result.class())
-                | dead.last_use.cycle().saturating_sub(cycle)
-                == 0
+            && (kills != 0) & (dead.class() == result.class()) & (dead.last_use.cycle() <= cycle)
         {
             kills ^= 1 << last_killed;
         } else {
             cycle = self.take_registers(results, cycle);
         }
-        if !urgent & (timing.issue != 0) {
-            cycle = self.take_issue_slots(cycle, timing.issue);
-        }
-        if kind != Kind::Free {
-            self.note_memory(kind, timing.storage, cycle);
-        }
+        cycle = self.tables.enter_cycle(cycle, if urgent { 0 } else { timing.issue });
+        self.tables.note_memory(kind, timing.storage, cycle);
         self.commit(at, cycle, operands, kills);
         self.define(results, cycle, timing);
     }
@@ -402,25 +372,24 @@ impl Stretch<'_> {
     /// is a boundary.
     #[inline(never)]
     fn place_glued(
-        &mut self,
+        mut self,
         shader: &Shader,
         timing_of: impl Fn(Opcode) -> Timing + Copy,
         insts: &[Inst],
         position: usize,
     ) -> (usize, bool) {
         let insts = &insts[..1 + insts[1..].iter().take_while(|&&inst| shader.has(inst, Modifiers::GLUED)).count()];
-        let (mut cycle, mut is_boundary) = (self.start, false);
+        let (mut cycle, mut is_boundary) = (self.tables.start, false);
         for &inst in insts {
             let (kind, timing) = (kind_of(shader.op(inst)), timing_of(shader.get(inst)));
-            cycle = self.after_memory(kind, timing.storage, self.operands_ready(shader.operands(inst), cycle));
+            cycle = self.tables.after_memory(kind, timing.storage, self.operands_ready(shader.operands(inst), cycle));
             cycle = self.take_registers(shader.results(inst), cycle);
         }
-        if !is_urgent(shader, &self.values, insts[0]) {
-            cycle = self.take_issue_slots(cycle, insts.len().min(16) as u8);
-        }
+        let issue = if is_urgent(shader, &self.values, insts[0]) { 0 } else { insts.len().min(16) as u8 };
+        cycle = self.tables.enter_cycle(cycle, issue);
         for (&inst, position) in insts.iter().zip(position..) {
             let (kind, timing) = (kind_of(shader.op(inst)), timing_of(shader.get(inst)));
-            self.note_memory(kind, timing.storage, cycle);
+            self.tables.note_memory(kind, timing.storage, cycle);
             self.commit((inst, position), cycle, shader.operands(inst), shader.get::<Kills>(inst).0);
             self.define(shader.results(inst), cycle, timing);
             is_boundary |= kind == Kind::Boundary;
@@ -437,75 +406,29 @@ impl Stretch<'_> {
     }
 
     #[inline(always)]
-    fn after_memory(&self, kind: Kind, storage: Storage, cycle: u32) -> u32 {
-        let Tables { last_read, last_write, .. } = &*self.tables;
-        if kind == Kind::Fence {
-            return last_read.iter().chain(last_write).copied().fold(cycle, u32::max);
+    fn take_registers(&mut self, results: &[Value], mut cycle: u32) -> u32 {
+        for &result in results {
+            self.tables.for_each_token(self.values[result].ty, |tokens| cycle = tokens.take(cycle));
         }
-        let (read, write) = (last_read[storage as usize], last_write[storage as usize]);
-        // By `Kind`.
-        cycle.max([0, 0, write, read.max(write), 0, self.end][kind as usize])
-    }
-
-    #[inline(always)]
-    fn note_memory(&mut self, kind: Kind, storage: Storage, cycle: u32) {
-        let Tables { last_read, last_write, .. } = self.tables;
-        let (read, write) = (&mut last_read[storage as usize], &mut last_write[storage as usize]);
-        *read = (*read).max(cycle * u32::from(kind == Kind::Read));
-        *write = (*write).max(cycle * u32::from(kind == Kind::Write));
-        if kind == Kind::Fence {
-            *last_write = [cycle; 4];
-        }
-    }
-
-    #[inline(always)]
-    fn take_registers(&mut self, results: &[Value], cycle: u32) -> u32 {
-        if let &[result] = results {
-            let ty = self.values[result].ty;
-            return self
-                .tables
-                .tokens
-                .get_mut(ty.file as usize)
-                .map_or(cycle, |file| file.take(ty.halves.into(), cycle));
-        }
-        let Pressure([scalar, vector]) = unpack(results.iter().map(|&result| size_of(self.values[result].ty)).sum());
-        let [scalar_tokens, vector_tokens] = &mut self.tables.tokens;
-        scalar_tokens.take(scalar, vector_tokens.take(vector, cycle))
-    }
-
-    /// Occupies the first free cycle from `cycle` on, and those after it.
-    #[inline(always)]
-    fn take_issue_slots(&mut self, cycle: u32, issue: u8) -> u32 {
-        let (offset, busy) = ((cycle - self.start) as usize % CYCLES, &mut self.tables.busy);
-        let mut word = offset / 64;
-        let mut free = !busy[word] & u64::MAX << (offset % 64);
-        while free == 0 {
-            word += 1;
-            free = !busy[word];
-        }
-        let bit = free.trailing_zeros();
-        busy[word] |= ((1 << (issue % 64)) - 1) << bit;
-        self.start + word as u32 * 64 + bit
+        cycle
     }
 
     /// Adds the instruction to its cycle, and frees the registers of the operands in `kills`.
     #[inline(always)]
     fn commit(&mut self, (inst, position): (Inst, usize), cycle: u32, operands: &[Value], mut kills: u32) {
-        let (offset, tables) = (cycle - self.start, &mut *self.tables);
-        let count = &mut tables.counts[offset as usize];
-        self.placed.push(Placed { inst, offset, rank: *count });
-        *count += 1;
-        tables.filled[offset as usize / 64] |= 1 << (offset % 64);
-        self.end = self.end.max(cycle);
         let this_use = Use::new(cycle, position);
         for &operand in operands {
             let last_use = &mut self.values[operand].last_use.0;
             *last_use = std::hint::select_unpredictable(this_use.0 > *last_use, this_use.0, *last_use);
         }
+        let (offset, tables) = (cycle - self.tables.start, &mut *self.tables);
+        tables.counts[offset as usize] += 1;
+        tables.end = tables.end.max(cycle);
+        tables.placed.push(Placed { inst, offset });
         while kills != 0 {
             let value = operands[kills.trailing_zeros() as usize];
             let State { ty, last_use, .. } = self.values[value];
-            Tokens::give_back(&mut tables.tokens, ty, last_use.cycle());
+            tables.for_each_token(ty, |tokens| tokens.give_back(last_use.cycle()));
             if last_use != this_use {
                 tables.moved_kills.push((value, position, last_use.position()));
             }
@@ -519,8 +442,83 @@ impl Stretch<'_> {
             let state = &mut self.values[result];
             state.ready = cycle + u32::from(timing.latency);
             if state.is_unused {
-                Tokens::give_back(&mut self.tables.tokens, state.ty, cycle);
+                self.tables.for_each_token(state.ty, |tokens| tokens.give_back(cycle));
             }
+        }
+    }
+}
+
+impl Tables {
+    /// Calls `step` once for each token that a value of this type takes.
+    #[inline(always)]
+    fn for_each_token(&mut self, ty: Type, mut step: impl FnMut(&mut Tokens)) {
+        let Some(tokens) = self.tokens.get_mut(ty.file as usize) else { return };
+        let mut left = ty.halves >> self.token_shift;
+        step(tokens);
+        while left > 1 {
+            step(tokens);
+            left -= 1;
+        }
+    }
+
+    #[inline(always)]
+    fn after_memory(&self, kind: Kind, storage: Storage, cycle: u32) -> u32 {
+        let (read, write) = (self.last_read[storage as usize], self.last_write[storage as usize]);
+        cycle.max(match kind {
+            Kind::Free | Kind::Fetch => 0,
+            Kind::Read => write,
+            Kind::Write => read.max(write),
+            Kind::Fence => self.last_read.iter().chain(&self.last_write).copied().fold(0, u32::max),
+            Kind::Boundary => self.end,
+        })
+    }
+
+    #[inline(always)]
+    fn note_memory(&mut self, kind: Kind, storage: Storage, cycle: u32) {
+        match kind {
+            Kind::Read => self.last_read[storage as usize] = cycle.max(self.last_read[storage as usize]),
+            Kind::Write => self.last_write[storage as usize] = cycle,
+            Kind::Fence => self.last_write = [cycle; 4],
+            _ => {}
+        }
+    }
+
+    /// Gives the first cycle from `cycle` on whose issue slot is free, and occupies `issue` slots from there.
+    #[inline(always)]
+    fn enter_cycle(&mut self, cycle: u32, issue: u8) -> u32 {
+        let offset = (cycle - self.start) as usize % CYCLES;
+        let mut word = offset / 64;
+        if issue == 0 {
+            self.slotless[word] |= 1 << (offset % 64);
+            return cycle;
+        }
+        let mut free = !self.busy[word] & u64::MAX << (offset % 64);
+        while free == 0 {
+            word += 1;
+            free = !self.busy[word];
+        }
+        let first = free & free.wrapping_neg();
+        self.busy[word] |= (first << (issue % 64)).wrapping_sub(first);
+        self.start + word as u32 * 64 + free.trailing_zeros()
+    }
+
+    /// A counting sort by cycle, which leaves the tables empty.
+    #[inline(never)]
+    fn read_out(&mut self, order: &mut [Inst]) {
+        let mut before = 0;
+        for word in 0..(self.end - self.start) as usize % CYCLES / 64 + 1 {
+            let mut cycles = std::mem::take(&mut self.busy[word]) | std::mem::take(&mut self.slotless[word]);
+            while cycles != 0 {
+                let offset = (word * 64 + cycles.trailing_zeros() as usize) % CYCLES;
+                self.starts[offset] = before;
+                before += std::mem::take(&mut self.counts[offset]);
+                cycles &= cycles - 1;
+            }
+        }
+        for placed in &self.placed {
+            let place = &mut self.starts[placed.offset as usize % CYCLES];
+            order[*place as usize] = placed.inst;
+            *place += 1;
         }
     }
 }

@@ -33,11 +33,18 @@ struct Key(u128);
 
 impl Key {
     #[inline(always)]
-    fn new([base, offset]: [Value; 2], op: Op, access: MemoryAccess, epoch: u32) -> Key {
-        let MemoryAccess { align_log2, element, .. } = access;
-        let kind = (op as u64) << 24
-            | (access.pack() ^ MemoryAccess { align_log2, element, ..Default::default() }.pack()) >> 32;
+    fn new([base, offset]: [Value; 2], op: Op, Immediate(access): Immediate, epoch: u32) -> Key {
+        let MemoryAccess { element, .. } = MemoryAccess::unpack(access);
+        let ignored = MemoryAccess { align_log2: u8::MAX, element, ..Default::default() }.pack();
+        let kind = (op as u64) << 24 | (access & !ignored) >> 32;
         Key(u128::from(base.0) << 96 | u128::from(offset.0) << 64 | u128::from(kind << 32 | u64::from(epoch)))
+    }
+
+    /// A short number that equal keys share, and others mostly do not.
+    #[inline]
+    fn digest(self) -> u32 {
+        let [base, offset] = self.address();
+        base.0 ^ offset.0.rotate_left(11) ^ (self.0 as u32).rotate_left(22) ^ (self.0 >> 32) as u32
     }
 
     #[inline]
@@ -73,6 +80,9 @@ impl Entry {
 pub struct MemoryScratch {
     editor: Editor,
     entries: Vec<Entry>,
+    /// Each entry's digest above its index, and the entries of one digest.
+    digests: Vec<u64>,
+    bucket: Vec<Entry>,
     dominating: Vec<(Block, Inst)>,
     scope_ends: Vec<Block>,
     dead_code: DeadCodeScratch,
@@ -146,6 +156,7 @@ impl MemoryScratch {
     fn collect(&mut self, shader: &mut Shader, model: &impl MemoryModel) {
         let (mut epochs, mut block, mut sieve) = (Epochs::default(), Block(0), Sieve::new(0..shader.order.len()));
         self.entries.clear();
+        self.digests.clear();
         while let Some(place) = sieve.first(shader, |inst| MATTERS[shader.op(inst) as usize]) {
             let inst = shader.order[place];
             let opcode @ Opcode { op, .. } = shader.get(inst);
@@ -174,9 +185,10 @@ impl MemoryScratch {
                 ),
             };
             if count > 0 && access.offset < 1 << 30 && (op != Op::Store || can_merge_store(access)) {
-                let (key, place) = (Key::new(address, op, access, epoch), place as u32);
+                let (key, place) = (Key::new(address, op, shader.get(inst), epoch), place as u32);
                 let at = |index: usize| access.offset + index as u32 * element.bytes();
                 let (start, end) = (at(first), at(count));
+                self.digests.push(u64::from(key.digest()) << 32 | self.entries.len() as u64);
                 self.entries.push(Entry { key, block, start, end, place, inst, op, element, align_log2 });
             }
         }
@@ -192,25 +204,33 @@ impl<M: MemoryModel> System for CombineMemory<M> {
     fn run(&self, shader: &mut Shader, scratch: &mut MemoryScratch, spare: &mut Shader) -> Result<()> {
         scratch.editor.reset();
         scratch.collect(shader, &self.0);
-        let MemoryScratch { editor, entries, dominating, scope_ends, dead_code } = scratch;
-        entries.sort_unstable_by_key(Entry::rank);
-        if entries.len() > 1 {
-            crate::scopes::find_ends(shader, scope_ends);
-        }
-        for alike in entries.chunk_by_mut(|a, b| a.key == b.key) {
+        let MemoryScratch { editor, entries, digests, bucket, dominating, scope_ends, dead_code } = scratch;
+        // Sorting words is cheap, and leaves buckets that are mostly in order.
+        digests.sort_unstable();
+        scope_ends.clear();
+        for indices in digests.chunk_by(|a, b| a >> 32 == b >> 32) {
+            let mut members = indices.iter().map(|&index| &entries[index as u32 as usize]);
             // Only a narrow load can change by itself.
-            if let [Entry { element: Element::Word, .. }] = alike {
+            if indices.len() == 1 && members.clone().all(|entry| entry.element == Element::Word) {
                 continue;
             }
-            dominating.clear();
-            for run in alike.chunk_by_mut(|a, b| a.block == b.block) {
-                let Entry { op, block, .. } = run[0];
-                if op == Op::Store {
-                    stores::merge(shader, editor, run, &self.0);
-                    continue;
+            bucket.clear();
+            bucket.extend(&mut members);
+            bucket.sort_unstable_by_key(Entry::rank);
+            for alike in bucket.chunk_by_mut(|a, b| a.key == b.key) {
+                dominating.clear();
+                for run in alike.chunk_by_mut(|a, b| a.block == b.block) {
+                    let Entry { op, block, .. } = run[0];
+                    if op == Op::Store {
+                        stores::merge(shader, editor, run, &self.0);
+                        continue;
+                    }
+                    if scope_ends.is_empty() && !dominating.is_empty() {
+                        crate::scopes::find_ends(shader, scope_ends);
+                    }
+                    while dominating.pop_if(|(earlier, _)| scope_ends[earlier.index()] <= block).is_some() {}
+                    loads::merge(shader, editor, run, dominating, &self.0);
                 }
-                while dominating.pop_if(|(earlier, _)| scope_ends[earlier.index()] <= block).is_some() {}
-                loads::merge(shader, editor, run, dominating, &self.0);
             }
         }
         if editor.apply(shader) { DeadCode.run(shader, dead_code, spare) } else { Ok(()) }

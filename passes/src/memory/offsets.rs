@@ -35,7 +35,8 @@ pub(super) fn fold(
     inst: Inst,
     model: &impl MemoryModel,
 ) -> ([Value; 2], MemoryAccess) {
-    let (mut access, old) = (shader.immediate::<MemoryAccess>(inst), address_of(shader, inst));
+    let (Immediate(bits), old) = (shader.get(inst), address_of(shader, inst));
+    let mut access = MemoryAccess::unpack(bits);
     let ([mut base, mut offset], space) = (old, access.space);
     let mut take = |term: u64| {
         let sum = term.checked_add(access.offset.into()).filter(|&sum| sum < 1 << 30)?;
@@ -64,7 +65,9 @@ pub(super) fn fold(
     };
     access.align_log2 =
         access.align_log2.max(shader.get::<Bounds>(offset).bits.trailing_zeros().min(base_alignment) as u8);
-    shader.set(inst, Immediate(access.pack()));
+    // Packing only the fields that change is much shorter.
+    let place = |offset, align_log2| MemoryAccess { offset, align_log2, ..Default::default() }.pack();
+    shader.set(inst, Immediate(bits & !place(u32::MAX, u8::MAX) | place(access.offset, access.align_log2)));
     if base != old[0] {
         editor.set_operand(shader, inst, 0, base);
     }

@@ -18,7 +18,7 @@ type State = Vec<Content>;
 pub fn check_allocation(shader: &Shader, plan: &RegisterPlan) -> Result<(), Violation> {
     let mut checker = Checker {
         shader,
-        plan,
+        is_unused: vec![true; shader.count::<Value>()],
         entries: vec![None; shader.count::<Block>()],
         defined_in: vec![Block(0); shader.count::<Value>()],
         vector_start: plan.files[File::Vector as usize].first.index(),
@@ -26,6 +26,7 @@ pub fn check_allocation(shader: &Shader, plan: &RegisterPlan) -> Result<(), Viol
     for block in shader.blocks() {
         for &inst in shader.insts(block) {
             shader.results(inst).iter().for_each(|result| checker.defined_in[result.index()] = block);
+            shader.operands(inst).iter().for_each(|operand| checker.is_unused[operand.index()] = false);
             check_constraints(shader, plan, inst).map_err(|rule| (inst, rule.to_string()))?;
         }
     }
@@ -78,7 +79,7 @@ fn check_constraints(shader: &Shader, plan: &RegisterPlan, inst: Inst) -> Result
 
 struct Checker<'a> {
     shader: &'a Shader,
-    plan: &'a RegisterPlan,
+    is_unused: Vec<bool>,
     /// For each block that some path has reached, each file's state if a path of its kind has.
     entries: Vec<Option<[Option<State>; 2]>>,
     defined_in: Vec<Block>,
@@ -193,7 +194,8 @@ impl Checker<'_> {
 
     fn pass_phis(&self, edges: Edges, state: &mut State) -> Result<(), Violation> {
         let shader = self.shader;
-        let used = || shader.phis(edges.successors[0]).iter().filter(|&&phi| self.plan.is_used(shader.result(phi)));
+        let used =
+            || shader.phis(edges.successors[0]).iter().filter(|&&phi| !self.is_unused[shader.result(phi).index()]);
         for &phi in used() {
             let operand = shader.operand(phi, edges.phi_slot as usize);
             if shader.producer(operand) != Op::Undef {
@@ -214,12 +216,8 @@ mod tests {
     fn check(code: &str) -> Result<(), String> {
         let code = format!("b:\n{}; end", code.replace('|', "\nb:\n")).replace(';', "\n");
         let shader = text::parse(&code, &()).expect(&code);
-        let mut is_unused = vec![true; shader.count::<Value>()];
-        for operand in shader.order.iter().flat_map(|&inst| shader.operands(inst)) {
-            is_unused[operand.index()] = false;
-        }
         let file = |first, max_alignment| RegFile { first: Register(first), max_alignment, ..RegFile::default() };
-        let plan = RegisterPlan { files: [file(0, 8), file(512, 2)], is_unused, ..RegisterPlan::default() };
+        let plan = RegisterPlan { files: [file(0, 8), file(512, 2)], ..RegisterPlan::default() };
         check_allocation(&shader, &plan).map_err(|violation| violation.1)
     }
 

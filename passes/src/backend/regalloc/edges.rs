@@ -3,9 +3,9 @@
 use super::Allocator;
 use super::mask::Mask;
 use super::registers::Slot;
-use crate::backend::liveness::{is_member, live_in, live_out};
+use crate::backend::liveness::{is_member, live_in, live_out, phis_of};
 use kiln_engine::ir::*;
-use kiln_engine::{Block, Result, Value};
+use kiln_engine::{Block, Inst, Result, Value};
 use smallvec::SmallVec;
 
 /// A branch or a loop body.
@@ -15,13 +15,25 @@ struct Scope {
     first_rename: usize,
 }
 
+#[derive(Clone, Copy)]
+struct PhiInput {
+    phi: Inst,
+    result: Value,
+    /// The operand, under the name that it has at the edge.
+    source: Value,
+}
+
 #[derive(Default)]
 pub(super) struct EdgeScratch {
     scopes: Vec<Scope>,
     /// Each value that got a new name inside an open scope, with its former name.
     renames: Vec<(Value, Value)>,
+    /// What the edge gives to phis.
+    inputs: Vec<PhiInput>,
     /// Sources and results of the edge's copies.
     pairs: Vec<(Value, Value)>,
+    /// The values that went back to their homes, with the names that they had.
+    undone: Vec<(Value, Value)>,
     /// Set when names went back, so that the next block must lay out its registers afresh.
     stale: bool,
     /// The block whose live-in values the registers hold, if not those that are live out of the last one.
@@ -83,13 +95,13 @@ impl Allocator<'_> {
             self.lay_out(block.previous(), block);
         }
         self.lists.edges.laid_out = Block::NONE;
-        let phis = self.shader.phis(block);
+        let phis = phis_of(self.shader, block);
         for &phi in phis {
             let result = self.shader.result(phi);
-            self.registers.slots[result].defined_in = block;
-            if self.plan.is_used(result) {
-                let Slot { ty, register, .. } = self.registers.slots[result];
-                self.registers.restore(result);
+            let slot = &mut self.registers.slots[result];
+            slot.defined_in = block;
+            if let Slot { ty, register, is_unused: false, .. } = *slot {
+                self.registers.occupy(result, register, ty.halves.into());
                 self.registers.note_use(ty.file, register, ty.halves.into());
             }
         }
@@ -99,7 +111,7 @@ impl Allocator<'_> {
     /// Runs once the terminator has its place in the new order.
     #[inline]
     pub(super) fn leave_block(&mut self) -> Result<()> {
-        let marker = self.shader.op(self.shader.terminator(self.registers.block));
+        let marker = self.shader.get::<Outline>(self.registers.block).marker;
         if !matches!(marker, Op::If | Op::BreakIf | Op::End) {
             self.cross_edge(marker)?;
             if !self.lists.edges.pairs.is_empty() {
@@ -113,6 +125,7 @@ impl Allocator<'_> {
         Ok(())
     }
 
+    #[inline(never)]
     fn push_edge_copies(&mut self, marker: Op) {
         let (terminator, before) = (self.lists.order.pop(), self.lists.order.len());
         // Lanes that leave a loop take their vector copies along, while scalar ones wait for the wave.
@@ -132,56 +145,59 @@ impl Allocator<'_> {
     }
 
     /// Finds the copies of the edge to the block's only successor.
+    #[inline(never)]
     fn cross_edge(&mut self, marker: Op) -> Result<()> {
-        let Edges { successors: [successor, _], phi_slot, .. } = self.shader.get(self.registers.block);
-        self.lists.edges.pairs.clear();
-        let phi_count = self.shader.phis(successor).len();
-        for index in 0..phi_count {
-            let operand = self.shader.operand(self.shader.insts(successor)[index], phi_slot as usize);
-            self.lists.edges.pairs.push((self.lists.current[operand], Value::NONE));
-            if self.shader.ty(operand).is_allocated()
-                && !is_member(live_out(self.shader, self.registers.block), self.plan, operand)
+        let (shader, block, edges) = (&*self.shader, self.registers.block, &mut self.lists.edges);
+        let Edges { successors: [successor, _], phi_slot, .. } = shader.get(block);
+        edges.pairs.clear();
+        edges.inputs.clear();
+        for &phi in phis_of(shader, successor) {
+            let operand = shader.operand(phi, phi_slot as usize);
+            edges.inputs.push(PhiInput { phi, result: shader.result(phi), source: self.lists.current[operand] });
+            if self.registers.slots[operand].ty.is_allocated()
+                && !is_member(live_out(shader, block), self.plan, operand)
             {
                 self.registers.release(operand);
             }
         }
-        let mut names_in_loop = SmallVec::new();
+        edges.undone.clear();
         if marker != Op::Loop {
-            self.go_home(marker, successor, &mut names_in_loop)?;
-        }
-        if phi_slot == 0 && phi_count != 0 {
-            self.place_phis(successor, phi_count)?;
-        }
-        for index in 0..phi_count {
-            let result = self.shader.result(self.shader.insts(successor)[index]);
-            let (source, register) = (self.lists.edges.pairs[index].0, self.home(result));
-            let in_place = self.shader.ty(source).is_allocated() && self.home(source) == register;
-            if !in_place && self.shader.producer(source) != Op::Undef && self.plan.is_used(result) {
-                let origin = self.shader.get::<Origin>(source).0;
-                self.lists.edges.pairs[index].1 = self.alias(origin, self.shader.ty(result), register);
+            let scope = *edges.scopes.last().expect("the marker closes a scope");
+            if marker != Op::Break {
+                edges.scopes.pop();
+            }
+            if edges.renames.len() != scope.first_rename {
+                self.go_home(marker, scope, successor)?;
             }
         }
-        self.lists.edges.pairs.retain(|(_, result)| result.is_some());
+        if phi_slot == 0 && !self.lists.edges.inputs.is_empty() {
+            self.place_phis(successor)?;
+        }
+        let mut copies = 0;
+        for index in 0..self.lists.edges.inputs.len() {
+            let PhiInput { result, source, .. } = self.lists.edges.inputs[index];
+            let (to, from) = (self.registers.slots[result], &self.registers.slots[source]);
+            let in_place = from.ty.is_allocated() & (from.home == to.home);
+            if !in_place && !to.is_unused && self.shader.producer(source) != Op::Undef {
+                let name = self.alias(self.shader.get::<Origin>(source).0, to.ty, to.home);
+                self.lists.edges.pairs.insert(copies, (source, name));
+                copies += 1;
+            }
+        }
         // The lanes that stay in the loop took no part in this.
-        for (value, name) in names_in_loop.into_iter().rev() {
+        while let Some((value, name)) = self.lists.edges.undone.pop() {
             self.set_current(value, name);
             self.lists.edges.stale = true;
         }
         Ok(())
     }
 
-    /// Takes the values that moved inside the innermost scope back to where they were, and closes it unless at a `break`.
-    fn go_home(&mut self, marker: Op, successor: Block, undone: &mut SmallVec<[(Value, Value); 8]>) -> Result<()> {
-        let edges = &mut self.lists.edges;
-        let scope = *edges.scopes.last().expect("the marker closes a scope");
-        if marker != Op::Break {
-            edges.scopes.pop();
-        }
-        if edges.renames.len() == scope.first_rename {
-            return Ok(());
-        }
-        edges.stale = true;
-        let divergent = self.shader.has(self.shader.terminator(self.registers.block), Modifiers::DIVERGENT);
+    /// Takes the values that moved inside the scope back to where they were.
+    #[cold]
+    fn go_home(&mut self, marker: Op, scope: Scope, successor: Block) -> Result<()> {
+        self.lists.edges.stale = true;
+        let mut undone = std::mem::take(&mut self.lists.edges.undone);
+        let divergent = self.shader.get::<Outline>(self.registers.block).is_divergent;
         let wave_successor = if marker == Op::Else && divergent { self.registers.block.next() } else { successor };
         for index in (scope.first_rename..self.lists.edges.renames.len()).rev() {
             let (value, former) = self.lists.edges.renames[index];
@@ -205,6 +221,7 @@ impl Allocator<'_> {
             undone.clear();
             self.lists.edges.renames.truncate(scope.first_rename);
         }
+        self.lists.edges.undone = undone;
         if divergent && matches!(marker, Op::Else | Op::EndIf) {
             self.clear_homes(scope, wave_successor, &homes)?;
         }
@@ -251,34 +268,29 @@ impl Allocator<'_> {
     }
 
     /// Chooses the registers of the successor's phis, on the first edge into it.
-    fn place_phis(&mut self, successor: Block, count: usize) -> Result<()> {
+    #[inline(never)]
+    fn place_phis(&mut self, successor: Block) -> Result<()> {
         self.lay_out(self.registers.block, successor);
         let mut taken = self.registers.allowed.minus(&self.registers.free);
         let mut unplaced: SmallVec<[Value; 8]> = SmallVec::new();
-        for index in 0..count {
-            let phi = self.shader.insts(successor)[index];
-            let result = self.shader.result(phi);
-            let ty = self.shader.ty(result);
-            let is_placed = |value: Value| self.shader.ty(value) == ty && self.registers.is_defined(value);
-            // Where the last edge's operand is, an else branch needs no copy and so may not exist at all.
-            let last = self.shader.operands(phi).last().copied().filter(|&value| is_placed(value));
-            let source = Some(self.lists.edges.pairs[index].0).filter(|&name| self.shader.ty(name) == ty);
-            let mut wishes = [
-                last.map(|value| self.place_of(value)),
-                source.map(|name| self.home(name)),
-                self.registers.hinted(&[result]),
-            ];
-            if self.registers.webs[self.registers.slots[result].web as usize].is_tied {
-                wishes.rotate_right(1);
-            }
+        for &PhiInput { phi, result, source } in &self.lists.edges.inputs {
+            let registers = &*self.registers;
+            let (Slot { ty, web, .. }, source) = (registers.slots[result], &registers.slots[source]);
             let halves = usize::from(ty.halves);
-            let alignment = self.plan.files[ty.file as usize].alignment(halves);
+            let alignment = registers.files[ty.file as usize].alignment(halves);
             let fits = |place: &Register| {
                 place.index() & (alignment - 1) == 0
-                    && self.registers.allowed.contains(*place, halves)
+                    && registers.allowed.contains(*place, halves)
                     && !taken.overlaps(*place, halves)
             };
-            match wishes.into_iter().flatten().find(fits) {
+            let hinted = || registers.hinted(&[result]).filter(fits);
+            // Where the last edge's operand is, an else branch needs no copy and so may not exist at all.
+            let last = &registers.slots[self.shader.operands(phi).last().copied().unwrap_or_default()];
+            let place = (registers.webs[web as usize].is_tied.then(hinted).flatten())
+                .or_else(|| (last.ty == ty && last.defined_in.is_some()).then_some(last.register).filter(fits))
+                .or_else(|| (source.ty == ty).then_some(source.home).filter(fits))
+                .or_else(hinted);
+            match place {
                 Some(place) => {
                     taken.insert(place, halves);
                     self.registers.assign(result, place);

@@ -5,7 +5,8 @@
 
 use super::registers::Slot;
 use crate::backend::demand::{halves_of_all, is_tied, picky_groups};
-use kiln_engine::ir::{Constraints, Construct, File, Kills, Op, Register};
+use crate::backend::liveness::phis_of;
+use kiln_engine::ir::{Constraints, Construct, File, Kills, Op, Outline, Register};
 use kiln_engine::store::{Sieve, ValueView};
 use kiln_engine::{Inst, Shader, Value};
 
@@ -45,16 +46,17 @@ pub(super) fn collect(shader: &Shader, slots: ValueView<'_, Slot>, webs: &mut Ve
     let mut next = wishful();
     for block in shader.blocks().rev() {
         // A header's phis come before the code that feeds them.
-        if shader.op(shader.terminator(block)) == Op::EndLoop {
+        if shader.get::<Outline>(block).marker == Op::EndLoop {
             let header = shader.get::<Construct>(block).opener.next();
-            shader.phis(header).iter().for_each(|&phi| hints.join_phi(shader, phi));
+            phis_of(shader, header).iter().for_each(|&phi| hints.join_phi(shader, phi));
         }
-        while let Some(position) = next.filter(|&position| position >= shader.span(block).start) {
+        let start = shader.span(block).start;
+        while let Some(position) = next.filter(|&position| position >= start) {
             hints.visit(shader, shader.order[position]);
             next = wishful();
         }
-        for &phi in shader.phis(block) {
-            let is_header = shader.op(shader.terminator(block.previous())) == Op::Loop;
+        for &phi in phis_of(shader, block) {
+            let is_header = shader.get::<Outline>(block.previous()).marker == Op::Loop;
             if !is_header || hints.webs[hints.slots[shader.result(phi)].web as usize].is_tied {
                 hints.join_phi(shader, phi);
             }
@@ -69,7 +71,7 @@ impl Collector<'_> {
         if constraints.intersects(Constraints::groups_or(0)) {
             return self.join_groups(shader, inst, constraints);
         }
-        let result = self.slots[shader.result(inst)];
+        let result = self.slots[shader.only_result(inst).unwrap_or_else(|| shader.result(inst))];
         if result.web != 0 {
             let operands = shader.operands(inst);
             if shader.get::<Kills>(inst).0 >> (operands.len() - 1) & 1 != 0 {

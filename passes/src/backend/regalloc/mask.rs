@@ -122,11 +122,16 @@ impl Mask {
     }
 
     /// The lowest such place.
-    #[inline(never)]
+    #[inline(always)]
     pub fn find(&self, avoid: &Mask, shape: Shape) -> Option<Register> {
-        if shape.halves == 2 {
-            return self.find_word(avoid, shape.first_word..shape.end_word);
+        match shape.halves {
+            2 => self.find_word(avoid, shape.first_word..shape.end_word),
+            _ => self.find_run(avoid, shape),
         }
+    }
+
+    #[inline(never)]
+    fn find_run(&self, avoid: &Mask, shape: Shape) -> Option<Register> {
         for word in shape.first_word..shape.end_word {
             let found = self.starts(avoid, word, shape);
             if found != 0 {

@@ -28,8 +28,14 @@ pub struct AllocateRegisters<M>(pub M);
 
 impl<M: Machine> System for AllocateRegisters<M> {
     const NAME: &'static str = "allocate-registers";
-    type Query<'a> =
-        (&'a mut Code, &'a mut Constraints, &'a Kills, &'a LiveIn, &'a LiveOut, &'a mut Register, &'a mut Origin);
+    type Query<'a> = (
+        &'a mut Code,
+        &'a mut Constraints,
+        &'a Kills,
+        (&'a Outline, &'a LiveIn, &'a LiveOut),
+        &'a mut Register,
+        &'a mut Origin,
+    );
     type Scratch = AllocatorScratch;
 
     fn run(&self, shader: &mut Shader, scratch: &mut AllocatorScratch, _: &mut Shader) -> Result<()> {
@@ -95,7 +101,7 @@ impl Allocator<'_> {
                 && let Some(start) = self.shader.insts(block).iter().position(|&inst| self.shader.op(inst) == Op::Start)
             {
                 if start != 0 {
-                    self.place(0..start, 0)?;
+                    self.place_preamble(start)?;
                 }
                 self.registers.start(self.shader.results(self.shader.order[start]));
                 (first, placed) = (start, 1);
@@ -112,7 +118,13 @@ impl Allocator<'_> {
         Ok(())
     }
 
+    #[inline(never)]
+    fn place_preamble(&mut self, end: usize) -> Result<()> {
+        self.place(0..end, 0)
+    }
+
     /// Adds a range of the old order to the new one. Its first `placed` instructions have their registers.
+    #[inline(always)]
     fn place(&mut self, Range { start, end }: Range<usize>, placed: usize) -> Result<()> {
         let (mut written, mut next) = (start, start + placed);
         loop {
@@ -149,7 +161,7 @@ impl Allocator<'_> {
     fn alias(&mut self, value: Value, ty: Type, register: Register) -> Value {
         let name = self.shader.add_value(ty);
         self.shader.set(name, Origin(value));
-        self.registers.slots.insert(name, Slot::new(ty, register, false));
+        self.registers.slots.insert(name, Slot::new(ty, register));
         self.registers.note_use(ty.file, register, ty.halves.into());
         name
     }

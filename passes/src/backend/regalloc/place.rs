@@ -5,7 +5,6 @@ use super::registers::{Registers, Slot};
 use crate::backend::demand::{killed, picky_groups};
 use kiln_engine::ir::*;
 use kiln_engine::{Inst, Shader, Value};
-use std::hint::select_unpredictable;
 
 /// All that the shortest path cannot do.
 const NOT_PLAIN: Constraints =
@@ -29,13 +28,14 @@ impl Registers {
     #[inline(never)]
     pub fn place_all(&mut self, shader: &Shader, insts: &[Inst]) -> usize {
         for (count, &inst) in insts.iter().enumerate() {
-            let (constraints, operands) = (shader.get::<Constraints>(inst), &shader.get_ref::<Operands>(inst).0);
-            let results = &shader.get_ref::<Results>(inst).0;
-            if !constraints.intersects(NOT_PLAIN) && operands.len() <= 3 && results.len() <= 1 {
-                let ([a, b, c], Kills(kills)) = (operands.padded(), shader.get(inst));
-                self.release_short([a, b, c], kills);
-                let prefers_last = (constraints.flags != 0) & (kills & 4 != 0);
-                if results.is_empty() || self.place_word(results.padded()[0], prefers_last.then_some(c)) {
+            let constraints = shader.get::<Constraints>(inst);
+            if !constraints.intersects(NOT_PLAIN) {
+                if let Some(result) = shader.only_result(inst) {
+                    if self.place_word(shader, inst, result, constraints.flags != 0) {
+                        continue;
+                    }
+                } else if shader.get_ref::<Results>(inst).0.is_empty() {
+                    self.release_killed(shader, inst);
                     continue;
                 }
             }
@@ -46,36 +46,34 @@ impl Registers {
         insts.len()
     }
 
-    /// Frees the killed operands with no branch that depends on which they are.
+    /// Does what `place_any` would for a used 32-bit result that finds room outside the registers that other webs want.
     #[inline(always)]
-    fn release_short(&mut self, operands: [Value; 3], kills: u32) {
-        let slots = self.slots.view();
-        for (index, operand) in operands.into_iter().enumerate() {
-            let slot = &slots[operand];
-            self.free.insert(slot.register, select_unpredictable(kills >> index & 1 != 0, slot.halves(), 0));
-        }
-    }
-
-    /// Does what `place_any` would for a 32-bit result that finds room outside the registers that other webs want. `last`
-    /// is a killed operand whose register it would rather take.
-    #[inline(always)]
-    fn place_word(&mut self, result: Value, last: Option<Value>) -> bool {
-        let Slot { ty, web, .. } = self.slots[result];
-        let (2, Some(&[first_word, end_word])) = (ty.halves, self.words.get(ty.file as usize)) else { return false };
+    fn place_word(&mut self, shader: &Shader, inst: Inst, result: Value, prefers_last: bool) -> bool {
+        let Slot { ty: Type { halves: 2, file: file @ (File::Scalar | File::Vector) }, is_unused: false, web, .. } =
+            self.slots[result]
+        else {
+            return false;
+        };
+        self.release_killed(shader, inst);
         let mut place = None;
         if web != 0 {
             place = self.hinted(&[result]).filter(|&place| self.free.has_word(place));
+            place.inspect(|&place| self.note_use(file, place, 2));
         }
-        if let (None, Some(last)) = (place, last) {
-            let last = &self.slots[last];
-            place = Some(last.register).filter(|&place| last.ty == ty && !self.wanted.overlaps(place, 2));
+        if place.is_none() & prefers_last & (shader.get::<Kills>(inst).0 & 4 != 0) {
+            let last = &self.slots[shader.operand(inst, 2)];
+            let is_alike = last.ty == Type::B32.in_file(file);
+            place = Some(last.register).filter(|&place| is_alike && !self.wanted.overlaps(Register(place.0 & !1), 2));
         }
-        let Some(place) = place.or_else(|| self.free.find_word(&self.wanted, first_word..end_word)) else {
-            return false;
-        };
-        let place = Register(place.0 & !1);
-        self.claim(ty.file, place, 2);
-        self.settle(result, place);
+        if place.is_none() {
+            let [first_word, end_word] = self.words[file as usize];
+            let Some(found) = self.free.find_word(&self.wanted, first_word..end_word) else { return false };
+            self.ends[file as usize] = self.ends[file as usize].max(found.0 + 2);
+            place = Some(found);
+        }
+        let Some(place) = place.map(|place| Register(place.0 & !1)) else { return false };
+        self.assign(result, place);
+        self.occupy(result, place, 2);
         true
     }
 
@@ -154,8 +152,9 @@ impl Registers {
 
     #[inline(always)]
     fn release_killed(&mut self, shader: &Shader, inst: Inst) {
+        let slots = self.slots.view();
         for value in killed(shader, inst) {
-            self.release(value);
+            self.free.insert(slots[value].register, slots[value].halves());
         }
     }
 

@@ -25,8 +25,8 @@ pub(super) struct Slot {
 
 impl Slot {
     #[inline(always)]
-    pub fn new(ty: Type, home: Register, is_unused: bool) -> Slot {
-        Slot { home, register: home, ty, is_unused, offset: 0, web: 0, defined_in: Block::NONE }
+    pub fn new(ty: Type, home: Register) -> Slot {
+        Slot { home, register: home, ty, is_unused: false, offset: 0, web: 0, defined_in: Block::NONE }
     }
 
     #[inline(always)]
@@ -59,7 +59,7 @@ pub(super) struct Registers {
     /// Handed out only on request.
     pub favoured: Mask,
     /// The value in each occupied unit, under its first name.
-    pub owner: [Value; Register::COUNT + 1],
+    pub owner: [Value; Register::COUNT + 8],
 }
 
 impl Default for Registers {
@@ -85,9 +85,9 @@ impl Default for Registers {
 impl Registers {
     pub fn reset(&mut self, shader: &Shader, plan: &RegisterPlan, limit: Pressure) {
         let RegisterPlan { files, capacity, .. } = *plan;
-        let facts = shader.column::<Type>().iter().zip(shader.column()).zip(&plan.is_unused);
-        let slots = facts.map(|((&ty, &home), &is_unused)| Slot::new(ty, home, is_unused));
-        self.slots.collect(Slot::new(Type::BOOL, Register::NONE, false), slots);
+        let slots = shader.column::<Type>().iter().zip(shader.column()).map(|(&ty, &home)| Slot::new(ty, home));
+        self.slots.collect(Slot::new(Type::BOOL, Register::NONE), slots);
+        plan.unused.iter().for_each(|&value| self.slots[value].is_unused = true);
         super::hints::collect(shader, self.slots.view(), &mut self.webs);
         (self.files, self.limit, self.capacity) = (files, Pressure::default(), capacity);
         self.favoured = Mask::default();
@@ -145,10 +145,11 @@ impl Registers {
     #[inline(always)]
     fn set_owner(&mut self, value: Value, register: Register, halves: usize) {
         let start = register.index() % Register::COUNT;
-        if halves == 2 {
-            (self.owner[start], self.owner[start + 1]) = (value, value);
-        } else {
-            self.owner[start..start + halves].fill(value);
+        match halves {
+            2 => self.owner[start..start + 2].fill(value),
+            4 => self.owner[start..start + 4].fill(value),
+            8 => self.owner[start..start + 8].fill(value),
+            _ => self.owner[start..start + halves].fill(value),
         }
     }
 

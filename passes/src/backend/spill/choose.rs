@@ -3,7 +3,7 @@
 use super::is_recomputable;
 use super::uses::{Distance, UseTable};
 use crate::backend::demand::{is_constrained, killed, peak};
-use crate::backend::liveness::{is_member, live_in, live_out, phis_fed_by};
+use crate::backend::liveness::{is_member, live_in, live_out, phis_fed_by, phis_of};
 use kiln_engine::ir::{File, Kills, Type};
 use kiln_engine::machine::{Pressure, RegisterPlan};
 use kiln_engine::store::ValueTable;
@@ -16,15 +16,23 @@ pub(super) struct Choice {
     pub limit: i32,
     /// The size of each value of this file, negated once it is spilled. Others have zero.
     sizes: ValueTable<i16>,
+    is_unused: ValueTable<bool>,
     pub spilled: Vec<Value>,
 }
 
 impl Choice {
-    pub fn reset(&mut self, shader: &Shader, file: File, limit: i32) {
+    pub fn reset(&mut self, shader: &Shader, plan: &RegisterPlan, file: File, limit: i32) {
         (self.file, self.limit) = (file, limit);
         let size = |ty: &Type| i16::from(ty.halves) * i16::from(ty.file == file);
         self.sizes.collect(0, shader.column::<Type>().iter().map(size));
+        self.is_unused.fill(shader, false);
+        plan.unused.iter().for_each(|&value| self.is_unused[value] = true);
         self.spilled.clear();
+    }
+
+    #[inline]
+    pub fn is_used(&self, value: Value) -> bool {
+        !self.is_unused[value]
     }
 
     #[inline]
@@ -111,8 +119,8 @@ impl Resident {
     }
 
     #[inline]
-    fn define(&mut self, shader: &Shader, plan: &RegisterPlan, choice: &Choice, inst: Inst) {
-        for &value in shader.results(inst).iter().filter(|&&value| plan.is_used(value)) {
+    fn define(&mut self, shader: &Shader, choice: &Choice, inst: Inst) {
+        for &value in shader.results(inst).iter().filter(|&&value| choice.is_used(value)) {
             self.insert(choice, value);
         }
     }
@@ -136,8 +144,8 @@ impl Resident {
             if block.0 > 0 {
                 self.enter(shader, plan, choice, block);
             }
-            let (phis, span) = (shader.phis(block), shader.span(block));
-            phis.iter().for_each(|&phi| self.define(shader, plan, choice, phi));
+            let (phis, span) = (phis_of(shader, block), shader.span(block));
+            phis.iter().for_each(|&phi| self.define(shader, choice, phi));
             // At the end of a block that feeds phis, one value may have to pass from slot to slot.
             let edge_room = 4 * i32::from(!phis_fed_by(shader, block).0.is_empty());
             for position in span.start + phis.len()..span.end {
@@ -147,7 +155,7 @@ impl Resident {
                     self.evict(shader, uses, choice, (block, position), choice.limit - demand);
                 }
                 killed(shader, inst).for_each(|value| self.remove(choice, value));
-                self.define(shader, plan, choice, inst);
+                self.define(shader, choice, inst);
             }
         }
     }

@@ -65,7 +65,7 @@ impl SpillScratch {
     #[cold]
     fn spill(&mut self, shader: &mut Shader, plan: &mut RegisterPlan, file: File, limit: i32) {
         self.uses.collect(shader);
-        self.choice.reset(shader, file, limit);
+        self.choice.reset(shader, plan, file, limit);
         self.resident.choose(shader, plan, &self.uses, &mut self.choice);
         self.rewrite.run(shader, plan, &self.uses, &self.choice);
         self.liveness.analyse(shader, plan);

@@ -54,7 +54,7 @@ impl RewriteScratch {
             let (old, new) = (live_in(out.shader, Block(block.0.saturating_sub(1))), live_in(out.shader, block));
             old.for_each_outside(new, |index| resident -= choice.resident_size(plan.crossing[index]));
             new.for_each_outside(old, |index| resident += choice.resident_size(plan.crossing[index]));
-            out.block(plan, block, choice.limit - resident);
+            out.block(block, choice.limit - resident);
         }
         plan.spill_space[choice.file] = out.space as i32;
         std::mem::swap(&mut shader.order, &mut self.order);
@@ -97,11 +97,11 @@ fn take_slot(space: &mut u32, halves: u32) -> u32 {
 
 impl Rewriter<'_> {
     /// `room` is what the resident values that are live into the block leave of the limit.
-    fn block(&mut self, plan: &RegisterPlan, block: Block, mut room: i32) {
+    fn block(&mut self, block: Block, mut room: i32) {
         let (span, start) = (self.shader.span(block), self.scratch.order.len() as u32);
         for position in span.clone() {
             let inst = self.shader.order[position];
-            let used = self.shader.results(inst).iter().filter(|&&value| plan.is_used(value));
+            let used = self.shader.results(inst).iter().filter(|&&value| self.choice.is_used(value));
             let defined: i32 = used.map(|&value| self.choice.resident_size(value)).sum();
             if self.shader.op(inst) == Op::Phi {
                 self.scratch.order.extend(Some(inst).filter(|&phi| !self.is_spilled(self.shader.result(phi))));
