@@ -1,11 +1,12 @@
 //! Places each pure instruction where it runs least and holds the fewest registers.
 //!
-//! Needs `Uses` and `Uniformity`. Invariants leave their loops while a register allowance lasts. Other instructions sink
+//! Needs `Uses`, `Uniformity` and `Weight`. Invariants leave their loops while a register allowance lasts. Other instructions sink
 //! into the only branch that uses them, and those whose operands cost nothing to keep move down to their first use,
 //! because the scheduler only moves things up. What depends on the active lanes stays, and what feeds a derivative stays
 //! in its block, where the whole quad computes it.
 
 use crate::scopes;
+use crate::uniformity::is_cheap_root;
 use kiln_engine::ir::*;
 use kiln_engine::store::{Code, ValueTable, ValueView};
 use kiln_engine::{Block, Inst, Result, Shader, System, Value};
@@ -16,9 +17,7 @@ const MAX_CLIMB: usize = 32;
 
 pub struct MoveCode;
 
-// What is known about a value. A constant has none of these.
-/// It does not follow from constants and cheap roots alone.
-const HEAVY: u8 = 1;
+// What is known about a value.
 /// It cannot come along with a user, being heavy or having others, and so holds a register if that user sinks.
 const HELD: u8 = 2;
 const HELD_IN_VECTOR: u8 = 4;
@@ -30,7 +29,7 @@ const ALWAYS_PAYS: u8 = 32;
 const SLOW: u8 = 64;
 const FEEDS_QUAD: u8 = 128;
 
-/// By operation and by what `flags_of` gathers.
+/// By operation and by what `classify` gathers.
 static FLAGS: [[u8; 16]; Op::ALL.len()] = {
     const fn when(condition: bool, flag: u8) -> u8 {
         if condition { flag } else { 0 }
@@ -38,33 +37,20 @@ static FLAGS: [[u8; 16]; Op::ALL.len()] = {
     let (mut table, mut index) = ([[0; 16]; Op::ALL.len()], 0);
     while index < Op::ALL.len() * 16 {
         let op = Op::ALL[index / 16];
-        let (from_heavy, is_uniform, used_once, is_bool) =
+        let (is_heavy, is_uniform, used_once, is_bool) =
             (index & 1 != 0, index & 2 == 0, index & 4 != 0, index & 8 != 0);
-        // Its operands are there for the whole shader, or nearly.
-        let is_cheap_root = matches!(op, Op::Interpolate | Op::LoadInput | Op::Descriptor)
-            || matches!(op, Op::LoadInvariant) && is_uniform;
-        let is_heavy = if op.is(Traits::ARITHMETIC) { from_heavy } else { !is_cheap_root };
-        table[index / 16][index % 16] = when(is_heavy, HEAVY)
-            | when(is_heavy || !used_once, HELD | when(!is_uniform, HELD_IN_VECTOR))
+        let is_held = (is_heavy || !used_once) && !matches!(op, Op::Const | Op::Undef | Op::Fixed);
+        table[index / 16][index % 16] = when(is_held, HELD | when(!is_uniform, HELD_IN_VECTOR))
             // Uniform floats are in vector registers too.
             | when(is_uniform && !op.is(Traits::FLOAT), SCALAR)
             | when(op.is(Traits::SINKABLE), SINKS)
-            | when(is_cheap_root || is_uniform && is_bool, ALWAYS_PAYS)
+            | when(is_cheap_root(op, is_uniform) || is_uniform && is_bool, ALWAYS_PAYS)
             | when(matches!(op, Op::LoadInvariant | Op::ImageRead), SLOW)
             | when(op.is(Traits::QUAD), FEEDS_QUAD);
         index += 1;
     }
     table
 };
-
-#[inline(always)]
-fn flags_of(shader: &Shader, op: Op, result: Value, operands: u8) -> u8 {
-    let facts = usize::from(operands & HEAVY)
-        + 2 * usize::from(!shader.is_uniform(result))
-        + 4 * usize::from(shader.use_count(result) == 1)
-        + 8 * usize::from(shader.ty(result).halves == 0);
-    FLAGS[op as usize][facts]
-}
 
 /// Where a value is used, by the places before which its users go.
 #[derive(Clone, Copy)]
@@ -115,7 +101,7 @@ pub struct MoveScratch {
 impl System for MoveCode {
     const NAME: &'static str = "move-code";
     const OPTIONAL: bool = true;
-    type Query<'a> = (&'a mut Code, &'a Uses, &'a Uniformity);
+    type Query<'a> = (&'a mut Code, &'a Uses, &'a Uniformity, &'a Weight);
     type Scratch = MoveScratch;
 
     fn run(&self, shader: &mut Shader, scratch: &mut MoveScratch, _: &mut Shader) -> Result<()> {
@@ -143,16 +129,16 @@ fn marker_place(shader: &Shader, block: Block) -> u32 {
 
 #[inline(never)]
 fn classify(shader: &Shader, facts: &mut ValueTable<Facts>) {
-    facts.fill(shader, Facts { reach: UNUSED, depth: 0, flags: 0 });
-    let mut facts = facts.view();
-    for &inst in &shader.order {
-        let op = shader.op(inst);
-        if let Some(([a, b, c], result)) = shader.short_form(inst) {
-            facts[result].flags = flags_of(shader, op, result, facts[a].flags | facts[b].flags | facts[c].flags);
-        } else {
-            shader.results(inst).iter().for_each(|&result| facts[result].flags = flags_of(shader, op, result, 0));
-        }
-    }
+    let unused = |flags| Facts { reach: UNUSED, depth: 0, flags };
+    let kinds = shader.column::<Weight>().iter().zip(shader.column::<Uniformity>());
+    let details = shader.column::<Definition>().iter().zip(shader.column::<Uses>()).zip(shader.column::<Type>());
+    let all = kinds.zip(details).map(|((&weight, &uniformity), ((definition, uses), ty))| {
+        let index = weight as usize + 2 * uniformity as usize;
+        unused(
+            FLAGS[definition.op as usize][index + 4 * usize::from(uses.count == 1) + 8 * usize::from(ty.halves == 0)],
+        )
+    });
+    facts.collect(unused(0), all);
 }
 
 impl Nesting {

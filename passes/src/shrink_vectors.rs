@@ -19,7 +19,7 @@ pub fn legal_size(channels: usize) -> Option<usize> {
 }
 
 /// The fewest words, at least `words`, that make both a legal vector and one instruction of the target.
-#[inline]
+#[inline(always)]
 pub(crate) fn legal_words(
     model: &impl MemoryModel,
     op: Op,

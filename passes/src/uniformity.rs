@@ -1,6 +1,6 @@
 //! Finds which values are the same in all active lanes, and which branches and loops the lanes may take apart.
 //!
-//! Needs structured SSA. Fills `Uniformity`, and sets or clears `Modifiers::DIVERGENT` on every marker. One forward
+//! Needs structured SSA. Fills `Uniformity`, and `Weight`, which spreads the same way. It sets or clears `Modifiers::DIVERGENT` on every marker. One forward
 //! walk assumes that values on back edges are uniform, and notes inside loops what rests on which value. A value that
 //! turns out divergent then takes its dependents along, each of them once.
 
@@ -21,7 +21,7 @@ const NO_DEPENDENT: u32 = u32::MAX;
 
 #[derive(Default)]
 pub struct UniformityScratch {
-    diverges: ValueTable<bool>,
+    marks: ValueTable<u8>,
     /// For each value: the head of its list in `dependents`. Only shaders with loops fill it.
     first_dependent: ValueTable<u32>,
     dependents: Vec<Dependent>,
@@ -32,11 +32,11 @@ pub struct UniformityScratch {
 
 impl System for FindUniformity {
     const NAME: &'static str = "uniformity";
-    type Query<'a> = (&'a Code, &'a mut Modifiers, &'a mut Uniformity);
+    type Query<'a> = (&'a Code, &'a mut Modifiers, &'a mut Uniformity, &'a mut Weight);
     type Scratch = UniformityScratch;
 
     fn run(&self, shader: &mut Shader, scratch: &mut UniformityScratch, _: &mut Shader) -> Result<()> {
-        scratch.diverges.fill(shader, false);
+        scratch.marks.fill(shader, 0);
         scratch.dependents.clear();
         if shader.column::<LoopDepth>().iter().any(|depth| depth.0 > 0) {
             scratch.first_dependent.fill(shader, NO_DEPENDENT);
@@ -47,9 +47,12 @@ impl System for FindUniformity {
                 _ => scratch.visit_block::<true>(shader, block),
             }
         }
-        let found = scratch.diverges.entries(shader);
-        for (uniformity, &diverges) in shader.column_mut().iter_mut().zip(found) {
-            *uniformity = if diverges { Uniformity::Divergent } else { Uniformity::Uniform };
+        let found = scratch.marks.entries(shader);
+        for (uniformity, marks) in shader.column_mut().iter_mut().zip(found) {
+            *uniformity = if marks & DIVERGES != 0 { Uniformity::Divergent } else { Uniformity::Uniform };
+        }
+        for (weight, marks) in shader.column_mut().iter_mut().zip(found) {
+            *weight = if marks & HEAVY != 0 { Weight::Heavy } else { Weight::Light };
         }
         for block in shader.blocks() {
             mark_construct(shader, block);
@@ -58,42 +61,55 @@ impl System for FindUniformity {
     }
 }
 
-/// Whether an instruction's results diverge if none of its operands does, and if one does.
-#[derive(Clone, Copy)]
-struct Rule(bool, bool);
+const DIVERGES: u8 = 1;
+const HEAVY: u8 = 2;
+/// Only in `RULES`: the immediate decides.
+const DEPENDS: u8 = 4;
 
-const FOLLOWS: Rule = Rule(false, true);
+/// Its operands are there for the whole shader, or nearly.
+pub(crate) const fn is_cheap_root(op: Op, is_uniform: bool) -> bool {
+    matches!(op, Op::Interpolate | Op::LoadInput | Op::Descriptor) || matches!(op, Op::LoadInvariant) && is_uniform
+}
 
-/// By operation; `None` where the immediate matters.
-static RULES: [Option<Rule>; Op::ALL.len()] = {
-    let (mut rules, mut index) = ([None; Op::ALL.len()], 0);
-    while index < Op::ALL.len() {
-        let op = Op::ALL[index];
+/// The marks of the results, by operation and by those of all operands.
+static RULES: [[u8; 4]; Op::ALL.len()] = {
+    let (mut rules, mut index) = ([[DEPENDS; 4]; Op::ALL.len()], 0);
+    while index < Op::ALL.len() * 4 {
+        let (op, operands) = (Op::ALL[index / 4], index as u8 % 4);
+        let diverges = op.is(Traits::VARYING) || !op.is(Traits::UNIFORM) && operands & DIVERGES != 0;
+        let is_heavy = if op.is(Traits::ARITHMETIC) { operands & HEAVY != 0 } else { !is_cheap_root(op, !diverges) };
         if !matches!(op, Op::Load | Op::Reduce | Op::SystemValue) {
-            rules[index] = Some(Rule(op.is(Traits::VARYING), !op.is(Traits::UNIFORM)));
+            rules[index / 4][index % 4] = (diverges as u8 * DIVERGES) | (is_heavy as u8 * HEAVY);
         }
         index += 1;
     }
     rules
 };
 
+#[inline(always)]
+fn marks_of(shader: &Shader, inst: Inst, operands: u8) -> u8 {
+    match RULES[shader.op(inst) as usize][usize::from(operands % 4)] {
+        DEPENDS => HEAVY | (DIVERGES * u8::from(diverges_by_immediate(shader, inst, operands & DIVERGES != 0))),
+        marks => marks,
+    }
+}
+
 #[inline]
-fn rule_by_immediate(shader: &Shader, inst: Inst) -> Rule {
+fn diverges_by_immediate(shader: &Shader, inst: Inst, operand_diverges: bool) -> bool {
     use Builtin::*;
-    let uniform = match shader.get::<Opcode>(inst) {
-        opcode if opcode.is_machine() => return FOLLOWS,
+    match shader.get::<Opcode>(inst) {
+        opcode if opcode.is_machine() => operand_diverges,
         Opcode { op: Op::Load, .. } => {
-            return Rule(matches!(shader.immediate::<MemoryAccess>(inst).space, Space::Scratch | Space::Local), true);
+            operand_diverges | matches!(shader.immediate::<MemoryAccess>(inst).space, Space::Scratch | Space::Local)
         }
         Opcode { op: Op::Reduce, .. } => {
-            matches!(shader.immediate(inst), Reduction { scan: Scan::Whole, cluster: 0, .. })
+            !matches!(shader.immediate(inst), Reduction { scan: Scan::Whole, cluster: 0, .. })
         }
-        _ => matches!(
+        _ => !matches!(
             shader.immediate::<SystemValue>(inst).builtin,
             WorkgroupId | NumWorkgroups | SubgroupId | SubgroupSize | BaseVertex | BaseInstance | DrawIndex | ViewIndex
         ),
-    };
-    Rule(!uniform, !uniform)
+    }
 }
 
 impl UniformityScratch {
@@ -103,20 +119,21 @@ impl UniformityScratch {
         if !phis.is_empty() {
             self.visit_phis(shader, block, IN_LOOP);
         }
-        let mut diverges = self.diverges.view();
+        let mut marks = self.marks.view();
         for &inst in &body[..body.len() - 1] {
-            let Rule(always, may) = RULES[shader.op(inst) as usize].unwrap_or_else(|| rule_by_immediate(shader, inst));
-            let diverged;
+            let own;
             if let Some(([a, b, c], result)) = shader.short_form(inst) {
-                diverged = always | may & (diverges[a] | diverges[b] | diverges[c]);
-                diverges[result] = diverged;
-            } else if shader.results(inst).is_empty() {
+                own = marks_of(shader, inst, marks[a] | marks[b] | marks[c]);
+                marks[result] = own;
+            } else if shader.get_ref::<Results>(inst).0.is_empty() {
                 continue;
             } else {
-                diverged = always | may & shader.operands(inst).iter().fold(false, |any, &value| any | diverges[value]);
-                shader.results(inst).iter().for_each(|&result| diverges[result] = diverged);
+                let mut operands = 0;
+                shader.for_padded_operands(inst, |operand| operands |= marks[operand]);
+                own = marks_of(shader, inst, operands);
+                shader.results(inst).iter().for_each(|&result| marks[result] = own);
             }
-            if IN_LOOP && !diverged & may {
+            if IN_LOOP && own & DIVERGES == 0 && marks_of(shader, inst, DIVERGES) & DIVERGES != 0 {
                 for &operand in shader.operands(inst) {
                     depend(&mut self.first_dependent, &mut self.dependents, inst, operand);
                 }
@@ -124,7 +141,7 @@ impl UniformityScratch {
         }
         if IN_LOOP && shader.op(shader.terminator(block)) == Op::EndLoop {
             for &phi in shader.phis(shader.get::<Edges>(block).successors[0]) {
-                if self.diverges[shader.operand(phi, 1)] {
+                if self.marks[shader.operand(phi, 1)] & DIVERGES != 0 {
                     self.diverge(shader, phi);
                 }
             }
@@ -147,12 +164,12 @@ impl UniformityScratch {
             for index in 0..operands.len() + if one_sided { 0 } else { self.deciders.len() } {
                 let condition = || shader.operand(shader.terminator(self.deciders[index - operands.len()]), 0);
                 let input = operands.get(index).copied().unwrap_or_else(condition);
-                uniform &= !self.diverges[input];
+                uniform &= self.marks[input] & DIVERGES == 0;
                 if in_loop && uniform {
                     depend(&mut self.first_dependent, &mut self.dependents, phi, input);
                 }
             }
-            self.diverges[shader.result(phi)] = !uniform;
+            self.marks[shader.result(phi)] = HEAVY | (DIVERGES * u8::from(!uniform));
         }
     }
 
@@ -160,7 +177,7 @@ impl UniformityScratch {
     fn diverge(&mut self, shader: &Shader, mut inst: Inst) {
         loop {
             for &result in shader.results(inst) {
-                self.diverges[result] = true;
+                self.marks[result] = DIVERGES | HEAVY;
                 let mut next = std::mem::replace(&mut self.first_dependent[result], NO_DEPENDENT);
                 while let Some(dependent) = self.dependents.get(next as usize) {
                     self.diverged.push(dependent.inst);

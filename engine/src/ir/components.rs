@@ -282,6 +282,15 @@ pub enum Uniformity {
     Divergent,
 }
 
+/// What computing a value late would keep alive. It is filled along with `Uniformity`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Weight {
+    /// It follows from constants, inputs, descriptors and uniform loads of invariant memory alone.
+    Light,
+    #[default]
+    Heavy,
+}
+
 /// How a value is used. Dead-code removal fills it, and later mid-level systems keep it right.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Uses {
@@ -393,6 +402,8 @@ pub struct EntryPressure(pub crate::machine::Pressure);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Outline {
     pub phi_count: u32,
+    /// The registers of all results after the phis, summed.
+    pub defined: crate::machine::Pressure,
     /// The terminator's operation, and whether that is `DIVERGENT`.
     pub marker: Op,
     pub is_divergent: bool,
@@ -401,7 +412,7 @@ pub struct Outline {
 impl Default for Outline {
     #[inline]
     fn default() -> Outline {
-        Outline { phi_count: 0, marker: Op::End, is_divergent: false }
+        Outline { phi_count: 0, defined: Default::default(), marker: Op::End, is_divergent: false }
     }
 }
 

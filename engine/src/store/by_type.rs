@@ -3,22 +3,35 @@
 use std::any::{Any, TypeId};
 
 /// A value that has been taken out leaves its entry empty.
-pub(crate) struct ByType<A: ?Sized>(Vec<(TypeId, Option<Box<A>>)>);
+pub(crate) struct ByType<A: ?Sized> {
+    entries: Vec<(TypeId, Option<Box<A>>)>,
+    /// Where the last search ended. The same type or the next one is nearly always wanted.
+    last: usize,
+}
 
 impl<A: ?Sized> Default for ByType<A> {
     fn default() -> Self {
-        ByType(Vec::new())
+        ByType { entries: Vec::new(), last: 0 }
     }
 }
 
 impl<A: ?Sized> ByType<A> {
     #[inline]
     pub(crate) fn entry<T: Any>(&mut self) -> &mut Option<Box<A>> {
-        let index = self.0.iter().position(|(id, _)| *id == TypeId::of::<T>()).unwrap_or_else(|| {
-            self.0.push((TypeId::of::<T>(), None));
-            self.0.len() - 1
-        });
-        &mut self.0[index].1
+        if self.entries.get(self.last).is_none_or(|(id, _)| *id != TypeId::of::<T>()) {
+            self.last = self.search(TypeId::of::<T>());
+        }
+        &mut self.entries[self.last].1
+    }
+
+    fn search(&mut self, wanted: TypeId) -> usize {
+        let is_wanted = |(id, _): &(TypeId, _)| *id == wanted;
+        let (earlier, later) = self.entries.split_at(self.last);
+        let found = later.iter().position(is_wanted).map(|index| self.last + index);
+        found.or_else(|| earlier.iter().position(is_wanted)).unwrap_or_else(|| {
+            self.entries.push((wanted, None));
+            self.entries.len() - 1
+        })
     }
 }
 

@@ -47,7 +47,7 @@ macro_rules! columns {
 
 columns! {
     Inst: Opcode, Operands, Results, Modifiers, Opsel, Immediate, Constraints, Kills, SourceLine;
-    Value: Definition, Type, Constant, Bounds, DefiningBlock, Uniformity, Uses, Register, Origin;
+    Value: Definition, Type, Constant, Bounds, DefiningBlock, Uniformity, Weight, Uses, Register, Origin;
     Block: Span, Edges, Construct, Dominator, LoopDepth, FpMode, LiveIn, LiveOut, EntryPressure, Outline;
 }
 

@@ -30,6 +30,12 @@ impl<T: Copy> ValueTable<T> {
         self.start(entries.len(), for_none).iter_mut().zip(entries).for_each(|(slot, entry)| *slot = entry);
     }
 
+    /// The entries of the shader's values as an earlier shader left them, or else `for_none`.
+    #[inline]
+    pub fn reuse(&mut self, shader: &Shader, for_none: T) -> &mut [T] {
+        self.start(shader.count::<Value>(), for_none)
+    }
+
     /// Sets the entry of a value that the shader may have got since the table was filled.
     #[inline]
     pub fn insert(&mut self, value: Value, entry: T) {

@@ -69,45 +69,48 @@ pub(super) fn phis_fed_by(shader: &Shader, block: Block) -> (&[Inst], usize) {
     }
 }
 
-/// The registers of a few values in one word, so that both files add at once. The vector file is the high half.
-type Halves = u32;
+/// A pressure that is not negative, in one word so that both files add at once. The vector file is the high half.
+type Halves = u64;
+
+#[inline(always)]
+fn size_of(ty: Type) -> Halves {
+    static SIZES: [[Halves; 256]; 3] = {
+        let (mut sizes, mut halves) = ([[0; 256]; 3], 0);
+        while halves < 256 {
+            sizes[File::Scalar as usize][halves] = halves as u64;
+            sizes[File::Vector as usize][halves] = (halves as u64) << 32;
+            halves += 1;
+        }
+        sizes
+    };
+    SIZES.as_flattened()[usize::from(u16::from_le_bytes([ty.halves, ty.file as u8]))]
+}
 
 #[inline(always)]
 fn unpack(halves: Halves) -> Pressure {
-    Pressure([(halves & 0xffff) as i32, (halves >> 16) as i32])
+    Pressure([halves as i32, (halves >> 32) as i32])
 }
 
-#[derive(Clone, Copy)]
-struct State {
-    size: Halves,
-    /// Its size again, unless it is live.
-    absent: Halves,
+/// The most of each file that was live.
+#[derive(Clone, Copy, Default)]
+struct Most {
+    scalar: u32,
+    /// In the high half.
+    vector: Halves,
 }
 
-impl State {
+impl Most {
     #[inline(always)]
-    fn new(ty: Type) -> State {
-        let size = if ty.is_allocated() { u32::from(ty.halves) } else { 0 };
-        let size = if ty.file == File::Vector { size << 16 } else { size };
-        State { size, absent: size }
-    }
-
-    /// Makes the value live, and gives what that adds.
-    #[inline(always)]
-    fn revive(&mut self) -> Halves {
-        std::mem::take(&mut self.absent)
-    }
-
-    /// Ends the value's life, and gives its size if it had none.
-    #[inline(always)]
-    fn retire(&mut self) -> Halves {
-        std::mem::replace(&mut self.absent, self.size)
+    fn reach(&mut self, pressure: Halves) {
+        self.scalar = self.scalar.max(pressure as u32);
+        self.vector = self.vector.max(pressure);
     }
 }
 
 #[derive(Default)]
 pub struct LivenessScratch {
-    states: ValueTable<State>,
+    /// The size of each value, or zero while it is live.
+    absent: ValueTable<Halves>,
     /// The live values that have a crossing index, and room to build the next such set.
     live: SparseSet,
     out: SparseSet,
@@ -117,7 +120,8 @@ pub struct LivenessScratch {
     fresh: Vec<Value>,
     /// The headers of the loops around this block.
     headers: Vec<Block>,
-    pressure: Pressure,
+    pressure: Halves,
+    most: Most,
     /// The positions of dead instructions, last first.
     dead: Vec<u32>,
     old_order: Vec<Inst>,
@@ -125,23 +129,24 @@ pub struct LivenessScratch {
 
 impl LivenessScratch {
     pub(super) fn analyse(&mut self, shader: &mut Shader, plan: &mut RegisterPlan) {
-        self.states.collect(State::new(Type::BOOL), shader.column::<Type>().iter().map(|&ty| State::new(ty)));
+        self.absent.collect(0, shader.column::<Type>().iter().map(|&ty| size_of(ty)));
         self.live.clear();
         self.dead.clear();
         plan.crossing.clear();
         plan.crossing.push(Value::NONE);
         plan.crossing_index.clear();
         plan.unused.clear();
-        (self.pressure, plan.pressure, plan.budget) = Default::default();
+        (self.pressure, self.most, plan.budget) = Default::default();
         for block in shader.blocks() {
             let (phi_count, marker) = (shader.phis(block).len() as u32, shader.terminator(block));
             let is_divergent = shader.has(marker, Modifiers::DIVERGENT);
-            shader.set(block, Outline { phi_count, marker: shader.op(marker), is_divergent });
+            shader.set(block, Outline { phi_count, marker: shader.op(marker), is_divergent, ..Outline::default() });
         }
         if shader.count::<Block>() > 1 {
             self.walk_later_blocks(shader, plan);
         }
         self.walk::<true, false>(shader, plan, Block(0));
+        plan.pressure = Pressure([self.most.scalar as i32, unpack(self.most.vector)[File::Vector]]);
         if !self.dead.is_empty() {
             self.dead.iter().for_each(|&position| shader.order[position as usize] = Inst::NONE);
             shader.rewrite_order(&mut self.old_order, |shader, _, insts| {
@@ -191,13 +196,13 @@ impl LivenessScratch {
         if marker != Op::EndLoop || back_edge {
             self.out.add_masked(live_in(shader, if second.is_some() { second } else { first }), |word| !by_wave(word));
         }
-        let (mut states, mut pressure) = (self.states.view(), self.pressure);
+        let (mut absent, mut pressure) = (self.absent.view(), self.pressure);
         self.live.for_each_outside(&self.out, |index| {
-            let state = &mut states[plan.crossing[index]];
-            state.retire();
-            pressure -= unpack(state.size);
+            let value = plan.crossing[index];
+            absent[value] = size_of(shader.ty(value));
+            pressure -= absent[value];
         });
-        self.out.for_each_outside(&self.live, |index| pressure += unpack(states[plan.crossing[index]].revive()));
+        self.out.for_each_outside(&self.live, |index| pressure += std::mem::take(&mut absent[plan.crossing[index]]));
         self.live.copy_from(&self.out);
         self.pressure = pressure;
     }
@@ -217,27 +222,26 @@ impl LivenessScratch {
         if FINAL {
             shader.get_mut::<LiveOut>(block).0.copy_from(&self.live);
         }
-        let (mut pressure, mut most) = (self.pressure, plan.pressure);
-        let mut reader = Reader::<SETS> { states: self.states.view(), fresh: &mut self.fresh, count: 0 };
+        let (mut pressure, mut most, mut all_defined) = (self.pressure, self.most, 0);
+        let mut lives = Lives::<SETS> { absent: self.absent.view(), fresh: &mut self.fresh, count: 0 };
         let (fed, slot) = phis_fed_by(shader, block);
         for &phi in fed {
-            pressure += unpack(reader.read(shader.operand(phi, slot)));
+            pressure += lives.read(shader.operand(phi, slot));
         }
         for position in body_of(shader, block).rev() {
             let inst = shader.order[position];
             let defined = if let Some(result) = shader.only_result(inst)
-                && let state @ &mut State { size: size @ 1.., absent: 0 } = &mut reader.states[result]
+                && let size @ 1.. = size_of(shader.ty(result))
+                && lives.absent[result] == 0
             {
-                state.retire();
-                if SETS {
-                    self.live.remove(plan.crossing_index[result.index()]);
-                }
+                lives.define(&mut self.live, plan, result, size);
                 size
             } else {
                 let (mut sizes, mut unused) = (0, 0);
                 for &result in shader.results(inst) {
-                    sizes += reader.states[result].size;
-                    unused += define::<SETS>(&mut reader.states[result], &mut self.live, plan, result);
+                    let size = size_of(shader.ty(result));
+                    sizes += size;
+                    unused += lives.define(&mut self.live, plan, result, size);
                 }
                 if sizes == unused
                     && shader.op(inst).is(Traits::REMOVABLE)
@@ -245,50 +249,54 @@ impl LivenessScratch {
                 {
                     continue;
                 }
-                pressure += unpack(unused);
+                pressure += unused;
                 sizes
             };
+            most.reach(pressure);
+            pressure -= defined;
+            all_defined += defined;
             let (bits, killed) = match shader.get_ref::<Operands>(inst).0.short() {
-                Some(operands) => reader.read_all(&operands),
-                None => reader.read_all(shader.operands(inst)),
+                Some(operands) => lives.read_all(&operands),
+                None => lives.read_all(shader.operands(inst)),
             };
-            most = most.max(pressure);
-            pressure += unpack(killed) - unpack(defined);
+            pressure += killed;
             if FINAL {
                 let constraints = shader.get(inst);
                 shader.set(inst, bits);
                 if is_constrained(constraints) {
-                    most = most.max(pressure + peak(shader, inst, unpack(defined), unpack(killed)));
+                    let Pressure([scalar, vector]) = peak(shader, inst, unpack(defined), unpack(killed));
+                    most.reach(pressure + ((vector as u64) << 32 | scalar as u64));
                 }
             }
         }
         let entry = pressure;
+        most.reach(entry);
         for &phi in phis_of(shader, block) {
-            let result = shader.result(phi);
-            let unused = define::<SETS>(&mut reader.states[result], &mut self.live, plan, result);
+            let size = size_of(shader.ty(shader.result(phi)));
+            let unused = lives.define(&mut self.live, plan, shader.result(phi), size);
             // A dead phi still takes a register for a moment.
-            most = most.max(entry + unpack(unused));
-            pressure -= unpack(reader.states[result].size - unused);
+            most.reach(entry + unused);
+            pressure -= size - unused;
         }
         if FINAL {
-            plan.pressure = most.max(entry);
-            shader.set(block, EntryPressure(entry));
+            self.most = most;
+            shader.set(block, EntryPressure(unpack(entry)));
+            shader.get_mut::<Outline>(block).defined = unpack(all_defined);
         }
         self.pressure = pressure;
-        match reader.count {
+        match lives.count {
             _ if !SETS => self.live.clear(),
             0 => {}
-            count => self.record_fresh(plan, count),
+            count => self.record_fresh(shader, plan, count),
         }
         shader.get_mut::<LiveIn>(block).0.copy_from(&self.live);
     }
 
     /// Adds those of the block's fresh values that it does not define to the live set.
     #[inline(never)]
-    fn record_fresh(&mut self, plan: &mut RegisterPlan, count: usize) {
-        let states = self.states.view();
-        for &value in &self.fresh[..count] {
-            let State { size, absent: 0 } = states[value] else { continue };
+    fn record_fresh(&mut self, shader: &Shader, plan: &mut RegisterPlan, count: usize) {
+        let absent = self.absent.view();
+        for &value in self.fresh[..count].iter().filter(|&&value| absent[value] == 0) {
             let index = &mut plan.crossing_index[value.index()];
             if *index == 0 {
                 *index = plan.crossing.len() as u32;
@@ -296,23 +304,11 @@ impl LivenessScratch {
                 if index.is_multiple_of(64) {
                     self.scalar.push(0);
                 }
-                self.scalar[*index as usize / 64] |= u64::from(unpack(size)[File::Scalar] != 0) << (*index % 64);
+                self.scalar[*index as usize / 64] |= u64::from(shader.ty(value).file == File::Scalar) << (*index % 64);
             }
             self.live.insert(*index);
         }
     }
-}
-
-/// Ends the value's life, and gives its size if it is unused.
-#[inline(always)]
-fn define<const SETS: bool>(state: &mut State, live: &mut SparseSet, plan: &mut RegisterPlan, value: Value) -> Halves {
-    let unused = state.retire();
-    if unused != 0 {
-        plan.unused.push(value);
-    } else if SETS {
-        live.remove(plan.crossing_index[value.index()]);
-    }
-    unused
 }
 
 /// Lists an instruction whose results are unused, unless the next one that stays is glued to it.
@@ -326,18 +322,30 @@ fn drop_dead(shader: &Shader, dead: &mut Vec<u32>, position: usize) -> bool {
     goes
 }
 
-/// Makes values live. With `SETS`, it lists those that were not.
-struct Reader<'a, const SETS: bool> {
-    states: ValueView<'a, State>,
+/// Starts and ends the lives of values. With `SETS`, it lists those that it makes live.
+struct Lives<'a, const SETS: bool> {
+    absent: ValueView<'a, Halves>,
     fresh: &'a mut [Value],
     count: usize,
 }
 
-impl<const SETS: bool> Reader<'_, SETS> {
+impl<const SETS: bool> Lives<'_, SETS> {
+    /// Gives the value's size if it is unused.
+    #[inline(always)]
+    fn define(&mut self, live: &mut SparseSet, plan: &mut RegisterPlan, value: Value, size: Halves) -> Halves {
+        let unused = std::mem::replace(&mut self.absent[value], size);
+        if unused != 0 {
+            plan.unused.push(value);
+        } else if SETS {
+            live.remove(plan.crossing_index[value.index()]);
+        }
+        unused
+    }
+
     /// Gives the value's size if this is its last use.
     #[inline(always)]
     fn read(&mut self, value: Value) -> Halves {
-        let killed = self.states[value].revive();
+        let killed = std::mem::take(&mut self.absent[value]);
         if SETS {
             self.fresh[self.count] = value;
             self.count += usize::from(killed != 0);

@@ -15,7 +15,8 @@ use kiln_engine::{Inst, Result, Shader, System, Value};
 use std::ops::Range;
 
 /// A longer stretch is cut, which leaves the tables room for the latency and the issue cycles of its last instruction.
-const MOST_CYCLES: usize = CYCLES - 1024;
+const MOST_CYCLES: u32 = CYCLES as u32 - LONGEST;
+const LONGEST: u32 = 1024;
 const CYCLES: usize = 1 << 13;
 /// The allocator needs a few registers to spare if it is to line up groups without copies.
 const SPARE: Pressure = Pressure([16, 2]);
@@ -42,7 +43,8 @@ impl<M: Machine> System for ScheduleInstructions<M> {
         for block in shader.blocks() {
             let body = body_of(shader, block);
             if body.len() > 2 {
-                scheduler.block(shader, self.0.timings(), body, limit - shader.get::<EntryPressure>(block).0);
+                scheduler.tables.start_block(limit - shader.get::<EntryPressure>(block).0, shader.get(block));
+                scheduler.block(shader, self.0.timings(), body);
             }
         }
         Ok(())
@@ -54,18 +56,22 @@ struct State {
     last_use: Use,
     /// The cycle at which the value is there.
     ready: u32,
+    facts: Facts,
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(4))]
+struct Facts {
     ty: Type,
     /// A load needs it.
     urgent: bool,
     is_unused: bool,
 }
 
-impl State {
-    /// The type as one number.
-    #[inline(always)]
-    fn class(&self) -> u16 {
-        u16::from_le_bytes([self.ty.halves, self.ty.file as u8])
-    }
+/// The type as one number. Those that take registers are the lowest.
+#[inline(always)]
+fn class(ty: Type) -> u16 {
+    u16::from_le_bytes([ty.halves, ty.file as u8])
 }
 
 /// A cycle and a position in the old order, in one word that orders like the new code.
@@ -141,6 +147,8 @@ struct Tables {
     placed: Vec<Placed>,
     /// A token is two to this power of 16-bit units: a whole register, unless the shader has halves.
     token_shift: u8,
+    /// By `File`: whether the block defines more than is free. Otherwise no result waits for a token.
+    is_scarce: [bool; 3],
     /// By `Storage`.
     last_read: [u32; 4],
     last_write: [u32; 4],
@@ -163,6 +171,7 @@ impl Default for Tables {
             end: 0,
             placed: Vec::new(),
             token_shift: 0,
+            is_scarce: [false; 3],
             last_read: [0; 4],
             last_write: [0; 4],
             moved_kills: Vec::new(),
@@ -188,6 +197,8 @@ enum Kind {
     /// Reads memory that nothing writes.
     Fetch,
     Read,
+    /// A read that is in no hurry.
+    Reload,
     Write,
     Fence,
     /// Nothing crosses it.
@@ -200,7 +211,8 @@ static KINDS: [Kind; 256] = {
         kinds[index] = match Op::ALL[index] {
             Op::Native | Op::NativeVarying | Op::NativeCrossLane | Op::Regroup | Op::Copy | Op::Reduce => Kind::Free,
             Op::LoadInvariant | Op::ImageSample | Op::ImageRead => Kind::Fetch,
-            Op::Load | Op::ImageLoad | Op::Reload => Kind::Read,
+            Op::Load | Op::ImageLoad => Kind::Read,
+            Op::Reload => Kind::Reload,
             Op::Store | Op::Atomic | Op::ImageStore | Op::ImageAtomic | Op::NativeEffect | Op::Spill => Kind::Write,
             Op::Barrier => Kind::Fence,
             _ => Kind::Boundary,
@@ -215,35 +227,32 @@ fn kind_of(op: Op) -> Kind {
     KINDS[op as usize]
 }
 
-#[inline(always)]
-fn is_load(op: Op) -> bool {
-    matches!(kind_of(op), Kind::Fetch | Kind::Read) & (op != Op::Reload)
+impl Kind {
+    #[inline(always)]
+    fn is_load(self) -> bool {
+        matches!(self, Kind::Fetch | Kind::Read)
+    }
 }
 
 impl Scheduler {
     fn start_shader(&mut self, shader: &Shader, plan: &RegisterPlan) {
-        let types = shader.column::<Type>();
-        self.values.collect(State::default(), types.iter().map(|&ty| State { ty, ..State::default() }));
-        plan.unused.iter().for_each(|&value| self.values[value].is_unused = true);
-        let sizes = types.iter().fold(0, |sizes, ty| sizes | if ty.is_allocated() { ty.halves } else { 0 });
-        self.tables.token_shift = !sizes & 1;
         if self.tables.end > 1 << 24 {
-            self.tables.end = 0;
-            self.tables.tokens.iter_mut().for_each(|tokens| tokens.ring.fill(0));
+            *self = Scheduler::default();
         }
+        // Past every latency, so that all the cycles that earlier shaders left lie behind.
+        self.tables.end += LONGEST;
+        let types = shader.column::<Type>();
+        for (state, &ty) in self.values.reuse(shader, State::default()).iter_mut().zip(types) {
+            state.facts = Facts { ty, urgent: false, is_unused: false };
+        }
+        plan.unused.iter().for_each(|&value| self.values[value].facts.is_unused = true);
+        let sizes =
+            types.iter().fold(0, |sizes, &ty| sizes | if class(ty) < class(Type::BOOL) { class(ty) } else { 0 });
+        self.tables.token_shift = !sizes as u8 & 1;
     }
 
-    fn block(
-        &mut self,
-        shader: &mut Shader,
-        timing_of: impl Fn(Opcode) -> Timing + Copy,
-        positions: Range<usize>,
-        free: Pressure,
-    ) {
+    fn block(&mut self, shader: &mut Shader, timing_of: impl Fn(Opcode) -> Timing + Copy, positions: Range<usize>) {
         self.mark_urgent(shader, positions.clone());
-        for (tokens, halves) in self.tables.tokens.iter_mut().zip(free.0) {
-            (tokens.first, tokens.end) = (0, (halves.max(0) >> self.tables.token_shift) as usize);
-        }
         let mut first = positions.start;
         while first < positions.end {
             let next = place_stretch(self.values.view(), &mut self.tables, shader, timing_of, first..positions.end);
@@ -259,10 +268,10 @@ impl Scheduler {
     #[inline(never)]
     fn mark_urgent(&mut self, shader: &Shader, positions: Range<usize>) {
         let (mut values, insts) = (self.values.view(), &shader.order[positions]);
-        let count = insts.iter().rposition(|&inst| is_load(shader.op(inst))).map_or(0, |last| last + 1);
+        let count = insts.iter().rposition(|&inst| kind_of(shader.op(inst)).is_load()).map_or(0, |last| last + 1);
         for &inst in insts[..count].iter().rev() {
             if is_urgent(shader, &values, inst) {
-                shader.for_padded_operands(inst, |operand| values[operand].urgent = true);
+                shader.for_padded_operands(inst, |operand| values[operand].facts.urgent = true);
             }
         }
     }
@@ -283,8 +292,9 @@ fn place_stretch(
     (tables.last_read, tables.last_write) = Default::default();
     let (order, mut position, mut values) = (&shader.order[..positions.end], positions.start, values);
     let mut stretch = Stretch { values: values.reborrow(), tables };
+    let latest = stretch.tables.start + MOST_CYCLES;
     while let Some(&inst) = order.get(position)
-        && ((stretch.tables.end - stretch.tables.start) as usize) < MOST_CYCLES
+        && stretch.tables.end < latest
     {
         let (at, opcode) = ((inst, position), shader.get::<Opcode>(inst));
         let (kind, timing) = (kind_of(opcode.op), timing_of(opcode));
@@ -298,7 +308,7 @@ fn place_stretch(
         } else if kind == Kind::Free
             && let Some((operands, result)) = shader.short_form(inst)
         {
-            let urgent = stretch.values[result].urgent;
+            let urgent = stretch.values[result].facts.urgent;
             stretch.place(shader, at, (Kind::Free, timing, urgent), &operands, &[result]);
         } else {
             // A bare marker stays last, and takes no time.
@@ -317,10 +327,10 @@ fn place_stretch(
 #[inline(always)]
 fn is_urgent(shader: &Shader, values: &ValueView<'_, State>, inst: Inst) -> bool {
     let feeds_load = match shader.only_result(inst) {
-        Some(result) => values[result].urgent,
-        None => shader.results(inst).first().is_some_and(|&result| values[result].urgent),
+        Some(result) => values[result].facts.urgent,
+        None => shader.results(inst).first().is_some_and(|&result| values[result].facts.urgent),
     };
-    feeds_load | is_load(shader.op(inst))
+    feeds_load | kind_of(shader.op(inst)).is_load()
 }
 
 impl Stretch<'_> {
@@ -332,11 +342,12 @@ impl Stretch<'_> {
 
     #[inline(never)]
     fn place_any(mut self, shader: &Shader, at @ (inst, _): (Inst, usize), kind: Kind, timing: Timing) {
-        let mut stretch = self.reborrow();
-        let how = (kind, timing, is_urgent(shader, &stretch.values, inst));
+        let (mut stretch, results) = (self.reborrow(), shader.results(inst));
+        let feeds_load = results.first().is_some_and(|&result| stretch.values[result].facts.urgent);
+        let how = (kind, timing, feeds_load | kind.is_load());
         match shader.get_ref::<Operands>(inst).0.short() {
-            Some(operands) => stretch.place(shader, at, how, &operands, shader.results(inst)),
-            None => stretch.place(shader, at, how, shader.operands(inst), shader.results(inst)),
+            Some(operands) => stretch.place(shader, at, how, &operands, results),
+            None => stretch.place(shader, at, how, shader.operands(inst), results),
         }
     }
 
@@ -356,7 +367,7 @@ impl Stretch<'_> {
         let last_killed = (kills | 1).ilog2();
         if let (&[result], Some(&dead)) = (results, operands.get(last_killed as usize))
             && let (dead, result) = (&self.values[dead], &self.values[result])
-            && (kills != 0) & (dead.class() == result.class()) & (dead.last_use.cycle() <= cycle)
+            && (kills != 0) & (class(dead.facts.ty) == class(result.facts.ty)) & (dead.last_use.cycle() <= cycle)
         {
             kills ^= 1 << last_killed;
         } else {
@@ -408,7 +419,7 @@ impl Stretch<'_> {
     #[inline(always)]
     fn take_registers(&mut self, results: &[Value], mut cycle: u32) -> u32 {
         for &result in results {
-            self.tables.for_each_token(self.values[result].ty, |tokens| cycle = tokens.take(cycle));
+            self.tables.for_each_token(self.values[result].facts.ty, |tokens| cycle = tokens.take(cycle));
         }
         cycle
     }
@@ -427,7 +438,7 @@ impl Stretch<'_> {
         tables.placed.push(Placed { inst, offset });
         while kills != 0 {
             let value = operands[kills.trailing_zeros() as usize];
-            let State { ty, last_use, .. } = self.values[value];
+            let State { facts: Facts { ty, .. }, last_use, .. } = self.values[value];
             tables.for_each_token(ty, |tokens| tokens.give_back(last_use.cycle()));
             if last_use != this_use {
                 tables.moved_kills.push((value, position, last_use.position()));
@@ -441,19 +452,30 @@ impl Stretch<'_> {
         for &result in results {
             let state = &mut self.values[result];
             state.ready = cycle + u32::from(timing.latency);
-            if state.is_unused {
-                self.tables.for_each_token(state.ty, |tokens| tokens.give_back(cycle));
+            if state.facts.is_unused {
+                self.tables.for_each_token(state.facts.ty, |tokens| tokens.give_back(cycle));
             }
         }
     }
 }
 
 impl Tables {
+    #[inline]
+    fn start_block(&mut self, free: Pressure, Outline { defined, .. }: Outline) {
+        for file in File::ALLOCATED {
+            let tokens = &mut self.tokens[file as usize];
+            (tokens.first, tokens.end) = (0, (free[file].max(0) >> self.token_shift) as usize);
+            self.is_scarce[file as usize] = defined[file] > free[file];
+        }
+    }
+
     /// Calls `step` once for each token that a value of this type takes.
     #[inline(always)]
     fn for_each_token(&mut self, ty: Type, mut step: impl FnMut(&mut Tokens)) {
-        let Some(tokens) = self.tokens.get_mut(ty.file as usize) else { return };
-        let mut left = ty.halves >> self.token_shift;
+        if !self.is_scarce[ty.file as usize] {
+            return;
+        }
+        let (tokens, mut left) = (&mut self.tokens[ty.file as usize % 2], ty.halves >> self.token_shift);
         step(tokens);
         while left > 1 {
             step(tokens);
@@ -466,7 +488,7 @@ impl Tables {
         let (read, write) = (self.last_read[storage as usize], self.last_write[storage as usize]);
         cycle.max(match kind {
             Kind::Free | Kind::Fetch => 0,
-            Kind::Read => write,
+            Kind::Read | Kind::Reload => write,
             Kind::Write => read.max(write),
             Kind::Fence => self.last_read.iter().chain(&self.last_write).copied().fold(0, u32::max),
             Kind::Boundary => self.end,
@@ -476,7 +498,7 @@ impl Tables {
     #[inline(always)]
     fn note_memory(&mut self, kind: Kind, storage: Storage, cycle: u32) {
         match kind {
-            Kind::Read => self.last_read[storage as usize] = cycle.max(self.last_read[storage as usize]),
+            Kind::Read | Kind::Reload => self.last_read[storage as usize] = cycle.max(self.last_read[storage as usize]),
             Kind::Write => self.last_write[storage as usize] = cycle,
             Kind::Fence => self.last_write = [cycle; 4],
             _ => {}

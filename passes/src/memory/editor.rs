@@ -34,6 +34,8 @@ impl Editor {
         shader.set(value, Uses::default());
         shader.set(value, Bounds::default());
         shader.set(value, uniformity);
+        // What is new and uniform is nearly always a word of invariant memory.
+        shader.set(value, if uniformity == Uniformity::Uniform { Weight::Light } else { Weight::Heavy });
         value
     }
 

@@ -1,6 +1,6 @@
 //! Shapes loads and stores for the target.
 //!
-//! Both systems need lowered mid-level IR with its `Uses` and `Uniformity`, keep those right and leave no dead code.
+//! Both systems need lowered mid-level IR with its `Uses`, `Uniformity` and `Weight`, keep those right and leave no dead code.
 //! The builder has already dropped repeated loads and forwarded stores.
 
 mod editor;
@@ -17,7 +17,7 @@ use kiln_engine::ir::*;
 use kiln_engine::store::{Code, Sieve};
 use kiln_engine::{Block, Inst, Result, Shader, System, Value};
 
-type MemoryQuery<'a> = (&'a mut Code, &'a mut Uses, &'a mut Uniformity, &'a mut Bounds);
+type MemoryQuery<'a> = (&'a mut Code, &'a mut Uses, &'a mut Uniformity, &'a mut Weight, &'a mut Bounds);
 
 /// Moves constants from addresses into offsets, and merges accesses to neighbouring bytes.
 pub struct CombineMemory<M>(pub M);

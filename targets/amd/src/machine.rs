@@ -124,7 +124,7 @@ impl Amd {
 }
 
 impl MemoryModel for Amd {
-    #[inline]
+    #[inline(always)]
     fn legal_words(&self, op: Op, access: MemoryAccess, uniform: bool, words: u32) -> Option<u32> {
         let alignment = access.alignment();
         if Amd::is_scalar_load(op, access, uniform) {

@@ -112,6 +112,11 @@ impl Mask {
             [u64::MAX, 0x5555_5555_5555_5555, 0x1111_1111_1111_1111, 0x0101_0101_0101_0101, 0x0001_0001_0001_0001];
         let word = word % WORDS;
         let (mut low, mut high, mut length) = (self.0[word] & !avoid.0[word], self.0[word + 1] & !avoid.0[word + 1], 1);
+        // An aligned place of no more than its alignment lies in one word.
+        while length * 2 <= shape.halves && shape.halves <= shape.alignment {
+            low &= low >> length;
+            length *= 2;
+        }
         while length < shape.halves && low != 0 {
             let step = length.min(shape.halves - length);
             low &= low >> step | high << (64 - step);

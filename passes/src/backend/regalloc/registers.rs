@@ -59,7 +59,7 @@ pub(super) struct Registers {
     /// Handed out only on request.
     pub favoured: Mask,
     /// The value in each occupied unit, under its first name.
-    pub owner: [Value; Register::COUNT + 8],
+    pub owner: [Value; Register::COUNT],
 }
 
 impl Default for Registers {
@@ -144,12 +144,13 @@ impl Registers {
 
     #[inline(always)]
     fn set_owner(&mut self, value: Value, register: Register, halves: usize) {
-        let start = register.index() % Register::COUNT;
-        match halves {
-            2 => self.owner[start..start + 2].fill(value),
-            4 => self.owner[start..start + 4].fill(value),
-            8 => self.owner[start..start + 8].fill(value),
-            _ => self.owner[start..start + halves].fill(value),
+        let mut unit = register.index() % Register::COUNT;
+        let last = unit + halves - 1;
+        // Both ends first, so that the usual size needs no loop.
+        (self.owner[unit], self.owner[last % Register::COUNT]) = (value, value);
+        while unit + 1 < last {
+            unit += 1;
+            self.owner[unit % Register::COUNT] = value;
         }
     }
 
@@ -196,13 +197,19 @@ impl Registers {
     pub fn assign(&mut self, value: Value, register: Register) {
         let slot = &mut self.slots[value];
         (slot.home, slot.register, slot.defined_in) = (register, register, self.block);
-        if slot.web == 0 {
-            return;
+        if slot.web != 0 {
+            let (hint, file) = (slot.hint(), slot.ty.file);
+            self.advance_web(hint, file, register);
         }
-        let web = &mut self.webs[slot.web as usize];
+    }
+
+    /// Notes that a member of a web has got this register.
+    #[inline(always)]
+    fn advance_web(&mut self, hint: Hint, file: File, register: Register) {
+        let web = &mut self.webs[hint.web as usize];
         if web.base == Register::NONE
-            && let Some(base) = register.0.checked_sub(slot.offset.into())
-            && usize::from(base) & (self.files[slot.ty.file as usize].alignment(web.halves.into()) - 1) == 0
+            && let Some(base) = register.0.checked_sub(hint.offset.into())
+            && usize::from(base) & (self.files[file as usize].alignment(web.halves.into()) - 1) == 0
         {
             web.base = Register(base);
             self.wanted.insert(web.base, web.halves.into());
