@@ -165,6 +165,10 @@ impl Compiler {
         let system: Arc<dyn AnySystem> = Arc::new(system);
         let mut added = false;
         for back_end in &mut self.back_ends {
+            let names = back_end.schedule.systems().map(AnySystem::name);
+            if names.skip_while(|&known| known != kiln_amd::linearize::Linearize::NAME).any(|known| known == name) {
+                back_end.schedule.insert_after(name, Arc::new(kiln_amd::ForgetSummaries));
+            }
             added |= back_end.schedule.insert_after(name, Arc::clone(&system));
         }
         match added || self.front.schedule.insert_after(name, system) {

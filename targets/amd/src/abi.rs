@@ -313,7 +313,7 @@ fn instance_id_component(device: &Device, vertex: &Vertex) -> u8 {
 }
 
 fn pixel_vgprs(inputs: u32) -> u16 {
-    (0..16).filter(|bit| inputs >> bit & 1 != 0).map(|bit| u16::from(Pixel::INPUT_VGPRS[bit])).sum()
+    (0..).zip(Pixel::INPUT_VGPRS).map(|(bit, vgprs)| (inputs >> bit & 1) as u16 * u16::from(vgprs)).sum()
 }
 
 /// Where the FMASK descriptor and the sampler lie behind a sampled image's.

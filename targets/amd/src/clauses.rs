@@ -5,8 +5,9 @@
 //! same addresses, so their order cannot hurt.
 
 use crate::Amd;
-use crate::flow::{Edits, Site};
+use crate::flow::{Edits, Linear, Site};
 use crate::isa::{Class, Device, Format, Generation, Hazard, Instruction, Op};
+use crate::summary::{Summaries, Summary};
 use kiln_engine::ir::Register;
 use kiln_engine::store::Code;
 use kiln_engine::{Result, Shader, System};
@@ -28,26 +29,34 @@ impl System for FormClauses {
             return Ok(());
         }
         edits.clear();
-        for block in shader.blocks() {
-            let accesses = Site::those(shader, shader.span(block), |op| op.info().format.is_vmem());
-            let mut members =
-                accesses.filter(|site| may_join(site, device)).map(|site| (site.position, Key::of(&site))).peekable();
-            while let Some((start, key)) = members.next() {
-                let others =
-                    (start + 1..start + LONGEST).map_while(|position| members.next_if_eq(&(position, key))).count();
-                if others != 0 {
-                    edits.insert(start, Instruction::with_immediate(Op::s_clause, others as u16));
-                }
+        Summaries::with(shader, |shader, summaries| {
+            find_runs(Linear::new(shader, summaries), device, edits);
+            edits.apply(shader, summaries, device, 64);
+        });
+        Ok(())
+    }
+}
+
+fn find_runs(code: Linear, device: &Device, edits: &mut Edits) {
+    for block in code.shader.blocks() {
+        let mut span = code.shader.span(block);
+        while let Some(first) = code.find(&mut span, |summary| summary.format().is_vmem()) {
+            let joins = |position: &usize| {
+                let site = code.site(*position);
+                site.format() == first.format() && Key::of(&site) == Key::of(&first) && may_join(&site, device)
+            };
+            let others = span.clone().take(LONGEST - 1).take_while(joins).count();
+            if others != 0 && may_join(&first, device) {
+                edits.insert(first.position, Instruction::with_immediate(Op::s_clause, others as u16));
+                span.start += others;
             }
         }
-        edits.apply(shader, device, 64);
-        Ok(())
     }
 }
 
 #[inline]
 fn may_join(site: &Site, device: &Device) -> bool {
-    (site.info.loads || (site.info.stores && device.generation >= Generation::Gfx11))
+    (site.info().loads || (site.info().stores && device.generation >= Generation::Gfx11))
         && !(device.has_hazard(Hazard::NsaInClause) && site.nsa_dwords() != 0)
 }
 
@@ -56,8 +65,9 @@ fn may_join(site: &Site, device: &Device) -> bool {
 pub(crate) struct Key(Format, Class, bool, u16);
 
 impl Key {
-    pub(crate) fn of(site: &Site) -> Key {
-        let (format, base) = (site.info.format, site.source(0));
-        Key(format, site.info.class, site.returns(), if base.count > 2 { base.first } else { 0 })
+    #[inline]
+    pub(crate) fn of(access: &Summary) -> Key {
+        let base = access.slots.source(0);
+        Key(access.format(), access.class(), access.returns(), if base.count > 2 { base.first } else { 0 })
     }
 }

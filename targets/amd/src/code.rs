@@ -12,7 +12,8 @@
 //! `barrier`, which the wait system turns into waits, `s_barrier` and cache invalidations.
 
 use crate::isa::{self, Form, Location};
-use kiln_engine::ir::{Constant, File, Immediate, Modifiers, Op, Opcode, Opsel, Register, Type};
+use crate::summary::Summary;
+use kiln_engine::ir::{File, Modifiers, Op, Opcode, Register, Type};
 use kiln_engine::store::NewInst;
 use kiln_engine::{Inst, Shader, Value};
 
@@ -55,7 +56,16 @@ pub fn form_bits(form: Form) -> Modifiers {
 #[inline]
 pub fn form(modifiers: Modifiers) -> Form {
     use Form::*;
-    [Native, Vop3, Sdwa, Dpp16, Dpp8, Vop3Dpp16, Vop3Dpp8, Dual][(modifiers.0 >> FORM_SHIFT & 7) as usize]
+    match modifiers.0 >> FORM_SHIFT & 7 {
+        0 => Native,
+        1 => Vop3,
+        2 => Sdwa,
+        3 => Dpp16,
+        4 => Dpp8,
+        5 => Vop3Dpp16,
+        6 => Vop3Dpp8,
+        _ => Dual,
+    }
 }
 
 #[inline]
@@ -85,39 +95,8 @@ pub fn add_constant(shader: &mut Shader, device: &isa::Device, ty: Type, bits: u
 }
 
 /// An instruction of the `Linear` phase as the encoder takes it. A branch's `control` is still its target block.
-#[inline(always)]
-pub fn instruction(shader: &Shader, inst: Inst, op: isa::Op) -> isa::Instruction {
-    let (modifiers, registers) = (shader.get::<Modifiers>(inst), shader.column::<Register>());
-    let (results, operands) = (shader.results(inst), shader.operands(inst));
-    let place = |value: Option<&Value>| value.map_or(Location::NONE, |value| location(registers[value.index()]));
-    let mut instruction = isa::Instruction {
-        form: form(modifiers),
-        modifiers: isa_modifiers(modifiers),
-        opsel: shader.get::<Opsel>(inst).0,
-        control: shader.get::<Immediate>(inst).0,
-        dst: [place(results.first()), place(results.get(1))],
-        src: [place(operands.first()), place(operands.get(1)), place(operands.get(2)), place(operands.get(3))],
-        ..isa::Instruction::new(op)
-    };
-    if instruction.has_literal() || instruction.form == Form::Dual {
-        let literal = operands.iter().find(|&operand| place(Some(operand)) == Location::LITERAL);
-        instruction.literal = literal.map_or(0, |&operand| shader.get::<Constant>(operand).0 as u32);
-    }
-    if op.info().format == isa::Format::Mimg {
-        with_addresses(shader, &operands[3..], instruction)
-    } else {
-        instruction
-    }
-}
-
-#[inline(never)]
-fn with_addresses(shader: &Shader, addresses: &[Value], mut instruction: isa::Instruction) -> isa::Instruction {
-    let dwords = |&value: &Value| {
-        let first = location(shader.register(value));
-        (0..u16::from(shader.ty(value).halves.div_ceil(2))).map(move |dword| first.offset(dword))
-    };
-    instruction.set_addresses(&addresses.iter().flat_map(dwords).collect::<smallvec::SmallVec<[_; 16]>>());
-    instruction
+pub fn instruction(shader: &Shader, inst: Inst) -> isa::Instruction {
+    Summary::of(shader, inst).instruction(shader, inst)
 }
 
 /// The low byte of the MODE register.

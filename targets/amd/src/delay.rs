@@ -4,61 +4,56 @@
 //! Needs the final order of instructions, because one hint serves two of them by their distance.
 
 use crate::Amd;
+use crate::abi::Abi;
 use crate::cycles::{Cost, costs};
-use crate::flow::{Edits, Range, Simple, Site};
+use crate::flow::{Edits, Linear, Site};
 use crate::hazards::dependency::{VALU_VGPR_WRITES, drained_by};
 use crate::isa::{Class, Device, Instruction, Location, Op};
+use crate::summary::{PLACES, Summaries, Summary, Traits, clear_places, place};
 use kiln_engine::ir::Register;
 use kiln_engine::store::Code;
 use kiln_engine::{Result, Shader, System};
 
-/// The first code of each kind of dependency, and how many instructions or cycles back it can reach.
-const VALU: (u16, u32) = (1, 4);
-const TRANSCENDENTAL: (u16, u32) = (5, 3);
-const SALU_CYCLES: (u16, u32) = (9, 3);
+/// The kinds of producer. A transcendental counts as a VALU instruction too.
+const SALU: usize = 0;
+const VALU: usize = 1;
+const TRANSCENDENTAL: usize = 2;
+/// By kind: the first code of a dependency, and how many instructions back it can reach.
+const FIRST_CODES: [u32; 3] = [9, 1, 5];
+const REACHES: [u32; 4] = [u32::MAX, 4, 3, 0];
+/// A dependency on the SALU counts cycles instead.
+const MOST_SALU_CYCLES: u32 = 3;
 const LONGEST_SKIP: usize = 5;
 
 pub struct DelayAlu(pub Amd);
 
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Producer {
-    #[default]
-    Salu,
-    Valu,
-    Transcendental,
-}
-
-/// By location. Operands count by their first register.
-type Writes = [Write; 512];
-
-/// An absent operand shares its place with v255, which at worst gives a needless hint.
-#[inline(always)]
-fn slot(location: Location) -> usize {
-    usize::from(location.0 % 512)
-}
-
 /// The last ALU write of a register.
 #[derive(Clone, Copy, Default)]
-#[repr(align(16))]
 struct Write {
-    producer: Producer,
-    /// How many instructions of the producer's kind came before it.
-    number: u32,
     ready_at: u32,
+    /// The producer's kind in two bits, and above them how many instructions of that kind came before it.
+    producer: u32,
+}
+
+struct Clock {
+    /// Operands count by their first register.
+    writes: [Write; PLACES],
+    now: u32,
+    /// By kind: how many were issued, and how many of those are known to have finished.
+    issued: [u32; 4],
+    finished: [u32; 4],
+}
+
+impl Default for Clock {
+    fn default() -> Clock {
+        Clock { writes: [Write::default(); PLACES], now: 0, issued: [0; 4], finished: [0; 4] }
+    }
 }
 
 #[derive(Default)]
 pub struct Scratch {
-    writes: Vec<Write>,
+    clock: Clock,
     edits: Edits,
-}
-
-#[derive(Default)]
-struct Clock {
-    now: u32,
-    /// By [`Producer`]: how many were issued, and how many of those are known to have finished.
-    issued: [u32; 3],
-    finished: [u32; 3],
 }
 
 impl System for DelayAlu {
@@ -67,126 +62,114 @@ impl System for DelayAlu {
     type Query<'a> = (&'a mut Code, &'a mut Register);
     type Scratch = Scratch;
 
-    fn run(&self, shader: &mut Shader, Scratch { writes, edits }: &mut Scratch, _: &mut Shader) -> Result<()> {
+    fn run(&self, shader: &mut Shader, Scratch { clock, edits }: &mut Scratch, _: &mut Shader) -> Result<()> {
         let device = self.0.device;
         if !device.has(Op::s_delay_alu) {
             return Ok(());
         }
         edits.clear();
-        writes.clear();
-        writes.resize(512, Write::default());
-        let writes: &mut Writes = writes.first_chunk_mut().expect("it has that size");
-        let (mut clock, costs) = (Clock::default(), costs(device, false));
-        for block in shader.blocks() {
-            // A hint with room for a second dependency, and the position of its first.
-            let mut open = None;
-            for site in shader.span(block).filter_map(|position| Site::at(shader, position)) {
-                let hint = clock.step(&site, costs[site.info.class as usize], writes, device);
-                match open {
-                    _ if hint == 0 => {}
-                    Some((handle, first)) if hint < 16 && site.position - first <= LONGEST_SKIP => {
-                        edits.inserted(handle).control |= ((site.position - first) as u64) << 4 | u64::from(hint) << 7;
-                        open = None;
-                    }
-                    _ => {
-                        let handle = edits.insert(site.position, Instruction::with_immediate(Op::s_delay_alu, hint));
-                        open = (hint < 16).then_some((handle, site.position));
-                    }
-                }
-            }
-        }
-        edits.apply(shader, device, 64);
+        clear_places(&mut clock.writes, shader.resource::<Abi>().program.vgprs);
+        (clock.now, clock.issued, clock.finished) = Default::default();
+        Summaries::with(shader, |shader, summaries| {
+            clock.add_hints(Linear::new(shader, summaries), device, edits);
+            edits.apply(shader, summaries, device, 64);
+        });
         Ok(())
     }
 }
 
 impl Clock {
-    /// Issues the instruction, and returns the hint that it needs, or 0.
-    #[inline]
-    fn step(&mut self, site: &Site, cost: Cost, writes: &mut Writes, device: &Device) -> u16 {
-        let info = site.info;
-        let producer = match info.class {
-            Class::Valu | Class::Fma => Producer::Valu,
-            Class::Salu | Class::ScalarFloat => Producer::Salu,
-            _ if site.is_transcendental() => Producer::Transcendental,
-            _ if info.format.is_valu() => Producer::Valu,
-            class => {
-                // These wait for the VALU by themselves, or take longer than any ALU result.
-                let explicit =
-                    site.op == Op::s_waitcnt_depctr && drained_by(site.control() as u16) & VALU_VGPR_WRITES != 0;
-                let waits =
-                    info.format.is_vmem() || matches!(class, Class::Ds | Class::Export) || site.op == Op::s_branch;
-                if explicit || waits || site.wait(device).is_some() {
-                    self.finished = self.issued;
+    fn add_hints(&mut self, code: Linear, device: &Device, edits: &mut Edits) {
+        let costs = costs(device, false);
+        for block in code.shader.blocks() {
+            // A hint with room for a second dependency, and the position of its first.
+            let mut open = None;
+            for (position, summary) in code.summaries(code.shader.span(block)) {
+                let cost = &costs[summary.class() as usize];
+                if !summary.is_arithmetic() {
+                    self.pass(&code.site(position), cost);
+                    continue;
                 }
-                self.now += u32::from(cost.cycles);
-                return 0;
-            }
-        };
-        let simple = site.simple();
-        let is_ready = |source: &Location| writes[slot(*source)].ready_at <= self.now;
-        let hint = match simple {
-            Some(Simple { sources: [a, b, c], .. }) if is_ready(&a) & is_ready(&b) & is_ready(&c) => 0,
-            Some(Simple { sources, .. }) => self.hint(site, sources.into_iter(), writes, producer),
-            None => self.hint(site, site.sources().map(Range::location), writes, producer),
-        };
-        let write =
-            Write { producer, number: self.issued[producer as usize], ready_at: self.now + u32::from(cost.latency) };
-        match simple.filter(|_| info.narrow) {
-            Some(Simple { result, .. }) => writes[slot(result)] = write,
-            None => {
-                site.results().filter(|range| range.holds_data()).for_each(|range| writes[range.indices()].fill(write))
+                let [a, b, c, d] = summary.slots.src;
+                let ready_at = |source| self.writes[place(source)].ready_at;
+                let may_stall = ready_at(a).max(ready_at(b)).max(ready_at(c).max(ready_at(d))) > self.now;
+                let hint = if may_stall | summary.is(Traits::LONG) { self.hint(&code.site(position)) } else { 0 };
+                self.issue(summary, cost);
+                match open {
+                    _ if hint == 0 => {}
+                    Some((handle, first)) if hint < 16 && position - first <= LONGEST_SKIP => {
+                        edits.inserted(handle).control |= ((position - first) as u64) << 4 | u64::from(hint) << 7;
+                        open = None;
+                    }
+                    _ => {
+                        let handle = edits.insert(position, Instruction::with_immediate(Op::s_delay_alu, hint));
+                        open = (hint < 16).then_some((handle, position));
+                    }
+                }
             }
         }
-        self.issued[producer as usize] += 1;
-        // A transcendental counts as a VALU instruction too.
-        self.issued[Producer::Valu as usize] += u32::from(producer == Producer::Transcendental);
-        self.now += u32::from(cost.cycles.max(cost.complex));
-        hint
     }
 
-    #[inline]
-    fn hint(
-        &mut self,
-        site: &Site,
-        sources: impl Iterator<Item = Location>,
-        writes: &Writes,
-        consumer: Producer,
-    ) -> u16 {
-        let (mut newest, mut ready_at) = ([0; 3], self.now);
-        for (index, source) in sources.enumerate() {
-            let write = writes[slot(source)];
-            let kind = write.producer as usize;
-            if write.ready_at <= self.now || write.number < self.finished[kind] {
-                continue;
+    /// Issues an instruction that is no arithmetic.
+    #[inline(always)]
+    fn pass(&mut self, site: &Site, cost: &Cost) {
+        // These wait for the VALU by themselves, or take longer than any ALU result.
+        let explicit = site.op == Op::s_waitcnt_depctr && drained_by(site.control() as u16) & VALU_VGPR_WRITES != 0;
+        let waits = matches!(site.class(), Class::Vmem | Class::Sample | Class::Ds | Class::Export);
+        if explicit | waits | (site.op == Op::s_branch) | site.is(Traits::COUNTER_WAIT) {
+            self.finished = self.issued;
+        }
+        self.now += u32::from(cost.cycles);
+    }
+
+    #[inline(always)]
+    fn issue(&mut self, summary: &Summary, cost: &Cost) {
+        let is_transcendental = summary.is(Traits::TRANSCENDENTAL);
+        let kind = usize::from(summary.format().is_valu()) + usize::from(is_transcendental);
+        let write =
+            Write { ready_at: self.now + u32::from(cost.latency), producer: self.issued[kind] << 2 | kind as u32 };
+        if summary.is(Traits::NARROW) {
+            self.writes[place(summary.slots.dst[0])] = write;
+        } else {
+            for range in (0..2).map(|slot| summary.slots.result(slot)).filter(|range| range.holds_data()) {
+                self.writes[range.indices()].fill(write);
             }
-            // A comparison's mask is forwarded to a select at once.
-            let forwarded = matches!(site.op, Op::v_cndmask_b32 | Op::v_cndmask_b16) && index >= 2 && !source.is_vgpr();
-            // The SALU forwards its own integer results, and waits by itself for the VALU's.
-            let free = match write.producer {
-                Producer::Salu => consumer == Producer::Salu && write.ready_at - self.now < 2,
-                _ => forwarded || consumer == Producer::Salu,
+        }
+        self.issued[kind] += 1;
+        self.issued[VALU] += u32::from(is_transcendental);
+        self.now += u32::from(cost.cycles.max(cost.complex));
+    }
+
+    /// Waits for the operands, and returns the hint that says so, or 0.
+    #[inline(always)]
+    fn hint(&mut self, site: &Site) -> u16 {
+        let (mut newest, mut ready_at) = ([0; 4], self.now);
+        let (on_salu, selects) = (site.format().is_salu(), matches!(site.op, Op::v_cndmask_b32 | Op::v_cndmask_b16));
+        site.each_source(|slot, range| {
+            let write = self.writes[place(Location(range.first))];
+            if write.ready_at <= self.now {
+                return;
+            }
+            let (kind, number) = (write.producer as usize % 4, write.producer >> 2);
+            // The SALU forwards its own integer results, and waits by itself for the VALU's. A comparison's mask is
+            // forwarded to a select at once.
+            let free = match kind {
+                SALU => on_salu & (write.ready_at - self.now < 2),
+                _ => on_salu | (selects & (slot >= 2) & !Location(range.first).is_vgpr()),
             };
-            let reach = [u32::MAX, VALU.1, TRANSCENDENTAL.1][kind];
-            if !free && self.issued[kind] - write.number <= reach {
-                newest[kind] = newest[kind].max(write.number + 1);
+            if !free & (number >= self.finished[kind]) & (self.issued[kind] - number <= REACHES[kind]) {
+                newest[kind] = newest[kind].max(number + 1);
                 ready_at = ready_at.max(write.ready_at);
             }
-        }
-        if ready_at == self.now {
-            return 0;
-        }
+        });
         let stall = ready_at - std::mem::replace(&mut self.now, ready_at);
         let mut hint = 0;
-        for (producer, (first, reach)) in
-            [(Producer::Salu, SALU_CYCLES), (Producer::Valu, VALU), (Producer::Transcendental, TRANSCENDENTAL)]
-        {
-            let kind = producer as usize;
+        for kind in [SALU, VALU, TRANSCENDENTAL] {
             if newest[kind] != 0 {
                 let distance =
-                    if producer == Producer::Salu { stall.min(reach) } else { self.issued[kind] + 1 - newest[kind] };
+                    if kind == SALU { stall.min(MOST_SALU_CYCLES) } else { self.issued[kind] + 1 - newest[kind] };
                 // There is room for two; the SALU's is the one to lose.
-                hint = (hint & 15) << 7 | (first + distance as u16 - 1);
+                hint = (hint & 15) << 7 | (FIRST_CODES[kind] + distance - 1) as u16;
                 self.finished[kind] = newest[kind];
             }
         }

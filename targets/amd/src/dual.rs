@@ -5,9 +5,9 @@
 
 use crate::Amd;
 use crate::abi::Abi;
-use crate::code::{add_fixed, form_bits, instruction, machine_op, native};
-use crate::flow::{Range, Site};
-use crate::isa::{self, Class, Device, Form, Instruction, Location};
+use crate::code::{add_fixed, form_bits, native};
+use crate::isa::{self, Device, Form, Instruction, Location};
+use crate::summary::{Range, Summaries, Summary, Traits};
 use kiln_engine::ir::{Modifiers, Op, Register};
 use kiln_engine::store::{Code, NewInst};
 use kiln_engine::{Inst, Result, Shader, System, Value};
@@ -26,26 +26,37 @@ impl System for PairInstructions {
 
     fn run(&self, shader: &mut Shader, old_order: &mut Vec<Inst>, _: &mut Shader) -> Result<()> {
         let device = self.0.device;
-        if !device.dual_issue || shader.with_resource(|_, abi: &mut Abi| abi.program.wave_size) != 32 {
-            return Ok(());
+        if device.dual_issue && shader.resource::<Abi>().program.wave_size == 32 {
+            Summaries::with(shader, |shader, summaries| pair_up(shader, summaries, device));
+            shader.rewrite_order(old_order, |shader, _, insts| {
+                insts.split(|inst| inst.is_none()).for_each(|run| shader.order.extend_from_slice(run))
+            });
         }
-        for block in shader.blocks() {
-            let span = shader.span(block);
-            for position in span.clone() {
-                let Some(first) = Half::at(shader, position, device) else { continue };
-                if let Some((partner, halves)) =
-                    find_partner(shader, first, position + 1..span.end.min(position + 1 + WINDOW), device)
-                {
-                    shader.order[position] = add_pair(shader, halves);
-                    shader.order[partner] = Inst::NONE;
-                }
-            }
-        }
-        shader.rewrite_order(old_order, |shader, _, insts| {
-            shader.order.extend(insts.iter().filter(|inst| inst.is_some()))
-        });
         Ok(())
     }
+}
+
+/// Leaves `Inst::NONE` where a partner was.
+fn pair_up(shader: &mut Shader, summaries: &mut Summaries, device: &Device) {
+    for block in shader.blocks() {
+        let span = shader.span(block);
+        for position in span.clone() {
+            let first = shader.order[position];
+            let window = position + 1..span.end.min(position + 1 + WINDOW);
+            if summaries.rows().get(first.index()).is_some_and(|summary| is_half(shader, first, summary))
+                && let Some((partner, halves)) = find_partner(shader, summaries.rows(), first, window, device)
+            {
+                let pair = add_pair(shader, halves);
+                summaries.renew(shader, pair);
+                (shader.order[position], shader.order[partner]) = (pair, Inst::NONE);
+            }
+        }
+    }
+}
+
+#[inline]
+fn is_half(shader: &Shader, inst: Inst, summary: &Summary) -> bool {
+    summary.is(Traits::PLAIN) && summary.info().dual.is_some() && !shader.has(inst, Modifiers::GLUED)
 }
 
 /// An instruction that could be half of a pair.
@@ -58,13 +69,8 @@ struct Half {
 }
 
 impl Half {
-    #[inline]
-    fn at(shader: &Shader, position: usize, device: &Device) -> Option<Half> {
-        let inst = Some(shader.order[position]).filter(|inst| inst.is_some())?;
-        let op = machine_op(shader.get(inst)).filter(|op| op.info().dual.is_some() && device.has(*op))?;
-        let instruction = instruction(shader, inst, op);
-        let movable = instruction.form == Form::Native && !shader.has(inst, Modifiers::GLUED);
-        movable.then_some(Half { inst, instruction, swapped: false })
+    fn new(shader: &Shader, inst: Inst, summary: &Summary) -> Half {
+        Half { inst, instruction: summary.instruction(shader, inst), swapped: false }
     }
 
     /// Itself, and the same with its sources exchanged, which puts them in other banks.
@@ -80,37 +86,53 @@ impl Half {
     }
 }
 
+/// A bit for each register. Constants and absent operands have none.
+#[derive(Default)]
+struct Registers([u64; 8]);
+
+impl Registers {
+    #[inline]
+    fn add(&mut self, range: Range) {
+        range.indices().filter(|_| range.holds_data()).for_each(|index| self.0[index / 64 % 8] |= 1 << (index % 64));
+    }
+
+    #[inline]
+    fn has(&self, location: Location) -> bool {
+        self.0[usize::from(location.0) / 64 % 8] >> (location.0 % 64) & u64::from(location.is_some()) != 0
+    }
+}
+
 fn find_partner(
     shader: &Shader,
-    first: Half,
+    rows: &[Summary],
+    inst: Inst,
     window: std::ops::Range<usize>,
     device: &Device,
 ) -> Option<(usize, [Half; 2])> {
     // What the instructions that a partner would pass write and read. Both halves read before either writes.
-    let mut written: SmallVec<[Range; 32]> = SmallVec::from_slice(&[Range::new(first.instruction.dst[0], 1)]);
-    let mut read: SmallVec<[Range; 64]> = SmallVec::new();
-    for position in window.filter(|&position| shader.order[position].is_some()) {
-        let site = Site::at(shader, position).filter(|site| (site.info.class as u8) < Class::Smem as u8)?;
-        let touches =
-            |list: &[Range], range: Range| range.holds_data() && list.iter().any(|other| other.overlaps(range));
-        let exec = Range::new(Location::EXEC, 2);
-        if site.info.writes_exec
-            || site.info.reads_m0
-            || site.info.dst_count == 0
-            || site.results().any(|range| range.overlaps(exec))
+    let (first, mut written, mut read) = (&rows[inst.index()], Registers::default(), Registers::default());
+    written.add(first.slots.result(0));
+    for position in window {
+        let other = shader.order[position];
+        let Some(second) = rows.get(other.index()) else { continue };
+        let (info, [a, b, c, _], [result, _]) = (second.info(), second.slots.src, second.slots.dst);
+        let results = [second.slots.result(0), second.slots.result(1)];
+        if !second.is_arithmetic()
+            || second.is(Traits::IMPLICIT)
+            || info.dst_count == 0
+            || results.iter().any(|range| range.overlaps(Range::new(Location::EXEC, 2)))
         {
             return None;
         }
-        if let Some(second) = Half::at(shader, position, device)
-            && (first.instruction.dst[0].0 ^ second.instruction.dst[0].0) & 1 != 0
-            && !site.sources().chain(site.results()).any(|range| touches(&written, range))
-            && !site.results().any(|range| touches(&read, range))
-            && let Some(halves) = arrange(first, second, device)
+        if (first.slots.dst[0].0 ^ result.0) & 1 != 0
+            && !(written.has(a) | written.has(b) | written.has(c) | written.has(result) | read.has(result))
+            && is_half(shader, other, second)
+            && let Some(halves) = arrange(Half::new(shader, inst, first), Half::new(shader, other, second), device)
         {
             return Some((position, halves));
         }
-        written.extend(site.results());
-        read.extend(site.sources());
+        results.into_iter().for_each(|range| written.add(range));
+        (0..4).for_each(|slot| read.add(second.slots.source(slot)));
     }
     None
 }
@@ -124,7 +146,7 @@ fn arrange(first: Half, second: Half, device: &Device) -> Option<[Half; 2]> {
     let leads = first.instruction.op.info().dual < Some(16);
     let (x, y) = if leads { (first, second) } else { (second, first) };
     let mut pairs = x.variants().flat_map(|x| y.variants().map(move |y| [x, y]));
-    pairs.find(|[x, y]| isa::check(&Instruction::dual(&x.instruction, &y.instruction), device, 32).is_ok())
+    pairs.find(|[x, y]| isa::check_pair(&[x.instruction, y.instruction], device).is_ok())
 }
 
 fn add_pair(shader: &mut Shader, halves: [Half; 2]) -> Inst {

@@ -1,147 +1,93 @@
 //! What the systems of the `Linear` phase share: a view of one instruction, a list of edits, and forward data flow.
 
-use crate::code::{add_fixed, form, form_bits, location, machine_op, native};
-use crate::isa::{self, Device, Form, Instruction, Location, OpInfo};
-use kiln_engine::ir::{Edges, Immediate, Op, Opcode, Operands, Register, Results, Span};
+use crate::code::{add_fixed, form_bits, native};
+use crate::isa::{self, Device, Instruction};
+use crate::summary::{Range, Summaries, Summary, Traits};
+use kiln_engine::ir::{Edges, Immediate, Op, Span};
 use kiln_engine::store::NewInst;
 use kiln_engine::{Block, Inst, Shader, Value};
 use smallvec::SmallVec;
 
-/// Whole registers, numbered as locations. An absent operand starts at [`Range::NOWHERE`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Range {
-    pub first: u16,
-    pub count: u16,
+/// A `Linear` shader with its summaries.
+#[derive(Clone, Copy)]
+pub(crate) struct Linear<'a> {
+    pub shader: &'a Shader,
+    rows: &'a [Summary],
+    present: Traits,
 }
 
-impl Range {
-    pub const NOWHERE: u16 = 512;
-
+impl<'a> Linear<'a> {
     #[inline]
-    pub fn new(first: Location, count: u32) -> Range {
-        Range { first: first.0.min(Range::NOWHERE), count: count as u16 }
+    pub fn new(shader: &'a Shader, summaries: &'a Summaries) -> Linear<'a> {
+        Linear { shader, rows: summaries.rows(), present: summaries.present }
     }
 
+    /// Whether some instruction may have one of the traits.
     #[inline]
-    pub fn of(shader: &Shader, value: Value) -> Range {
-        let (register, halves) = (shader.register(value).0, u16::from(shader.ty(value).halves));
-        Range { first: (register >> 1).min(Range::NOWHERE), count: (halves + (register & 1)).div_ceil(2).min(16) }
+    pub fn may_have(self, any: Traits) -> bool {
+        self.present.has(any)
     }
 
-    #[inline]
-    pub fn location(self) -> Location {
-        if self.first == Range::NOWHERE { Location::NONE } else { Location(self.first) }
+    #[inline(always)]
+    pub fn site(self, position: usize) -> Site<'a> {
+        let inst = self.shader.order[position];
+        Site { shader: self.shader, summary: &self.rows[inst.index()], position, inst }
     }
 
-    #[inline]
-    pub fn overlaps(self, other: Range) -> bool {
-        self.first < other.first + other.count && other.first < self.first + self.count
+    #[inline(always)]
+    pub fn summaries(self, span: std::ops::Range<usize>) -> impl Iterator<Item = (usize, &'a Summary)> {
+        span.clone().zip(self.shader.order[span].iter().map(move |inst| &self.rows[inst.index()]))
     }
 
-    /// Whether these are registers that hold something: no constant, and not null.
-    #[inline]
-    pub fn holds_data(self) -> bool {
-        let first = Location(self.first);
-        first.is_vgpr() || (first.is_scalar_register() && first != Location::NULL)
-    }
-
-    #[inline]
-    pub fn indices(self) -> std::ops::Range<usize> {
-        self.first.into()..(self.first + self.count).into()
+    /// Takes instructions from `span` up to one that is wanted.
+    #[inline(always)]
+    pub fn find(self, span: &mut std::ops::Range<usize>, wanted: impl Fn(&Summary) -> bool) -> Option<Site<'a>> {
+        let passed = self.shader.order[span.clone()].iter().position(|inst| wanted(&self.rows[inst.index()]));
+        span.start = passed.map_or(span.end, |passed| span.start + passed + 1);
+        passed.map(|_| self.site(span.start - 1))
     }
 }
 
-/// A machine instruction at its place in the order.
+/// An instruction at its place in the order.
 #[derive(Clone, Copy)]
 pub(crate) struct Site<'a> {
     pub shader: &'a Shader,
+    pub summary: &'a Summary,
     pub position: usize,
     pub inst: Inst,
-    pub op: isa::Op,
-    pub info: &'static OpInfo,
 }
 
-/// The first registers of an instruction with one result and at most three operands, which are quick to get at.
-#[derive(Clone, Copy)]
-pub(crate) struct Simple {
-    pub sources: [Location; 3],
-    pub result: Location,
-}
+impl std::ops::Deref for Site<'_> {
+    type Target = Summary;
 
-impl<'a> Site<'a> {
     #[inline(always)]
-    pub fn simple(&self) -> Option<Simple> {
-        let (operands, results) = (self.shader.get::<Operands>(self.inst).0, self.shader.get::<Results>(self.inst).0);
-        if operands.len() > 3 || results.len() != 1 {
-            return None;
-        }
-        let ([a, b, c], [result], registers) = (operands.padded(), results.padded(), self.shader.column::<Register>());
-        let place = |value: Value| location(*registers.get(value.index()).unwrap_or(&Register::NONE));
-        Some(Simple { sources: [place(a), place(b), place(c)], result: place(result) })
+    fn deref(&self) -> &Summary {
+        self.summary
     }
+}
 
-    #[inline]
-    pub fn at(shader: &'a Shader, position: usize) -> Option<Site<'a>> {
-        let inst = shader.order[position];
-        machine_op(shader.get(inst)).map(|op| Site { shader, position, inst, op, info: op.info() })
-    }
-
-    /// The instructions in `span` whose opcode is wanted.
-    #[inline]
-    pub fn those(
-        shader: &'a Shader,
-        span: std::ops::Range<usize>,
-        wanted: impl Fn(isa::Op) -> bool,
-    ) -> impl Iterator<Item = Site<'a>> {
-        let opcodes = shader.column::<Opcode>();
-        let insts = shader.order[span.clone()].iter().zip(span);
-        insts
-            .filter(move |(inst, _)| machine_op(opcodes[inst.index()]).is_some_and(&wanted))
-            .filter_map(|(_, position)| Site::at(shader, position))
-    }
-
+impl Site<'_> {
     #[inline]
     pub fn control(&self) -> u64 {
         self.shader.get::<Immediate>(self.inst).0
     }
 
-    #[inline]
-    pub fn form(&self) -> Form {
-        form(self.shader.get(self.inst))
-    }
-
-    #[inline]
-    pub fn sources(&self) -> impl Iterator<Item = Range> + use<'a> {
-        let shader = self.shader;
-        shader.operands(self.inst).iter().map(move |&value| Range::of(shader, value))
-    }
-
-    #[inline]
-    pub fn results(&self) -> impl Iterator<Item = Range> + use<'a> {
-        let shader = self.shader;
-        shader.results(self.inst).iter().map(move |&value| Range::of(shader, value))
-    }
-
-    #[inline]
-    pub fn source(&self, slot: usize) -> Range {
-        self.sources().nth(slot).unwrap_or(Range::new(Location::NONE, 0))
-    }
-
-    #[inline]
-    pub fn returns(&self) -> bool {
-        self.shader.results(self.inst).first().is_some_and(|&value| location(self.shader.register(value)).is_some())
-    }
-
-    /// The data of a store or an atomic.
-    pub fn stored_data(&self) -> Range {
-        self.source(if self.info.format.is_buffer() { 3 } else { 2 })
+    /// Visits every operand with its slot, and some absent ones.
+    #[inline(always)]
+    pub fn each_source(&self, mut visit: impl FnMut(usize, Range)) {
+        (0..4).for_each(|slot| visit(slot, self.slots.source(slot)));
+        if self.is(Traits::LONG) {
+            for (slot, &value) in self.shader.operands(self.inst).iter().enumerate().skip(4) {
+                visit(slot, Range::of(self.shader, value));
+            }
+        }
     }
 
     /// What it waits for, if it is a counter wait.
     #[inline]
     pub fn wait(&self, device: &Device) -> Option<isa::WaitCounts> {
         let instruction = || Instruction::with_immediate(self.op, self.control() as u16);
-        (self.info.class == isa::Class::Wait).then(|| isa::WaitCounts::of(&instruction(), device.generation))?
+        self.is(Traits::COUNTER_WAIT).then(|| isa::WaitCounts::of(&instruction(), device.generation))?
     }
 }
 
@@ -184,7 +130,7 @@ impl Edits {
         self.list.push((position as u32, Edit::SetControl(control)));
     }
 
-    pub(crate) fn apply(&mut self, shader: &mut Shader, device: &Device, wave_size: u32) {
+    pub(crate) fn apply(&mut self, shader: &mut Shader, summaries: &mut Summaries, device: &Device, wave_size: u32) {
         if self.list.is_empty() {
             return;
         }
@@ -197,7 +143,7 @@ impl Edits {
                 copied = copied.max(index);
                 match edit {
                     Edit::Insert(instruction) => {
-                        let inst = add_instruction(shader, instruction, insts[index], device, wave_size);
+                        let inst = add_instruction(shader, summaries, instruction, insts[index], device, wave_size);
                         shader.order.push(inst);
                     }
                     Edit::Remove => copied = index + 1,
@@ -210,8 +156,10 @@ impl Edits {
 }
 
 /// Adds `instruction` with the source line of `neighbour`.
+#[inline]
 fn add_instruction(
     shader: &mut Shader,
+    summaries: &mut Summaries,
     instruction: &Instruction,
     neighbour: Inst,
     device: &Device,
@@ -221,7 +169,9 @@ fn add_instruction(
     let new = NewInst { immediate: instruction.control, line: shader.get(neighbour), ..new };
     let info = instruction.op.info();
     if info.src_count == 0 {
-        return shader.add_inst(new, &[], &[]);
+        let inst = shader.add_inst(new, &[], &[]);
+        summaries.set(inst, Summary::without_operands(instruction.op));
+        return inst;
     }
     let mut fixed = |location, dwords| add_fixed(shader, location, dwords);
     let sources: SmallVec<[Value; 4]> = (0..info.src_count.into())
@@ -230,7 +180,9 @@ fn add_instruction(
     let results: SmallVec<[Value; 2]> = (0..info.dst_count.into())
         .map(|slot| fixed(instruction.dst[slot], instruction.dst_dwords(slot, device, wave_size)))
         .collect();
-    shader.add_inst(new, &sources, &results)
+    let inst = shader.add_inst(new, &sources, &results);
+    summaries.renew(shader, inst);
+    inst
 }
 
 /// What is known at one point of the program. The default is what holds at its start.

@@ -14,11 +14,13 @@ pub mod lower;
 mod machine;
 pub mod select;
 pub mod statistics;
+mod summary;
 pub mod validate;
 pub mod waits;
 
 pub use kiln_amd_isa as isa;
 pub use machine::Amd;
+pub use summary::ForgetSummaries;
 
 use kiln_engine::Schedule;
 use kiln_engine::machine::Pressure;

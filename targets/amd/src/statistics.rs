@@ -7,10 +7,9 @@
 use crate::clauses::Key;
 use crate::code::machine_op;
 use crate::cycles::{CLASSES, Cost, UNITS, Unit, costs};
-use crate::flow::{Simple, Site};
-use crate::isa::{
-    Class, Counter, Device, Form, Format, Generation, Instruction, Location, Op, OpInfo, Program, Type, WaitCounts,
-};
+use crate::flow::{Linear, Site};
+use crate::isa::{Class, Counter, Device, Format, Generation, Location, Op, Program, Type, WaitCounts};
+use crate::summary::{PLACES, Summaries, Summary, Traits, clear_places, place};
 use kiln_engine::ir::Edges;
 use kiln_engine::{Block, Shader};
 
@@ -50,12 +49,12 @@ struct Nesting {
     loop_end: u32,
 }
 
-/// By location. The upper half gives `Location::NONE` a place.
-struct ReadyTimes([u32; 1024]);
+/// By location. Operands count by their first register.
+struct ReadyTimes([u32; PLACES]);
 
 impl Default for ReadyTimes {
     fn default() -> ReadyTimes {
-        ReadyTimes([0; 1024])
+        ReadyTimes([0; PLACES])
     }
 }
 
@@ -64,14 +63,14 @@ pub(crate) struct Scratch {
     nesting: Vec<Nesting>,
     open_loops: Vec<u32>,
     ready_at: ReadyTimes,
-    /// For each counter, when its outstanding operations and all before them finish.
-    outstanding: [Vec<u32>; Counter::ALL.len()],
+    /// For each counter, when each of its operations and all before it finish.
+    finish_times: [Vec<u32>; Counter::ALL.len()],
 }
 
 pub(crate) struct Tally<'a> {
     scratch: &'a mut Scratch,
     device: &'static Device,
-    /// The usual costs, and those of the operations that always take one pass.
+    /// The usual costs, and those of the operations that can do both halves of a wave at once.
     costs: [&'static [Cost; CLASSES]; 2],
     counts: Counts,
     by_class: [u32; CLASSES],
@@ -91,11 +90,11 @@ pub(crate) struct Tally<'a> {
 pub fn cycles_by_position(shader: &Shader, program: &Program) -> Vec<u32> {
     let mut scratch = Scratch::default();
     let mut tally = Tally::new(shader, program, &mut scratch);
+    let mut summaries = Summaries::default();
+    summaries.gather(shader);
     let cycles = |position| {
         let before = tally.now;
-        if let Some(site) = Site::at(shader, position) {
-            tally.add(&site, &crate::code::instruction(shader, site.inst, site.op));
-        }
+        tally.add(&Linear::new(shader, &summaries).site(position));
         tally.now - before
     };
     (0..shader.order.len()).map(cycles).collect()
@@ -103,14 +102,14 @@ pub fn cycles_by_position(shader: &Shader, program: &Program) -> Vec<u32> {
 
 impl<'a> Tally<'a> {
     pub fn new(shader: &Shader, program: &Program, scratch: &'a mut Scratch) -> Tally<'a> {
-        scratch.ready_at.0[..512].fill(0);
-        scratch.outstanding.iter_mut().for_each(Vec::clear);
+        clear_places(&mut scratch.ready_at.0, program.vgprs);
+        scratch.finish_times.iter_mut().for_each(Vec::clear);
         let loops = scratch.find_nesting(shader);
-        let few_lanes = (2..=32).contains(&program.usage().workgroup_size);
+        let two_passes = program.wave_size == 64 && !(2..=32).contains(&program.usage().workgroup_size);
         Tally {
             scratch,
             device: program.device,
-            costs: [program.wave_size == 64 && !few_lanes, false].map(|two_passes| costs(program.device, two_passes)),
+            costs: [costs(program.device, two_passes), costs(program.device, two_passes && !program.device.dual_issue)],
             counts: Counts { loops, ..Counts::default() },
             by_class: [0; CLASSES],
             last_access: (0, None),
@@ -126,55 +125,56 @@ impl<'a> Tally<'a> {
     }
 
     #[inline(always)]
-    fn cost(&self, info: &OpInfo, form: Form) -> &'static Cost {
-        // From GFX11 the simplest operations do both halves of a wave at once.
-        let at_once =
-            self.device.dual_issue && (info.dual.is_some_and(|number| number < 16) || info.class == Class::Fma);
-        &self.costs[usize::from(at_once && !form.is_dpp())][info.class as usize]
+    pub fn add_arithmetic(&mut self, summary: &Summary) {
+        let (cost, start) = self.earliest_start(summary);
+        self.issue(summary, cost, start);
     }
 
-    /// The same as [`Tally::add`] for arithmetic that takes only one unit.
     #[inline(always)]
-    pub fn add_full_rate(&mut self, info: &OpInfo, Simple { sources: [a, b, c], result }: Simple) {
-        let (cost, ready) = (self.cost(info, Form::Native), &mut self.scratch.ready_at.0);
-        let (unit, slot) = (cost.unit as usize, |location: Location| usize::from(location.0) % 1024);
-        let start = self.now.max(self.free_at[unit]).max(ready[slot(a)].max(ready[slot(b)]).max(ready[slot(c)]));
-        self.by_class[info.class as usize] += 1;
-        self.block_usage[unit] += u32::from(cost.cycles);
-        self.free_at[unit] = start + u32::from(cost.cycles);
-        self.now = start + u32::from(cost.issue);
-        ready[slot(result)] = start + u32::from(cost.latency);
-        self.last_result = self.last_result.max(ready[slot(result)]);
+    pub fn add(&mut self, site: &Site) {
+        let (cost, start) = self.earliest_start(site);
+        let start = if site.is_arithmetic() { start } else { self.add_other(site, start) };
+        self.issue(site, cost, start);
     }
 
-    /// Operands count by their first register.
-    #[inline]
-    pub fn add(&mut self, site: &Site, instruction: &Instruction) {
-        let (info, cost, ready) = (site.info, self.cost(site.info, instruction.form), &self.scratch.ready_at.0);
-        let slot = |location: Location| usize::from(location.0) % ready.len();
-        let ([a, b, c, _], [first, second]) = (instruction.src.map(slot), instruction.dst.map(slot));
-        let (unit, complex) = (cost.unit as usize, if cost.complex == 0 { Unit::None } else { Unit::Complex } as usize);
-        let mut start =
-            self.now.max(self.free_at[unit]).max(self.free_at[complex]).max(ready[a].max(ready[b]).max(ready[c]));
-        if info.class as u8 >= Class::Smem as u8 {
-            start = self.add_other(site, start);
+    #[inline(always)]
+    fn earliest_start(&self, summary: &Summary) -> (&'static Cost, u32) {
+        let cost = &self.costs[usize::from(summary.is(Traits::AT_ONCE))][summary.class() as usize];
+        let ([a, b, c, _], ready) = (summary.slots.src, &self.scratch.ready_at.0);
+        let operands = ready[place(a)].max(ready[place(b)]).max(ready[place(c)]);
+        (cost, self.now.max(self.free_at[cost.unit as usize]).max(operands))
+    }
+
+    #[inline(always)]
+    fn issue(&mut self, summary: &Summary, cost: &Cost, mut start: u32) {
+        let (unit, complex) = (cost.unit as usize, Unit::Complex as usize);
+        if cost.complex != 0 {
+            start = start.max(self.free_at[complex]);
+            self.block_usage[complex] += u32::from(cost.complex);
+            self.free_at[complex] = start + u32::from(cost.complex);
         }
-        self.by_class[info.class as usize] += 1;
+        self.by_class[summary.class() as usize] += 1;
         self.block_usage[unit] += u32::from(cost.cycles);
-        self.block_usage[complex] += u32::from(cost.complex);
         self.free_at[unit] = start + u32::from(cost.cycles);
-        self.free_at[complex] = start + u32::from(cost.complex);
         self.now = start + u32::from(cost.issue);
         let (ready, ready_at) = (&mut self.scratch.ready_at.0, start + u32::from(cost.latency));
         self.last_result = self.last_result.max(ready_at);
-        (ready[first], ready[second]) = (ready_at, ready_at);
-        ready[usize::from(Location::NONE.0) % ready.len()] = 0;
+        summary.slots.dst.into_iter().for_each(|result| ready[place(result)] = ready_at);
+        ready[place(Location::NONE)] = 0;
     }
 
     /// Counts an instruction that is no arithmetic, and returns when it starts.
-    #[inline(never)]
+    #[inline]
     fn add_other(&mut self, site: &Site, start: u32) -> u32 {
-        let (info, generation) = (site.info, self.device.generation);
+        if site.format().is_salu() {
+            self.counts.branches += u32::from((site.class() == Class::Branch) & (site.format() == Format::Sopp));
+            return match site.wait(self.device) {
+                Some(counts) => self.wait(counts, start),
+                None if site.op == Op::s_endpgm => self.wait(WaitCounts([0; 6]), start.max(self.last_result)),
+                None => start,
+            };
+        }
+        let (info, generation) = (site.info(), self.device.generation);
         let accesses = matches!(info.class, Class::Smem | Class::Vmem | Class::Sample) && info.src_count != 0;
         let key = accesses.then(|| Key::of(site));
         let last = std::mem::replace(&mut self.last_access, (site.position + 1, key));
@@ -184,7 +184,7 @@ impl<'a> Tally<'a> {
             Class::Smem if accesses => {
                 self.counts.smem += 1;
                 self.counts.smem_clauses += opens_clause;
-                let cached = info.src[0].ty == Type::I64 || !site.source(1).holds_data();
+                let cached = info.src[0].ty == Type::I64 || !site.slots.source(1).holds_data();
                 (
                     if gfx12 { Counter::Km } else { Counter::Lgkm },
                     if cached { CACHED_SMEM_LATENCY } else { SMEM_LATENCY },
@@ -199,23 +199,19 @@ impl<'a> Tally<'a> {
             Class::Ds => (Counter::Lgkm, LDS_LATENCY),
             Class::Export => (Counter::Exp, EXPORT_LATENCY),
             Class::LdsDirect => (Counter::Exp, PARAMETER_LATENCY),
-            _ if site.op == Op::s_endpgm => return self.wait(WaitCounts([0; 6]), start.max(self.last_result)),
-            class => {
-                self.counts.branches += u32::from(class == Class::Branch && info.format == Format::Sopp);
-                return site.wait(self.device).map_or(start, |counts| self.wait(counts, start));
-            }
+            _ => return start,
         };
-        let queue = &mut self.scratch.outstanding[counter as usize];
-        queue.push(queue.last().map_or(0, |&last| last).max(start + 1 + latency));
+        let times = &mut self.scratch.finish_times[counter as usize];
+        times.push(times.last().map_or(0, |&last| last).max(start + 1 + latency));
         start
     }
 
-    fn wait(&mut self, counts: WaitCounts, mut start: u32) -> u32 {
-        for (queue, allowed) in
-            self.scratch.outstanding.iter_mut().zip(counts.0).filter(|(_, allowed)| *allowed != WaitCounts::ANY)
-        {
-            let finished = queue.len().saturating_sub(allowed.into());
-            start = start.max(queue.drain(..finished).next_back().unwrap_or(0));
+    /// What an earlier wait has finished lies in the past, so it need not be forgotten.
+    fn wait(&self, counts: WaitCounts, mut start: u32) -> u32 {
+        for (times, allowed) in self.scratch.finish_times.iter().zip(counts.0) {
+            if allowed != WaitCounts::ANY {
+                start = start.max(times.iter().nth_back(allowed.into()).map_or(0, |&time| time));
+            }
         }
         start
     }

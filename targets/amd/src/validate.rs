@@ -3,9 +3,10 @@
 use crate::Amd;
 use crate::abi::Abi;
 use crate::emit::check_encodings;
+use crate::summary::{Summaries, Summary};
 use kiln_engine::ir::{Phase, Uses};
 use kiln_engine::machine::RegisterPlan;
-use kiln_engine::{Error, Result, Shader, System};
+use kiln_engine::{Error, Inst, Result, Shader, System};
 use kiln_passes::backend::check_allocation;
 use kiln_passes::validate::{ValidateQuery, validate_structure, violation};
 
@@ -18,6 +19,11 @@ impl System for Validate {
 
     fn run(&self, shader: &mut Shader, _: &mut (), _: &mut Shader) -> Result<()> {
         validate_structure(shader, &self.0)?;
+        if shader.phase == Phase::Linear
+            && let Some(inst) = stale_summary(shader)
+        {
+            return Err(violation(shader, &self.0, inst, "its summary is out of date"));
+        }
         let checked = match shader.phase {
             Phase::Mid | Phase::Selected => Ok(()),
             Phase::Allocated => shader.with_resource(|shader, plan: &mut RegisterPlan| check_allocation(shader, plan)),
@@ -30,4 +36,14 @@ impl System for Validate {
         };
         checked.map_err(|(inst, rule)| violation(shader, &self.0, inst, rule))
     }
+}
+
+fn stale_summary(shader: &mut Shader) -> Option<Inst> {
+    Summaries::with(shader, |shader, summaries| {
+        shader
+            .order
+            .iter()
+            .copied()
+            .find(|&inst| summaries.rows().get(inst.index()) != Some(&Summary::of(shader, inst)))
+    })
 }

@@ -17,10 +17,12 @@ mod print;
 pub mod program;
 mod wait;
 
-pub use check::{Fault, Violation, check};
+pub use check::{Fault, Violation, check, check_pair};
 pub use device::{Device, Generation, Hazard};
 pub use elf::ElfError;
-pub use encoding::{DecodeError, decode, encode, encode_short, encoded_size, split_format, unified_format};
+pub use encoding::{
+    DecodeError, decode, encode, encode_immediate, encode_short, encoded_size, split_format, unified_format,
+};
 pub use instruction::{Form, Instruction, Modifiers};
 pub use location::Location;
 pub use occupancy::{Limiter, Occupancy, Usage};

@@ -124,7 +124,15 @@ impl Location {
 
     #[inline]
     pub fn inline32(bits: u32, generation: Generation) -> Option<Location> {
-        Location::integer((bits as i32).into()).or_else(|| inline_float(&F32_CONSTANTS, bits.into(), generation))
+        // The floats are the powers of two from a half to four, by exponent and then by sign.
+        let power = bits.wrapping_sub(F32_CONSTANTS[0] as u32).rotate_left(9);
+        match Location::integer((bits as i32).into()) {
+            None if power & !0x103 == 0 => Some(Location(FIRST_FLOAT + (power & 3) as u16 * 2 + (power >> 8) as u16)),
+            None if u64::from(bits) == F32_CONSTANTS[8] && generation >= Generation::Gfx8 => {
+                Some(Location::INVERSE_TWO_PI)
+            }
+            integer => integer,
+        }
     }
 
     #[inline]

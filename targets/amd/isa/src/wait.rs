@@ -64,6 +64,7 @@ impl WaitCounts {
     }
 
     /// The immediate of `s_waitcnt`, which holds `Vm`, `Lgkm` and `Exp`.
+    #[inline]
     pub fn pack(self, generation: Generation) -> u16 {
         let [vm, lgkm, exp] = [Counter::Vm, Counter::Lgkm, Counter::Exp]
             .map(|counter| u16::from(self[counter].min(counter.limit(generation))));
@@ -74,6 +75,7 @@ impl WaitCounts {
         }
     }
 
+    #[inline]
     pub fn unpack(immediate: u16, generation: Generation) -> WaitCounts {
         let fields = if generation >= Generation::Gfx11 {
             [immediate >> 10, immediate >> 4, immediate]
@@ -84,15 +86,15 @@ impl WaitCounts {
         pairs.fold(WaitCounts::NONE, |counts, (counter, field)| counts.with_field(counter, field, generation))
     }
 
+    #[inline]
     fn with_field(mut self, counter: Counter, field: u16, generation: Generation) -> WaitCounts {
         let limit = counter.limit(generation);
-        if field as u8 & limit != limit {
-            self[counter] = field as u8 & limit;
-        }
+        self[counter] = if field as u8 & limit == limit { WaitCounts::ANY } else { field as u8 & limit };
         self
     }
 
     /// What an instruction waits for, if it is a counter wait.
+    #[inline]
     pub fn of(instruction: &Instruction, generation: Generation) -> Option<WaitCounts> {
         let immediate = instruction.immediate();
         let one = |counter, field| WaitCounts::NONE.with_field(counter, field, generation);

@@ -22,6 +22,7 @@ pub(super) struct Layout {
     branches: Vec<Branch>,
     /// Where an `s_getpc_b64` lies, and where the addition that follows it.
     data_addresses: Vec<[usize; 2]>,
+    last_program_counter: usize,
 }
 
 impl Layout {
@@ -32,7 +33,7 @@ impl Layout {
         self.data_addresses.clear();
     }
 
-    /// These three are about the instruction that is encoded next.
+    /// These four are about the instruction that is encoded next.
     pub fn add_label(&mut self) {
         self.labels.push(self.words.len());
     }
@@ -41,8 +42,12 @@ impl Layout {
         self.branches.push(Branch { at: self.words.len(), label: block as usize });
     }
 
-    pub fn add_data_address(&mut self, program_counter: usize) {
-        self.data_addresses.push([program_counter, self.words.len()]);
+    pub fn add_program_counter(&mut self) {
+        self.last_program_counter = self.words.len();
+    }
+
+    pub fn add_data_address(&mut self) {
+        self.data_addresses.push([self.last_program_counter, self.words.len()]);
     }
 
     /// Fills in all distances. Returns the number of instructions that this took.

@@ -7,11 +7,12 @@ mod layout;
 
 use crate::Amd;
 use crate::abi::Abi;
-use crate::code::{TO_CONSTANT_DATA, instruction, machine_op};
-use crate::flow::{Simple, Site};
+use crate::code::{TO_CONSTANT_DATA, machine_op};
+use crate::flow::{Linear, Site};
 use crate::isa::{self, Class, Device, Format, Instruction, Location, Op, Program, Type};
 use crate::statistics::{self, Counts, Tally};
-use kiln_engine::ir::{Constant, Modifiers, Opsel, Register};
+use crate::summary::{Range, Summaries, Summary, Traits, literal};
+use kiln_engine::ir::Register;
 use kiln_engine::store::Code;
 use kiln_engine::{Error, Inst, Result, Shader, System};
 use layout::Layout;
@@ -31,47 +32,42 @@ impl System for Encode {
     type Scratch = Scratch;
 
     fn run(&self, shader: &mut Shader, scratch: &mut Scratch, _: &mut Shader) -> Result<()> {
-        *shader.resource() = shader.with_resource(|shader, abi: &mut Abi| encode(shader, &mut abi.program, scratch))?;
+        *shader.resource() = Summaries::with(shader, |shader, summaries| {
+            // Whatever code this shader holds next is other code.
+            summaries.are_current = false;
+            shader.with_resource(|shader, abi: &mut Abi| {
+                encode(Linear::new(shader, summaries), &mut abi.program, scratch)
+            })
+        })?;
         Ok(())
     }
 }
 
-fn is_branch(op: Op) -> bool {
-    op.info().class == Class::Branch && op.info().format == Format::Sopp
+fn is_branch(summary: &Summary) -> bool {
+    (summary.class() == Class::Branch) & (summary.format() == Format::Sopp)
 }
 
-fn encode(shader: &Shader, program: &mut Program, scratch: &mut Scratch) -> Result<Counts> {
-    let (device, layout) = (program.device, &mut scratch.layout);
+fn encode(code: Linear, program: &mut Program, scratch: &mut Scratch) -> Result<Counts> {
+    let (shader, device, layout) = (code.shader, program.device, &mut scratch.layout);
     let mut tally = Tally::new(shader, program, &mut scratch.statistics);
     layout.clear();
-    let mut program_counter = 0;
     for block in shader.blocks() {
         layout.add_label();
-        for position in shader.span(block) {
-            let site = Site::at(shader, position);
-            if site.is_some_and(|site| add_short(&site, device, &mut layout.words, &mut tally).is_some()) {
-                continue;
-            }
-            let Some(site) = site.filter(|site| device.has(site.op)) else {
-                return Err(Error::internal(format_args!(
-                    "{device} cannot encode {:?}",
-                    shader.describe(shader.order[position]).opcode
-                )));
-            };
-            let mut instruction = instruction(shader, site.inst, site.op);
-            if site.info.format.is_salu() {
-                match site.op {
-                    Op::s_getpc_b64 => program_counter = layout.words.len(),
-                    Op::s_add_u32 if shader.has(site.inst, TO_CONSTANT_DATA) => {
-                        use_literal(&mut instruction);
-                        layout.add_data_address(program_counter);
-                    }
-                    op if is_branch(op) => layout.add_branch(std::mem::take(&mut instruction.control) as u32),
-                    _ => {}
+        for (position, summary) in code.summaries(shader.span(block)) {
+            let ([a, b, c, _], [result, _]) = (summary.slots.src, summary.slots.dst);
+            // Most instructions are arithmetic in one dword.
+            if summary.is(Traits::PLAIN)
+                && let Some(word) = isa::encode_short(summary.op, [result, a, b, c], device)
+            {
+                layout.words.push(word);
+                if (a == Location::LITERAL) | (b == Location::LITERAL) | (c == Location::LITERAL) {
+                    layout.words.push(literal(shader, shader.order[position]));
                 }
+                tally.add_arithmetic(summary);
+            } else if !encode_any(&code.site(position), device, layout, &mut tally) {
+                let opcode = shader.describe(shader.order[position]).opcode;
+                return Err(Error::internal(format_args!("{device} cannot encode {opcode:?}")));
             }
-            isa::encode(&instruction, device, &mut layout.words);
-            tally.add(&site, &instruction);
         }
         tally.end_block(block);
     }
@@ -82,21 +78,32 @@ fn encode(shader: &Shader, program: &mut Program, scratch: &mut Scratch) -> Resu
     Ok(tally.finish(program, shader.order.len() as u32 + added))
 }
 
-/// Most instructions are full-rate arithmetic in one dword, without modifiers.
-#[inline(always)]
-fn add_short(site: &Site, device: &Device, words: &mut Vec<u32>, tally: &mut Tally) -> Option<()> {
-    let Site { shader, inst, op, info, .. } = *site;
-    let is_plain = matches!(info.class, Class::Valu | Class::Fma | Class::Convert | Class::Salu)
-        && shader.get::<Modifiers>(inst).target_bits() | u16::from(shader.get::<Opsel>(inst).0) == 0
-        && info.src_count != 0;
-    let simple @ Simple { sources: [a, b, c], result } = is_plain.then(|| site.simple())??;
-    let (dst, src) = ([result, Location::NONE], [a, b, c, Location::NONE]);
-    words.push(isa::encode_short(&Instruction { dst, src, ..Instruction::new(op) }, device)?);
-    if let Some(slot) = simple.sources.iter().position(|&source| source == Location::LITERAL) {
-        words.push(shader.get::<Constant>(shader.operand(inst, slot)).0 as u32);
+/// Tells whether the chip has the instruction.
+#[inline(never)]
+fn encode_any(site: &Site, device: &Device, layout: &mut Layout, tally: &mut Tally) -> bool {
+    if site.is(Traits::ABSTRACT) || !device.has(site.op) {
+        return false;
     }
-    tally.add_full_rate(info, simple);
-    Some(())
+    if site.format() == Format::Sopp {
+        let mut immediate = site.control() as u32;
+        if is_branch(site) {
+            layout.add_branch(std::mem::take(&mut immediate));
+        }
+        layout.words.push(isa::encode_immediate(site.op, immediate as u16, device));
+    } else {
+        let mut instruction = site.instruction(site.shader, site.inst);
+        match site.op {
+            Op::s_getpc_b64 => layout.add_program_counter(),
+            Op::s_add_u32 if site.shader.has(site.inst, TO_CONSTANT_DATA) => {
+                use_literal(&mut instruction);
+                layout.add_data_address();
+            }
+            _ => {}
+        }
+        isa::encode(&instruction, device, &mut layout.words);
+    }
+    tally.add(site);
+    true
 }
 
 /// Makes the constant operand a literal, to which the layout adds.
@@ -112,8 +119,9 @@ fn use_literal(instruction: &mut Instruction) {
 pub fn check_encodings(shader: &Shader, device: &Device, wave_size: u32) -> Result<(), (Inst, String)> {
     for &inst in &shader.order {
         let Some(op) = machine_op(shader.get(inst)) else { continue };
-        let mut instruction = instruction(shader, inst, op);
-        if is_branch(op) {
+        let summary = Summary::of(shader, inst);
+        let mut instruction = summary.instruction(shader, inst);
+        if is_branch(&summary) {
             instruction.control = 0;
         }
         isa::check(&instruction, device, wave_size).map_err(|violation| (inst, violation.to_string()))?;
@@ -140,7 +148,7 @@ pub fn check_encodings(shader: &Shader, device: &Device, wave_size: u32) -> Resu
             .enumerate()
             .map(|(slot, value)| (value, instruction.src_dwords(slot, device, wave_size)));
         for (&value, dwords) in results.chain(sources).filter(|_| instruction.form != isa::Form::Dual) {
-            let range = crate::flow::Range::of(shader, value);
+            let range = Range::of(shader, value);
             if range.holds_data() && u32::from(range.count) < dwords {
                 return Err((
                     inst,

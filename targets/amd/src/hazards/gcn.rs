@@ -1,14 +1,15 @@
 //! The hazards of GFX6 to GFX9, which wait states cure.
 
 use super::replay::Replay;
-use super::sets::{EXEC, History, M0, Operands, Scalars, VCC, Vectors, scalars, vector, vectors};
-use super::{Cures, Rules};
-use crate::flow::{Simple, Site, State};
+use super::sets::{EXEC, History, M0, Scalars, VCC, Vectors, scalar, scalars, vector, vectors};
+use super::{Cures, Rules, Target};
+use crate::flow::{Site, State};
 use crate::isa::Hazard::*;
 use crate::isa::{Class, Format, Instruction, Location, Op, Type};
+use crate::summary::{Summary, Traits};
 
 /// Stands for the hardware registers among what a SALU writes.
-const HARDWARE_REGISTER: Scalars = 1 << Location::NULL.0;
+const HARDWARE_REGISTER: Scalars = scalar(Location::NULL);
 
 /// Each history has a step per wait state.
 #[derive(Clone, Default)]
@@ -23,36 +24,36 @@ pub(super) struct Gcn {
 
 impl Gcn {
     fn missing_states(&self, site: &Site, cures: &Cures) -> usize {
-        let (op, format) = (site.op, site.info.format);
+        let (op, format) = (site.op, site.format());
         let mut states = 0;
         let mut rule = |hazard, missing: usize| states = states.max(if cures.has(hazard) { missing } else { 0 });
         if format.is_valu() {
-            rule(WideStoreThenOverwrite, self.wide_store_data.missing(site.vector_writes(), 1));
-            if site.form().is_dpp() {
-                rule(ValuThenDpp, self.valu_vector_writes.missing(site.vector_reads() | site.vector_writes(), 2));
-                rule(ValuThenDpp, self.valu_scalar_writes.missing(EXEC, 5));
+            rule(WideStoreThenOverwrite, self.wide_store_data.missing(|| site.vector_writes(), 1));
+            if site.is(Traits::DPP) {
+                rule(ValuThenDpp, self.valu_vector_writes.missing(|| site.vector_reads() | site.vector_writes(), 2));
+                rule(ValuThenDpp, self.valu_scalar_writes.missing(|| EXEC, 5));
             }
             if matches!(op, Op::v_readlane_b32 | Op::v_writelane_b32) {
-                rule(ValuSgprThenLaneSelect, self.valu_scalar_writes.missing(scalars(site.source(1)), 4));
+                rule(ValuSgprThenLaneSelect, self.valu_scalar_writes.missing(|| scalars(site.slots.source(1)), 4));
             }
             if matches!(op, Op::v_readlane_b32 | Op::v_readfirstlane_b32) {
-                rule(InterpThenReadLane, self.interpolated.missing(site.vector_reads(), 1));
+                rule(InterpThenReadLane, self.interpolated.missing(|| site.vector_reads(), 1));
             }
             if matches!(op, Op::v_div_fmas_f32 | Op::v_div_fmas_f64) {
-                rule(ValuVccThenDivFmas, self.valu_scalar_writes.missing(VCC, 4));
+                rule(ValuVccThenDivFmas, self.valu_scalar_writes.missing(|| VCC, 4));
             }
         } else if format.is_vmem() {
-            rule(ValuSgprThenVmem, self.valu_scalar_writes.missing(site.scalar_reads() | EXEC, 5));
-        } else if format == Format::Smem {
-            let descriptor = if site.info.src[0].ty == Type::B128 { scalars(site.source(0)) } else { 0 };
-            rule(SgprWriteThenSmem, self.valu_scalar_writes.missing(site.scalar_reads(), 4));
+            rule(ValuSgprThenVmem, self.valu_scalar_writes.missing(|| site.scalar_reads() | EXEC, 5));
+        } else if format == Format::Smem && cures.has(SgprWriteThenSmem) {
+            let descriptor = || if site.info().src[0].ty == Type::B128 { scalars(site.slots.source(0)) } else { 0 };
+            rule(SgprWriteThenSmem, self.valu_scalar_writes.missing(|| site.scalar_reads(), 4));
             rule(SgprWriteThenSmem, self.salu_writes.missing(descriptor, 4));
         } else if matches!(op, Op::s_getreg_b32 | Op::s_setreg_b32 | Op::s_setreg_imm32_b32) {
-            rule(SetregThenGetreg, self.salu_writes.missing(HARDWARE_REGISTER, 2));
+            rule(SetregThenGetreg, self.salu_writes.missing(|| HARDWARE_REGISTER, 2));
         }
-        if site.info.reads_m0 {
-            let hazard = if site.info.class == Class::Message { M0ThenMessage } else { M0ThenIndexing };
-            rule(hazard, self.salu_writes.missing(M0, 1));
+        if site.is(Traits::IMPLICIT) && site.info().reads_m0 {
+            let hazard = if site.class() == Class::Message { M0ThenMessage } else { M0ThenIndexing };
+            rule(hazard, self.salu_writes.missing(|| M0, 1));
         }
         states
     }
@@ -70,19 +71,23 @@ impl Gcn {
 }
 
 impl Rules for Gcn {
-    #[inline]
-    fn step_ordinary(&mut self, site: &Site, simple: Simple, cures: &mut Cures) {
-        if !self.wide_store_data.is_empty() || cures.has(ClauseOverwritesSource) {
-            return self.step(site, cures);
+    #[inline(always)]
+    fn pass_ordinary(&mut self, summary: &Summary, target: &Target) -> bool {
+        if !self.wide_store_data.is_empty() || target.device.has_hazard(ClauseOverwritesSource) {
+            return false;
         }
         self.valu_scalar_writes.skip(1);
         self.salu_writes.skip(1);
-        self.valu_vector_writes.push(vector(simple.result));
+        if target.has_dpp {
+            self.valu_vector_writes.push(vector(summary.slots.dst[0]));
+        }
         self.interpolated.clear();
+        true
     }
 
+    #[inline(never)]
     fn step(&mut self, site: &Site, cures: &mut Cures) {
-        let (op, format) = (site.op, site.info.format);
+        let (op, format) = (site.op, site.format());
         let replays = cures.has(ClauseOverwritesSource) && self.replay.breaks_before(site);
         let states = self.missing_states(site, cures).max(replays.into());
         cures.wait_states(states);
@@ -91,28 +96,26 @@ impl Rules for Gcn {
             cures.insert(Instruction::with_operands(Op::s_mov_b64, &[Location::VCC], &[Location::VCC]));
         }
 
-        let Operands { scalar_writes: written, vector_writes, .. } = Operands::of(site);
-        let valu = format.is_valu();
-        let sets_register = matches!(op, Op::s_setreg_b32 | Op::s_setreg_imm32_b32);
-        let results = if valu { vector_writes } else { 0 };
-        self.valu_scalar_writes.push(if valu { written } else { 0 });
-        self.salu_writes.push(if sets_register {
-            HARDWARE_REGISTER
+        self.pass(1);
+        if format.is_valu() {
+            self.valu_scalar_writes.set_newest(site.scalar_writes());
+            self.valu_vector_writes.set_newest(site.vector_writes());
+            self.interpolated.set_newest(if format == Format::Vintrp { site.vector_writes() } else { 0 });
+        } else if matches!(op, Op::s_setreg_b32 | Op::s_setreg_imm32_b32) {
+            self.salu_writes.set_newest(HARDWARE_REGISTER);
         } else if format.is_salu() {
-            written
-        } else {
-            0
-        });
-        self.valu_vector_writes.push(results);
-        self.interpolated.push(if format == Format::Vintrp { results } else { 0 });
-        self.wide_store_data.push(if format.is_vmem() && !site.info.loads { late_read_data(site) } else { 0 });
+            let matter = if cures.has(SgprWriteThenSmem) { Scalars::MAX } else { M0 };
+            self.salu_writes.set_newest(site.scalar_writes() & matter);
+        } else if site.is(Traits::WRITES_MEMORY) {
+            self.wide_store_data.set_newest(late_read_data(site));
+        }
         self.pass(site.wait_states() - 1);
     }
 }
 
 /// The data of a store that reads it a cycle late: one over 64 bits that is flat or has a constant offset.
 fn late_read_data(site: &Site) -> Vectors {
-    let late = site.info.format.is_flat() || (site.info.format.is_buffer() && scalars(site.source(2)) == 0);
+    let late = site.format().is_flat() || (site.format().is_buffer() && scalars(site.slots.source(2)) == 0);
     if late && site.stored_data().count > 2 { vectors(site.stored_data()) } else { 0 }
 }
 

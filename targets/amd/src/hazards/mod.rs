@@ -12,9 +12,10 @@ mod sets;
 
 use crate::Amd;
 use crate::abi::Abi;
-use crate::flow::{Edits, Flow, Simple, Site, State};
+use crate::flow::{Edits, Flow, Linear, Site, State};
 use crate::isa::program::Stage;
-use crate::isa::{Device, Generation, Hazard, Instruction, Op};
+use crate::isa::{Device, Generation, Hazard, Instruction, Op, Program};
+use crate::summary::{Summaries, Summary, Traits};
 use kiln_engine::ir::Register;
 use kiln_engine::store::Code;
 use kiln_engine::{Result, Shader, System};
@@ -36,29 +37,48 @@ impl System for FixHazards {
 
     fn run(&self, shader: &mut Shader, scratch: &mut Scratch, _: &mut Shader) -> Result<()> {
         let device = self.0.device;
-        let target = shader.with_resource(|_, Abi { program, .. }: &mut Abi| Target {
-            device,
-            wave_size: program.wave_size,
-            exports: !matches!(program.stage, Stage::Compute(_)),
-            interpolates: matches!(program.stage, Stage::Pixel(_)),
+        Summaries::with(shader, |shader, summaries| match device.generation {
+            Generation::Gfx10 => fix(shader, summaries, &mut scratch.rdna),
+            Generation::Gfx10_3 if !rdna::Rdna2::may_apply(Linear::new(shader, summaries)) => {}
+            Generation::Gfx10_3 => fix(shader, summaries, &mut scratch.rdna2),
+            generation if generation < Generation::Gfx10 => fix(shader, summaries, &mut scratch.gcn),
+            _ => fix(shader, summaries, &mut scratch.rdna3),
         });
-        match device.generation {
-            Generation::Gfx10 => fix(shader, &mut scratch.rdna, target),
-            Generation::Gfx10_3 if !rdna::Rdna2::may_apply(shader) => {}
-            Generation::Gfx10_3 => fix(shader, &mut scratch.rdna2, target),
-            generation if generation < Generation::Gfx10 => fix(shader, &mut scratch.gcn, target),
-            _ => fix(shader, &mut scratch.rdna3, target),
-        }
         Ok(())
     }
 }
 
+/// The chip, and which of its hazards this shader can meet at all.
 #[derive(Clone, Copy)]
 struct Target {
     device: &'static Device,
     wave_size: u32,
-    exports: bool,
-    interpolates: bool,
+    has_dpp: bool,
+    loads_parameters: bool,
+    raises_priority: bool,
+    /// ValuTransUse and ValuPartialForwarding.
+    transcendental_use: bool,
+    partial_forwarding: bool,
+    /// ValuMaskWrite or ValuReadSgpr; and the second, under which any read starts the watch and a SALU's write expires.
+    watches_scalars: bool,
+    watches_all_reads: bool,
+}
+
+impl Target {
+    fn new(program: &Program, present: Traits) -> Target {
+        let (has, wave64) = (|hazard| program.device.has_hazard(hazard), program.wave_size == 64);
+        Target {
+            device: program.device,
+            wave_size: program.wave_size,
+            has_dpp: present.has(Traits::DPP),
+            loads_parameters: present.has(Traits::LOADS_PARAMETER),
+            raises_priority: has(Hazard::ExportPriority) && !matches!(program.stage, Stage::Compute(_)),
+            transcendental_use: has(Hazard::ValuTransUse) && present.has(Traits::TRANSCENDENTAL),
+            partial_forwarding: has(Hazard::ValuPartialForwarding) && wave64,
+            watches_scalars: has(Hazard::ValuReadSgpr) || has(Hazard::ValuMaskWrite) && wave64,
+            watches_all_reads: has(Hazard::ValuReadSgpr),
+        }
+    }
 }
 
 /// The rules of one family of chips, with what they remember.
@@ -66,16 +86,17 @@ trait Rules: State {
     /// Cures what the instruction would suffer from, then records what it may cause.
     fn step(&mut self, site: &Site, cures: &mut Cures);
 
-    /// The same for [ordinary](Site::ordinary) arithmetic, which is most of a program.
+    /// The same for [ordinary](Traits::ORDINARY) arithmetic, which is most of a program, if it surely needs no cure.
+    /// Tells whether it has done the step.
     #[inline]
-    fn step_ordinary(&mut self, site: &Site, _: Simple, cures: &mut Cures) {
-        self.step(site, cures);
+    fn pass_ordinary(&mut self, _: &Summary, _: &Target) -> bool {
+        false
     }
 }
 
 /// Puts instructions before the current one.
 struct Cures<'a> {
-    target: Target,
+    target: &'a Target,
     position: usize,
     edits: &'a mut Edits,
 }
@@ -111,21 +132,23 @@ pub(crate) mod dependency {
     pub const SALU_WRITES: u16 = 0x0001;
 
     /// The fields that an immediate waits for completely.
+    #[inline]
     pub fn drained_by(immediate: u16) -> u16 {
         let fields = [VALU_VGPR_WRITES, VALU_SGPR_WRITES, MEMORY_READS, VALU_VCC_WRITES, SALU_WRITES];
         fields.into_iter().filter(|field| immediate & field == 0).sum()
     }
 }
 
-fn fix<R: Rules>(shader: &mut Shader, flow: &mut Flow<R>, target: Target) {
+#[inline(never)]
+fn fix<R: Rules>(shader: &mut Shader, summaries: &mut Summaries, flow: &mut Flow<R>) {
+    let target = &Target::new(&shader.resource::<Abi>().program, summaries.present);
+    let code = Linear::new(shader, summaries);
     flow.run(shader, |rules, block, edits| {
-        for site in shader.span(block).filter_map(|position| Site::at(shader, position)) {
-            let cures = &mut Cures { target, position: site.position, edits };
-            match site.ordinary() {
-                Some(simple) => rules.step_ordinary(&site, simple, cures),
-                None => rules.step(&site, cures),
+        for (position, summary) in code.summaries(shader.span(block)) {
+            if !(summary.is(Traits::ORDINARY) && rules.pass_ordinary(summary, target)) {
+                rules.step(&code.site(position), &mut Cures { target, position, edits });
             }
         }
     });
-    flow.edits.apply(shader, target.device, target.wave_size);
+    flow.edits.apply(shader, summaries, target.device, target.wave_size);
 }

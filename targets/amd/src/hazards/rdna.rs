@@ -3,22 +3,22 @@
 use super::dependency::{self, MEMORY_READS, SALU_WRITES};
 use super::replay::Replay;
 use super::sets::{EXEC, Scalars, grow};
-use super::{Cures, Rules};
+use super::{Cures, Rules, Target};
 
-use crate::flow::{Simple, Site, State};
+use crate::flow::{Linear, Site, State};
 use crate::isa::Hazard::*;
 use crate::isa::control::Buffer;
 use crate::isa::{Class, Counter, Format, Instruction, Location, Op};
-use kiln_engine::Shader;
+use crate::summary::{Range, Summary, Traits};
 
 impl Site<'_> {
     /// The dwords that an image instruction's separate addresses add to its encoding.
     pub(crate) fn nsa_dwords(&self) -> u16 {
-        if self.info.format != Format::Mimg {
+        if self.format() != Format::Mimg || !self.is(Traits::LONG) {
             return 0;
         }
-        let (first, mut count, mut scattered) = (self.source(3).first, 0, false);
-        for range in self.sources().skip(3) {
+        let (first, mut count, mut scattered) = (self.slots.source(3).first, 0, false);
+        for range in self.shader.operands(self.inst)[3..].iter().map(|&value| Range::of(self.shader, value)) {
             scattered |= range.first != first + count;
             count += range.count;
         }
@@ -40,17 +40,23 @@ pub(super) struct Rdna2 {
 
 impl Rdna2 {
     /// Nearly all shaders lack the instructions that can suffer.
-    pub fn may_apply(shader: &Shader) -> bool {
-        let suspects = |op: Op| op == Op::s_denorm_mode || op.info().format == Format::Mimg;
-        Site::those(shader, 0..shader.order.len(), suspects)
-            .any(|site| site.op == Op::s_denorm_mode || site.nsa_dwords() > 1)
+    pub fn may_apply(code: Linear) -> bool {
+        let mut span = 0..code.shader.order.len();
+        let mut long = std::iter::from_fn(|| code.find(&mut span, |summary| summary.is(Traits::LONG)));
+        code.may_have(Traits::SETS_DENORMALS) || code.may_have(Traits::LONG) && long.any(|site| site.nsa_dwords() > 1)
     }
 }
 
 impl Rules for Rdna2 {
     #[inline]
+    fn pass_ordinary(&mut self, _: &Summary, _: &Target) -> bool {
+        *self = Rdna2::default();
+        true
+    }
+
+    #[inline]
     fn step(&mut self, site: &Site, cures: &mut Cures) {
-        let info = site.info;
+        let info = site.info();
         if cures.has(FloatAtomicThenDenormMode) && site.op == Op::s_denorm_mode {
             cures.wait_states(std::mem::take(&mut self.after_float_atomic));
         }
@@ -96,7 +102,7 @@ pub(super) struct Rdna {
 
 impl Rdna {
     fn vmem_to_scalar_write(&mut self, site: &Site, drained: u16, cures: &mut Cures) {
-        let format = site.info.format;
+        let format = site.format();
         if format.is_vmem() || format == Format::Ds {
             let reads = site.scalar_reads() | EXEC;
             self.memory_reads[usize::from(!site.returns())] |= if format.is_vmem() { reads } else { 0 };
@@ -114,7 +120,7 @@ impl Rdna {
     }
 
     fn smem_to_vector_write(&mut self, site: &Site, cures: &mut Cures) {
-        let format = site.info.format;
+        let format = site.format();
         if format == Format::Smem {
             self.smem_reads |= site.scalar_reads();
         } else if self.smem_reads == 0 {
@@ -129,10 +135,9 @@ impl Rdna {
     }
 
     fn vcmpx_exec_war(&mut self, site: &Site, drained: u16, cures: &mut Cures) {
-        if !site.info.format.is_valu() {
+        if !site.format().is_valu() {
             self.events &= if drained & SALU_WRITES != 0 { !EXEC_READ } else { !0 };
-            let implicit =
-                site.info.format >= Format::Ds || matches!(site.op, Op::s_cbranch_execz | Op::s_cbranch_execnz);
+            let implicit = site.format() >= Format::Ds || matches!(site.op, Op::s_cbranch_execz | Op::s_cbranch_execnz);
             self.events |= if implicit || site.scalar_reads() & EXEC != 0 { EXEC_READ } else { 0 };
         } else if self.events & EXEC_READ != 0 && site.scalar_writes() != 0 {
             if site.scalar_writes() & EXEC != 0 {
@@ -145,19 +150,19 @@ impl Rdna {
     fn vcmpx_permlane(&mut self, site: &Site, cures: &mut Cures) {
         if self.events & CMPX != 0 && site.is_permlane() {
             // The hardware would drop a `v_nop`.
-            let register = Location(site.source(0).first);
+            let register = Location(site.slots.source(0).first);
             cures.insert(Instruction::with_operands(Op::v_mov_b32, &[register], &[register]));
         }
-        if site.info.format.is_valu() && site.op != Op::v_nop {
-            self.events = self.events & !CMPX | if site.info.writes_exec { CMPX } else { 0 };
+        if site.format().is_valu() && site.op != Op::v_nop {
+            self.events = self.events & !CMPX | if site.info().writes_exec { CMPX } else { 0 };
         }
     }
 
     fn lds_branch_vmem_war(&mut self, site: &Site, cures: &mut Cures) {
-        let own = match site.info.format {
+        let own = match site.format() {
             Format::Ds => LDS,
             format if format.is_vmem() && format != Format::Flat => VMEM,
-            _ if site.info.class == Class::Branch => {
+            _ if site.class() == Class::Branch => {
                 return self.accesses = (self.accesses | self.accesses << 2) & 0b1100;
             }
             _ if site.op == Op::s_waitcnt_vscnt && site.control() == 0 => return self.accesses = 0,
@@ -171,7 +176,7 @@ impl Rdna {
 
     /// The rules about two instructions in a row.
     fn neighbours(&mut self, site: &Site, cures: &mut Cures) {
-        let (nsa, format) = (site.nsa_dwords(), site.info.format);
+        let (nsa, format) = (site.nsa_dwords(), site.format());
         let odd_offset = || format.is_buffer() && Buffer::unpack(site.control()).offset & 6 != 0;
         let clash = (cures.has(NsaToVmem) && self.events & LONG_NSA != 0 && odd_offset())
             | (cures.has(WriteLaneThenNsa) && self.events & WRITE_LANE != 0 && nsa != 0)
@@ -184,12 +189,13 @@ impl Rdna {
 
 impl Rules for Rdna {
     #[inline]
-    fn step_ordinary(&mut self, _: &Site, _: Simple, cures: &mut Cures) {
+    fn pass_ordinary(&mut self, _: &Summary, target: &Target) -> bool {
         (self.shared, self.memory_reads) = Default::default();
         self.events &= EXEC_READ;
-        if cures.has(ClauseOverwritesSource) {
+        if target.device.has_hazard(ClauseOverwritesSource) {
             self.replay = Replay::default();
         }
+        true
     }
 
     fn step(&mut self, site: &Site, cures: &mut Cures) {

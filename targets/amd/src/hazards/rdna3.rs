@@ -1,15 +1,16 @@
 //! The hazards of GFX11 and GFX12, most of which `s_waitcnt_depctr` cures.
 
 use super::dependency::{self, MEMORY_READS, SALU_WRITES, VALU_SGPR_WRITES, VALU_VCC_WRITES, VALU_VGPR_WRITES};
-use super::sets::{EXEC, History, ORDINARY, Operands, Scalars, VCC, Vectors, grow, scalars, vector, vectors};
-use super::{Cures, Rules};
-use crate::flow::{Simple, Site, State};
+use super::sets::{EXEC, History, ORDINARY, Pairs, Scalars, VCC, Vectors};
+use super::sets::{both_of, grow, pair, pairs_of, scalars, vector, vectors};
+use super::{Cures, Rules, Target};
+use crate::flow::{Site, State};
 use crate::isa::Hazard::*;
 use crate::isa::control::Interp;
 use crate::isa::{Class, Format, Generation, Instruction, Location, Op, Type};
+use crate::summary::{Summary, Traits};
 use crate::waits::DEALLOCATE_VGPRS;
 
-const LOW_OF_PAIRS: Scalars = Scalars::MAX / 3;
 /// The priority of a GFX11.5 graphics shader outside its exports.
 const RAISED_PRIORITY: u16 = 2;
 
@@ -43,32 +44,33 @@ pub(super) struct Rdna3 {
 }
 
 impl Rdna3 {
+    /// ValuTransUse and ValuPartialForwarding: whether reading these VGPRs must wait for the VALU.
     #[inline(always)]
-    fn valu_trans_use(&self, reads: Vectors) -> bool {
-        let (recent, results) = (self.transcendentals & 0b11_1111, self.last_transcendentals);
-        recent != 0
-            && (results[0] | results[1]) & reads != 0
-            && (0..6).any(|age| recent >> age & 1 != 0 && self.written.at(age) & reads != 0)
+    fn reads_too_soon(&self, reads: Vectors) -> bool {
+        let (recent, [last, other]) = (self.transcendentals & 0b11_1111, self.last_transcendentals);
+        if ((recent == 0) | ((last | other) & reads == 0)) & (self.exec_writes == 0) {
+            return false;
+        }
+        // Two of them were written at most three steps apart, the later in the last five, with EXEC written between.
+        let (ages, exec) = (self.written.ages_of(reads), u32::from(self.exec_writes));
+        let earlier =
+            (ages & exec) >> 1 | (ages & (exec | exec << 1)) >> 2 | (ages & (exec | exec << 1 | exec << 2)) >> 3;
+        (ages & earlier & 0b1_1111 != 0) | (((last | other) & reads != 0) & (ages & u32::from(recent) != 0))
     }
 
+    /// Whether one of the pairs has a register that was written under watch.
     #[inline(always)]
-    fn valu_partial_forwarding(&self, reads: Vectors) -> bool {
-        self.exec_writes != 0 && self.written_around_exec(reads)
-    }
-
-    fn written_around_exec(&self, reads: Vectors) -> bool {
-        let across_exec_write =
-            |second: usize, first: usize| self.exec_writes >> (second + 1) & ((1 << (first - second)) - 1) != 0;
-        (0..5).filter(|&second| self.written.at(second) & reads != 0).any(|second| {
-            (second + 1..=second + 3)
-                .any(|first| self.written.at(first) & reads != 0 && across_exec_write(second, first))
-        })
+    fn may_be_unsafe(&self, pairs: Pairs) -> bool {
+        pairs_of(self.salu_written | self.valu_written) & pairs != 0
     }
 
     /// ValuMaskWrite and ValuReadSgpr: what reading these scalar registers must wait for.
     #[inline]
-    fn watched_read(&self, reads: Scalars, valu: bool, cures: &Cures) -> u16 {
-        let expires = cures.has(ValuReadSgpr);
+    fn watched_read(&self, site: &Site, pairs: Pairs, cures: &Cures) -> u16 {
+        if !self.may_be_unsafe(pairs) {
+            return 0;
+        }
+        let (reads, valu, expires) = (site.scalar_reads(), site.format().is_valu(), cures.target.watches_all_reads);
         let is_recent = || self.salu_writes.age_of(reads).is_some_and(|age| age < 10 + usize::from(valu));
         let from_salu = self.salu_written & reads != 0 && (!expires || is_recent());
         let from_valu = if valu { self.valu_written & reads } else { 0 };
@@ -79,31 +81,27 @@ impl Rdna3 {
     }
 
     #[inline]
-    fn watch_valu(&mut self, site: &Site, operands: &Operands, cures: &Cures) {
-        let reads = operands.scalar_reads & ORDINARY;
-        if cures.has(ValuReadSgpr) {
-            let pairs = (reads | reads >> 1) & LOW_OF_PAIRS;
-            self.watched |= pairs | pairs << 1;
-            self.valu_written |= operands.scalar_writes & self.watched;
-        } else if reads == 0 {
-            self.valu_written |= operands.scalar_writes & self.watched;
+    fn watch_valu(&mut self, site: &Site, pairs: Pairs, target: &Target) {
+        if target.watches_all_reads || pairs == 0 {
+            self.watched |= both_of(pairs);
+            self.valu_written |= site.scalar_writes() & self.watched;
         } else {
             // Any other scalar takes the mask's place.
-            let mask = (2..4).find(|&slot| site.info.src[slot].ty == Type::Mask);
-            self.watched = mask.map_or(0, |slot| scalars(site.source(slot)) & ORDINARY);
+            let mask = (2..4).find(|&slot| site.info().src[slot].ty == Type::Mask);
+            self.watched = mask.map_or(0, |slot| scalars(site.slots.source(slot)) & ORDINARY);
         }
     }
 
     #[inline]
-    fn watch_salu(&mut self, site: &Site, operands: &Operands, cures: &Cures) {
-        let written = operands.scalar_writes & self.watched;
+    fn watch_salu(&mut self, site: &Site, pairs: Pairs, writes: Scalars, target: &Target) {
+        let written = writes & self.watched;
         self.salu_written |= written;
-        if cures.has(ValuReadSgpr) && site.info.format != Format::Sopp {
+        if target.watches_all_reads && site.format() != Format::Sopp {
             self.salu_writes.push(written);
         }
         // A SALU that reads a register of either kind waits for all VALU writes of that kind.
-        let kinds = [VCC, ORDINARY & !VCC].into_iter().filter(|kind| operands.scalar_reads & kind != 0);
-        self.valu_written &= !kinds.sum::<Scalars>();
+        let kind = |kind: Scalars| if pairs & pairs_of(kind) != 0 { kind } else { 0 };
+        self.valu_written &= !(kind(VCC) | kind(ORDINARY & !VCC));
     }
 
     /// LdsDirectValu and LdsDirectVmem. Returns what an instruction before it must wait for.
@@ -119,6 +117,7 @@ impl Rdna3 {
         if busy && !has_field { MEMORY_READS } else { 0 }
     }
 
+    #[cold]
     fn export_priority(&mut self, site: &Site, cures: &mut Cures) {
         if site.position == 0 {
             cures.immediate(Op::s_setprio, RAISED_PRIORITY);
@@ -137,7 +136,7 @@ impl Rdna3 {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn drain(&mut self, fields: u16) {
         if fields & VALU_VGPR_WRITES != 0 {
             self.written.clear();
@@ -153,115 +152,133 @@ impl Rdna3 {
         self.memory_operands &= if fields & MEMORY_READS != 0 { 0 } else { !0 };
     }
 
+    #[inline]
+    fn cure(&mut self, waits: u16, cures: &mut Cures) {
+        if waits != 0 {
+            cures.immediate(Op::s_waitcnt_depctr, !waits);
+            self.drain(waits);
+        }
+    }
+
     /// The rules about two VALU instructions in a row.
     #[inline]
-    fn valu_neighbours(&mut self, site: &Site, operands: &Operands, cures: &mut Cures) {
-        let wmma = site.info.class == Class::Wmma;
-        let factors = || vectors(site.source(0)) | vectors(site.source(1));
-        if (cures.has(VcmpxPermlane) && self.after_cmpx && site.is_permlane())
-            || (cures.has(WmmaThenWmma) && wmma && self.wmma_result & factors() != 0)
+    fn valu_neighbours(&mut self, site: &Site, writes: Vectors, cures: &mut Cures) {
+        let wmma = site.class() == Class::Wmma;
+        let factors = || vectors(site.slots.source(0)) | vectors(site.slots.source(1));
+        if (self.after_cmpx && site.is_permlane() && cures.has(VcmpxPermlane))
+            || (wmma && self.wmma_result & factors() != 0 && cures.has(WmmaThenWmma))
         {
             cures.insert(Instruction::new(Op::v_nop));
         }
-        self.after_cmpx = site.info.writes_exec;
-        self.wmma_result = if wmma { operands.vector_writes } else { 0 };
+        self.after_cmpx = site.is(Traits::IMPLICIT) && site.info().writes_exec;
+        self.wmma_result = if wmma { writes } else { 0 };
     }
 
     #[inline(always)]
-    fn record_valu(&mut self, site: &Site, reads: Vectors, writes: Vectors, cures: &Cures) {
-        self.memory_operands = 0;
-        let transcendental = site.is_transcendental();
-        self.written.push(writes);
-        if cures.target.interpolates {
+    fn record_valu(&mut self, summary: &Summary, reads: Vectors, writes: Vectors, target: &Target) {
+        let transcendental = summary.is(Traits::TRANSCENDENTAL);
+        if target.loads_parameters {
             let used = reads | writes;
+            self.memory_operands = 0;
             self.used.push(used);
             self.all_used |= used;
             self.overtaken = if transcendental { self.all_used } else { self.overtaken & !used };
         }
-        self.transcendentals = self.transcendentals << 1 | u8::from(transcendental);
-        self.exec_writes <<= 1;
-        if transcendental {
-            self.last_transcendentals = [writes, self.last_transcendentals[0]];
+        if target.transcendental_use | target.partial_forwarding {
+            self.written.push(writes);
+            self.transcendentals <<= 1;
+            self.exec_writes <<= 1;
+            if transcendental & target.transcendental_use {
+                self.transcendentals |= 1;
+                self.last_transcendentals = [writes, self.last_transcendentals[0]];
+            }
+        }
+    }
+
+    fn step_valu(&mut self, site: &Site, cures: &mut Cures) {
+        let (target, reads, writes) = (cures.target, site.vector_reads(), site.vector_writes());
+        let pairs = if target.watches_scalars { site.pairs_read() } else { 0 };
+        let vgprs = if self.reads_too_soon(reads) { VALU_VGPR_WRITES } else { 0 };
+        self.cure(self.watched_read(site, pairs, cures) | vgprs, cures);
+        if target.watches_scalars {
+            self.watch_valu(site, pairs, target);
+        }
+        self.valu_neighbours(site, writes, cures);
+        self.record_valu(site, reads, writes, target);
+    }
+
+    fn step_salu(&mut self, site: &Site, cures: &mut Cures) {
+        let target = cures.target;
+        match site.op {
+            Op::s_waitcnt_depctr => return self.drain(dependency::drained_by(site.control() as u16)),
+            Op::s_sendmsg if cures.has(DeallocMessage) && site.control() == DEALLOCATE_VGPRS.into() => {
+                return cures.wait_states(1);
+            }
+            _ if (site.format() == Format::Sopp) & !site.is(Traits::IMPLICIT) => return,
+            _ => {}
+        }
+        let writes = site.scalar_writes();
+        if target.watches_scalars {
+            let pairs = site.pairs_read();
+            self.cure(self.watched_read(site, pairs, cures), cures);
+            self.watch_salu(site, pairs, writes, target);
+        }
+        self.exec_writes |= u8::from(target.partial_forwarding & (writes & EXEC != 0));
+    }
+
+    /// Instructions for other units wait by themselves for what they could read.
+    fn step_access(&mut self, site: &Site, cures: &mut Cures) {
+        let (target, format) = (cures.target, site.format());
+        if target.watches_all_reads && matches!(format, Format::Smem | Format::Mubuf | Format::Mtbuf | Format::Mimg) {
+            self.drain(SALU_WRITES | VALU_SGPR_WRITES | VALU_VCC_WRITES);
+        }
+        match format {
+            Format::Smem => {}
+            Format::Exp => self.drain(VALU_VGPR_WRITES | MEMORY_READS),
+            Format::Ldsdir => {
+                let waits = self.lds_direct(site, vector(site.slots.dst[0]), cures);
+                self.cure(waits, cures);
+            }
+            _ => {
+                self.drain(VALU_VGPR_WRITES);
+                if target.loads_parameters {
+                    self.memory_operands |= site.vector_reads() | site.vector_writes();
+                }
+            }
         }
     }
 }
 
 impl Rules for Rdna3 {
-    #[inline]
-    fn step_ordinary(&mut self, site: &Site, Simple { sources: [a, b, c], result }: Simple, cures: &mut Cures) {
-        let reads = vector(a) | vector(b) | vector(c);
-        if self.valu_trans_use(reads) || self.valu_partial_forwarding(reads) || self.after_export || site.position == 0
+    #[inline(always)]
+    fn pass_ordinary(&mut self, summary: &Summary, target: &Target) -> bool {
+        let [a, b, c, _] = summary.slots.src;
+        let (reads, pairs) = (vector(a) | vector(b) | vector(c), pair(a) | pair(b) | pair(c));
+        if self.may_be_unsafe(pairs)
+            || (target.transcendental_use | target.partial_forwarding) && self.reads_too_soon(reads)
+            || target.raises_priority
         {
-            return self.step(site, cures);
+            return false;
         }
-        if a.min(b).min(c) <= Location::VCC_HI {
-            let is_quiet = self.salu_written | self.valu_written == 0;
-            if is_quiet && !cures.has(ValuReadSgpr) {
-                self.watched = 0;
-            } else {
-                let scalars = [a, b, c].into_iter().filter(|&source| source <= Location::VCC_HI);
-                let pairs = scalars.fold(0, |pairs: Scalars, source| pairs | 3 << (source.0 & !1));
-                if pairs & (self.salu_written | self.valu_written) != 0 {
-                    return self.step(site, cures);
-                }
-                self.watched = if cures.has(ValuReadSgpr) { self.watched | pairs } else { 0 };
-            }
+        if target.watches_all_reads {
+            self.watched |= both_of(pairs);
+        } else {
+            self.watched &= both_of(if pairs == 0 { Pairs::MAX } else { 0 });
         }
         (self.after_cmpx, self.wmma_result) = (false, 0);
-        self.record_valu(site, reads, 1 << (result.0 % 64), cures);
+        self.record_valu(summary, reads, vector(summary.slots.dst[0]), target);
+        true
     }
 
     #[inline(never)]
     fn step(&mut self, site: &Site, cures: &mut Cures) {
-        let (format, operands) = (site.info.format, Operands::of(site));
-        let (valu, wave64) = (format.is_valu(), cures.target.wave_size == 64);
-        let watches = (valu || format.is_salu()) && (cures.has(ValuReadSgpr) || (cures.has(ValuMaskWrite) && wave64));
-        if cures.has(ExportPriority) && cures.target.exports {
+        if cures.target.raises_priority {
             self.export_priority(site, cures);
         }
-        if cures.has(DeallocMessage) && site.op == Op::s_sendmsg && site.control() == DEALLOCATE_VGPRS.into() {
-            cures.wait_states(1);
-        }
-
-        let mut waits = if watches && operands.scalar_reads != 0 {
-            self.watched_read(operands.scalar_reads, valu, cures)
-        } else {
-            0
-        };
-        if valu
-            && ((cures.has(ValuTransUse) && self.valu_trans_use(operands.vector_reads))
-                || (cures.has(ValuPartialForwarding) && wave64 && self.valu_partial_forwarding(operands.vector_reads)))
-        {
-            waits |= VALU_VGPR_WRITES;
-        }
-        if format == Format::Ldsdir {
-            waits |= self.lds_direct(site, operands.vector_writes, cures);
-        }
-        if waits != 0 {
-            cures.immediate(Op::s_waitcnt_depctr, !waits);
-            self.drain(waits);
-        }
-
-        if watches && !valu {
-            self.watch_salu(site, &operands, cures);
-        } else if watches && operands.scalar_reads | operands.scalar_writes != 0 {
-            self.watch_valu(site, &operands, cures);
-        }
-        if valu {
-            self.valu_neighbours(site, &operands, cures);
-            return self.record_valu(site, operands.vector_reads, operands.vector_writes, cures);
-        }
-        // Instructions for other units wait by themselves for what they could read.
-        let scalar_writes = if cures.has(ValuReadSgpr) { SALU_WRITES | VALU_SGPR_WRITES | VALU_VCC_WRITES } else { 0 };
-        match format {
-            Format::Exp => self.drain(VALU_VGPR_WRITES | MEMORY_READS),
-            Format::Smem => self.drain(scalar_writes),
-            _ if format == Format::Ds || format.is_vmem() => {
-                self.drain(VALU_VGPR_WRITES | if format == Format::Ds || format.is_flat() { 0 } else { scalar_writes });
-                self.memory_operands |= operands.vector_reads | operands.vector_writes;
-            }
-            _ if site.op == Op::s_waitcnt_depctr => self.drain(dependency::drained_by(site.control() as u16)),
-            _ => self.exec_writes |= u8::from(operands.scalar_writes & EXEC != 0),
+        match site.format() {
+            format if format.is_salu() => self.step_salu(site, cures),
+            format if format.is_valu() => self.step_valu(site, cures),
+            _ => self.step_access(site, cures),
         }
     }
 }

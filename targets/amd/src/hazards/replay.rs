@@ -16,13 +16,13 @@ impl Replay {
     /// Whether the run must be broken before this instruction.
     pub fn breaks_before(&mut self, site: &Site) -> bool {
         let former = std::mem::take(self);
-        let (unit, reads, writes) = match site.info.format {
+        let (unit, reads, writes) = match site.format() {
             Format::Smem => (0, site.scalar_reads(), site.scalar_writes()),
             format if format.is_vmem() => (1, site.vector_reads().into(), site.vector_writes().into()),
             _ => return false,
         };
         let (all_reads, all_writes) = (former.reads[unit] | reads, former.writes[unit] | writes);
-        let clash = former.writes[unit] != 0 && (all_reads & all_writes != 0 || !site.info.loads);
+        let clash = former.writes[unit] != 0 && (all_reads & all_writes != 0 || !site.info().loads);
         (self.reads[unit], self.writes[unit]) = if clash { (reads, writes) } else { (all_reads, all_writes) };
         clash
     }

@@ -1,117 +1,132 @@
 //! Sets of registers, and short histories of them.
 
-use crate::flow::{Range, Simple, Site};
-use crate::isa::{Class, File, Format, Location, Op, Type};
-use kiln_engine::Value;
-use kiln_engine::ir::Register;
+use crate::flow::Site;
+use crate::isa::{Location, Op};
+use crate::summary::{PLACES, Range, Traits, place};
 use std::ops::{BitAnd, BitOr};
 
-/// A bit for each scalar register.
+/// A bit for each scalar register: the even ones in the low half, and the odd ones in the high half.
 pub(super) type Scalars = u128;
+/// A bit for each pair of SGPRs, and for VCC.
+pub(super) type Pairs = u64;
 /// A bit for each VGPR number modulo 64, which at worst cures a hazard that is none.
 pub(super) type Vectors = u64;
 
-pub(super) const EXEC: Scalars = 3 << Location::EXEC.0;
-pub(super) const VCC: Scalars = 3 << Location::VCC.0;
-pub(super) const M0: Scalars = 1 << Location::M0.0;
+pub(super) const fn scalar(Location(number): Location) -> Scalars {
+    1 << (number / 2 + number % 2 * 64)
+}
+
+pub(super) const EXEC: Scalars = scalar(Location::EXEC) | scalar(Location::EXEC_HI);
+pub(super) const VCC: Scalars = scalar(Location::VCC) | scalar(Location::VCC_HI);
+pub(super) const M0: Scalars = scalar(Location::M0);
 /// The SGPRs and VCC.
-pub(super) const ORDINARY: Scalars = (1 << 108) - 1;
+pub(super) const ORDINARY: Scalars = both_of((2 << (Location::VCC.0 / 2)) - 1);
 
-#[inline]
+#[inline(always)]
+pub(super) const fn both_of(pairs: Pairs) -> Scalars {
+    (pairs as Scalars) << 64 | pairs as Scalars
+}
+
+#[inline(always)]
+pub(super) const fn pairs_of(registers: Scalars) -> Pairs {
+    registers as Pairs | (registers >> 64) as Pairs
+}
+
+/// By location. The last two hold the exclusive or of all lower locations, so that two entries give any range.
+struct Bits {
+    vector: [Vectors; PLACES],
+    pair: [Pairs; PLACES],
+    vectors_below: [Vectors; PLACES],
+    scalars_below: [Scalars; 129],
+}
+
+static BITS: Bits = {
+    let mut bits = Bits { vector: [0; _], pair: [0; _], vectors_below: [0; _], scalars_below: [0; _] };
+    let mut index = 0;
+    while index + 1 < PLACES {
+        let location = Location(index as u16);
+        bits.vector[index] = (location.is_vgpr() as Vectors) << (index % 64);
+        bits.vectors_below[index + 1] = bits.vectors_below[index] ^ bits.vector[index];
+        if location.is_scalar_register() {
+            let bit = if location.0 == Location::NULL.0 { 0 } else { scalar(location) };
+            bits.pair[index] = pairs_of(bit & ORDINARY);
+            bits.scalars_below[index + 1] = bits.scalars_below[index] ^ bit;
+        }
+        index += 1;
+    }
+    bits
+};
+
+#[inline(always)]
 pub(super) fn scalars(range: Range) -> Scalars {
-    let is_register = range.first < 128 && range.first != Location::NULL.0;
-    if is_register { Scalars::from((1u32 << range.count) - 1) << range.first } else { 0 }
+    let std::ops::Range { start, end } = range.indices();
+    BITS.scalars_below[start.min(128)] ^ BITS.scalars_below[end.min(128)]
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn vectors(range: Range) -> Vectors {
-    if Location(range.first).is_vgpr() { ((1u64 << range.count) - 1).rotate_left(range.first.into()) } else { 0 }
-}
-
-/// An instruction's registers. EXEC counts as read only where it is a scalar operand.
-pub(super) struct Operands {
-    pub vector_reads: Vectors,
-    pub vector_writes: Vectors,
-    pub scalar_reads: Scalars,
-    pub scalar_writes: Scalars,
+    let std::ops::Range { start, end } = range.indices();
+    BITS.vectors_below[start % PLACES] ^ BITS.vectors_below[end % PLACES]
 }
 
 /// The bit of a location that is a VGPR.
 #[inline(always)]
 pub(super) fn vector(location: Location) -> Vectors {
-    Vectors::from(location.is_vgpr()) << (location.0 % 64)
+    BITS.vector[place(location)]
 }
 
-impl Operands {
-    #[inline(always)]
-    pub fn of(site: &Site) -> Operands {
-        let shader = site.shader;
-        let (registers, is_narrow) = (shader.column::<Register>(), site.info.narrow && site.info.format.is_valu());
-        let add = |(scalar, vector): (Scalars, Vectors), &value: &Value| match registers[value.index()].0 >> 1 {
-            first @ 256..Range::NOWHERE if is_narrow => (scalar, vector | 1 << (first % 64)),
-            256..Range::NOWHERE => (scalar, vector | vectors(Range::of(shader, value))),
-            ..128 => (scalar | scalars(Range::of(shader, value)), vector),
-            _ => (scalar, vector),
-        };
-        let read = match site.op {
-            _ if site.info.reads_m0 => M0,
-            _ if !site.info.format.is_salu() => 0,
-            Op::s_cbranch_vccz | Op::s_cbranch_vccnz => VCC,
-            _ if site.info.writes_exec => EXEC,
-            _ => 0,
-        };
-        let (scalar_reads, vector_reads) = shader.operands(site.inst).iter().fold((read, 0), add);
-        let (scalar_writes, vector_writes) =
-            shader.results(site.inst).iter().fold((if site.info.writes_exec { EXEC } else { 0 }, 0), add);
-        Operands { vector_reads, vector_writes, scalar_reads, scalar_writes }
-    }
+/// The bit of a location that is an SGPR or VCC.
+#[inline(always)]
+pub(super) fn pair(location: Location) -> Pairs {
+    BITS.pair[place(location)]
 }
 
-/// For rules that need one of the [`Operands`]; the work for the others drops out.
 impl Site<'_> {
-    /// The registers of vector arithmetic within a lane and within 32 bits, which has no mask and gives a VGPR.
-    #[inline(always)]
-    pub(super) fn ordinary(&self) -> Option<Simple> {
-        static ORDINARY_OPS: [bool; Op::COUNT] = {
-            let (mut ops, mut index) = ([false; Op::COUNT], 0);
-            while index < Op::COUNT {
-                let info = Op::ALL[index].info();
-                ops[index] = matches!(info.format, Format::Vop1 | Format::Vop2 | Format::Vop3 | Format::Vop3p)
-                    && info.narrow
-                    && !info.reads_m0
-                    && !matches!(info.dst[0].file, File::Sgpr)
-                    && matches!(info.src[0].file, File::Any)
-                    && !matches!(info.src[2].ty, Type::Mask);
-                index += 1;
-            }
-            ops
-        };
-        if ORDINARY_OPS[self.op as usize] && !self.form().is_dpp() { self.simple() } else { None }
-    }
-
+    /// EXEC counts as read only where it is a scalar operand.
     #[inline]
     pub(super) fn scalar_reads(&self) -> Scalars {
-        Operands::of(self).scalar_reads
+        let mut reads = match self.op {
+            _ if !self.is(Traits::IMPLICIT) => 0,
+            _ if self.info().reads_m0 => M0,
+            Op::s_cbranch_vccz | Op::s_cbranch_vccnz => VCC,
+            _ if self.format().is_salu() => EXEC,
+            _ => 0,
+        };
+        self.each_source(|_, range| reads |= scalars(range));
+        reads
     }
 
     #[inline]
     pub(super) fn scalar_writes(&self) -> Scalars {
-        Operands::of(self).scalar_writes
+        let implicit = if self.is(Traits::IMPLICIT) && self.info().writes_exec { EXEC } else { 0 };
+        let carry = if self.slots.dst[1].is_some() { scalars(self.slots.result(1)) } else { 0 };
+        implicit | carry | scalars(self.slots.result(0))
     }
 
     #[inline]
     pub(super) fn vector_reads(&self) -> Vectors {
-        Operands::of(self).vector_reads
+        if self.is(Traits::NARROW) {
+            return vector(self.slots.src[0]) | vector(self.slots.src[1]) | vector(self.slots.src[2]);
+        }
+        let mut reads = 0;
+        self.each_source(|_, range| reads |= vectors(range));
+        reads
     }
 
     #[inline]
     pub(super) fn vector_writes(&self) -> Vectors {
-        Operands::of(self).vector_writes
+        vectors(self.slots.result(0)) | vector(self.slots.dst[1])
     }
 
-    #[inline]
-    pub(crate) fn is_transcendental(&self) -> bool {
-        matches!(self.info.class, Class::Transcendental | Class::DoubleTranscendental | Class::ScalarTranscendental)
+    /// The pairs of SGPRs that it may read, which is quicker to find than the registers.
+    #[inline(always)]
+    pub(super) fn pairs_read(&self) -> Pairs {
+        let [a, b, c, _] = self.slots.src;
+        if self.is(Traits::SMALL.and(Traits::NARROW)) && !self.is(Traits::IMPLICIT) {
+            pair(a) | pair(b) | pair(c)
+        } else {
+            pairs_of(self.scalar_reads() & ORDINARY)
+        }
     }
 
     /// The wait states that it puts between its neighbours.
@@ -131,7 +146,7 @@ pub(super) trait Set: Copy + Default + PartialEq + BitOr<Output = Self> + BitAnd
 impl Set for Scalars {}
 impl Set for Vectors {}
 
-/// The sets of the last `N` steps, where a step is whatever a rule counts. Age 0 is the newest.
+/// The sets of the last `N` steps, where a step is whatever a rule counts. Age 0 is the newest. `N` is a power of two.
 #[derive(Clone)]
 pub(super) struct History<T, const N: usize> {
     ring: [T; N],
@@ -150,10 +165,14 @@ impl<T: Set, const N: usize> History<T, N> {
     #[inline]
     pub fn push(&mut self, set: T) {
         self.skip(1);
-        if set != T::default() {
-            self.ring[self.newest % N] = set;
-            self.filled |= 1;
-        }
+        self.set_newest(set);
+    }
+
+    /// Fills the newest step, which is empty.
+    #[inline]
+    pub fn set_newest(&mut self, set: T) {
+        self.ring[self.newest % N] = set;
+        self.filled |= u32::from(set != T::default());
     }
 
     #[inline]
@@ -164,7 +183,7 @@ impl<T: Set, const N: usize> History<T, N> {
     /// Adds empty steps, at most 16.
     #[inline]
     pub fn skip(&mut self, steps: usize) {
-        self.newest = (self.newest + 16 * N - steps) % N;
+        self.newest = self.newest.wrapping_sub(steps) % N;
         self.filled = self.filled << steps & ((1 << N) - 1);
     }
 
@@ -192,19 +211,33 @@ impl<T: Set, const N: usize> History<T, N> {
         None
     }
 
+    /// A bit for the age of each step that has one of these registers.
+    #[inline]
+    pub fn ages_of(&self, registers: T) -> u32 {
+        let has = |index: usize| u32::from(self.ring[index] & registers != T::default()) << index;
+        let places = (0..N).fold(0, |places, index| places | has(index));
+        (places << N | places) >> (self.newest % N) & self.filled
+    }
+
     /// The steps still missing until `distance` lie between such a step and now.
     #[inline]
-    pub fn missing(&self, registers: T, distance: usize) -> usize {
-        self.age_of(registers).map_or(0, |age| distance.saturating_sub(age))
+    pub fn missing(&self, registers: impl FnOnce() -> T, distance: usize) -> usize {
+        if self.filled & ((1 << distance) - 1) == 0 {
+            return 0;
+        }
+        self.age_of(registers()).map_or(0, |age| distance.saturating_sub(age))
     }
 
     pub fn join(&mut self, other: &Self) -> bool {
-        (0..N).filter(|age| other.filled >> age & 1 != 0).fold(false, |changed, age| {
+        let (mut changed, mut filled) = (false, other.filled);
+        while filled != 0 {
+            let age = filled.trailing_zeros() as usize;
             let mut set = self.at(age);
-            let grew = grow(&mut set, other.at(age));
+            changed |= grow(&mut set, other.at(age));
             self.ring[(self.newest + age) % N] = set;
             self.filled |= 1 << age;
-            changed | grew
-        })
+            filled &= filled - 1;
+        }
+        changed
     }
 }

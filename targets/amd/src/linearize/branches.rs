@@ -4,6 +4,7 @@ use super::Linearizer;
 use crate::code::{self, native};
 use crate::isa::{self, Class, Format, Location};
 use crate::select::{masks, null_export};
+use crate::summary::{Nature, Summary};
 use kiln_engine::ir::*;
 use kiln_engine::{Block, Inst, Value};
 
@@ -14,7 +15,7 @@ pub(super) const UNSKIPPABLE: u32 = SKIP_THRESHOLD;
 /// What running the instruction without active lanes costs. Some must not run that way at all.
 #[inline]
 pub(super) fn skip_cost(op: isa::Op) -> u32 {
-    match op.info().class {
+    match Nature::of(op).class {
         Class::Smem | Class::Export | Class::Branch | Class::Message | Class::Barrier => UNSKIPPABLE,
         Class::Sample => 16,
         Class::Vmem | Class::Ds => 6,
@@ -53,8 +54,8 @@ pub(super) struct Flow {
     early_exit: Option<usize>,
     /// The label of the last instruction, if the prologue branches there.
     pub(super) end: Option<usize>,
-    /// The block that starts at each place, or `Block::NONE`.
-    block_at: Vec<Block>,
+    /// The places at which blocks start, in order, with those blocks.
+    starts: Vec<(usize, Block)>,
 }
 
 impl Linearizer<'_> {
@@ -67,8 +68,15 @@ impl Linearizer<'_> {
         (flow.last_target, flow.early_exit, flow.end) = (0, None, None);
     }
 
-    #[inline]
+    /// Adds an instruction that is final.
+    #[inline(never)]
     pub(super) fn push(&mut self, inst: Inst, cost: u32) {
+        self.push_summarised(inst, Summary::of(self.shader, inst), cost);
+    }
+
+    #[inline(always)]
+    pub(super) fn push_summarised(&mut self, inst: Inst, summary: Summary, cost: u32) {
+        self.summaries.set(inst, summary);
         self.scratch.code.push(inst);
         self.scratch.flow.cost += u64::from(cost);
     }
@@ -88,7 +96,7 @@ impl Linearizer<'_> {
         let op = self.test_vcc_directly(op);
         let inst = self.create(native(Op::NativeEffect, op).with(label as u64), &[], &[]);
         self.scratch.flow.branches.push(self.scratch.code.len());
-        self.push(inst, 0);
+        self.push_summarised(inst, Summary::without_operands(op), 0);
         self.scratch.code.len() - 1
     }
 
@@ -160,7 +168,7 @@ impl Linearizer<'_> {
         let (branch, divergent) =
             (code::machine_op(self.shader.get(marker)), self.shader.has(marker, Modifiers::DIVERGENT));
         let Construct { opener, after } = self.shader.get(block);
-        self.line = self.shader.get(marker);
+        self.current = marker;
         match self.shader.op(marker) {
             Op::If => {
                 let place = branch.map(|op| self.branch(op, self.shader.get::<Edges>(block).successors[1].index()));
@@ -173,6 +181,7 @@ impl Linearizer<'_> {
                     self.shader.get_mut::<Opcode>(inst).machine =
                         opposite(code::machine_op(self.shader.get(inst))?)? as u16;
                     self.shader.set(inst, Immediate(after.0.into()));
+                    self.summaries.renew(self.shader, inst);
                     Some(place)
                 });
                 let place = flipped.unwrap_or_else(|| self.branch(isa::Op::s_branch, after.index()));
@@ -261,6 +270,7 @@ impl Linearizer<'_> {
         if self.device.generation >= isa::Generation::Gfx10 {
             self.shader.set_results(inst, &[exec]);
         }
+        self.summaries.renew(self.shader, inst);
         true
     }
 
@@ -322,31 +332,28 @@ impl Linearizer<'_> {
         }
         let (shader, code, flow) = (&mut *self.shader, &self.scratch.code, &mut self.scratch.flow);
         flow.branches.retain(|&place| code[place].is_some());
-        const STARTS: Block = Block(0);
-        flow.block_at.clear();
-        flow.block_at.resize(code.len(), Block::NONE);
-        flow.block_at[0] = STARTS;
+        flow.starts.clear();
+        flow.starts.push((0, Block::NONE));
         for &place in &flow.branches {
-            flow.block_at[place + 1] = STARTS;
-            flow.block_at[flow.labels[shader.immediate::<u64>(code[place]) as usize]] = STARTS;
+            let target = flow.labels[shader.immediate::<u64>(code[place]) as usize];
+            flow.starts.extend([(place + 1, Block::NONE), (target, Block::NONE)]);
         }
+        flow.starts.sort_unstable_by_key(|&(place, _)| place);
+        flow.starts.dedup();
         shader.order.clear();
         shader.truncate_blocks(Block(0));
         let (mut block, mut mode) = (Block::NONE, shader.info.fp_mode);
         let mut changes = self.scratch.modes.changes.iter().peekable();
-        for (place, (&inst, starts)) in code.iter().zip(&mut flow.block_at).enumerate() {
-            if starts.is_some() {
-                if block.is_none() || shader.span(block).start < shader.order.len() {
-                    while let Some(&(_, next)) = changes.next_if(|(start, _)| *start <= place) {
-                        mode = next;
-                    }
-                    block = shader.add_block(mode);
+        for index in 0..flow.starts.len() {
+            let (place, end) = (flow.starts[index].0, flow.starts.get(index + 1).map_or(code.len(), |next| next.0));
+            if block.is_none() || shader.span(block).start < shader.order.len() {
+                while let Some(&(_, next)) = changes.next_if(|(start, _)| *start <= place) {
+                    mode = next;
                 }
-                *starts = block;
+                block = shader.add_block(mode);
             }
-            if inst.is_some() {
-                shader.order.push(inst);
-            }
+            flow.starts[index].1 = block;
+            code[place..end].split(|inst| inst.is_none()).for_each(|run| shader.order.extend_from_slice(run));
         }
         let mut branches = flow.branches.iter().map(|&place| code[place]).peekable();
         for block in shader.blocks() {
@@ -357,7 +364,8 @@ impl Linearizer<'_> {
             let stops = matches!(code::machine_op(shader.get(last)), Some(isa::Op::s_branch | isa::Op::s_endpgm));
             let mut successors = [if stops { Block::NONE } else { block.next() }, Block::NONE];
             if branches.next_if_eq(&last).is_some() {
-                let target = flow.block_at[flow.labels[shader.immediate::<u64>(last) as usize]];
+                let label = flow.labels[shader.immediate::<u64>(last) as usize];
+                let (_, target) = flow.starts[flow.starts.partition_point(|&(place, _)| place < label)];
                 shader.set(last, Immediate(target.0.into()));
                 successors[usize::from(!stops)] = target;
             }

@@ -4,10 +4,12 @@ use super::{Linearizer, branches};
 use crate::code;
 use crate::isa::control::{Sdwa, Select, Unused};
 use crate::isa::{self, Form, Format, Location};
-use kiln_engine::ir::{Immediate, Modifiers, Opcode, Operands, Opsel, Register};
+use crate::summary::{Nature, Slots, Summary, Traits};
+use kiln_engine::ir::{Immediate, Modifiers, Opcode, Opsel};
 use kiln_engine::{Inst, Value};
 
 /// A multiply-add's short forms: accumulating, with a literal factor, and with a literal addend.
+#[inline]
 fn short_multiply_adds(op: isa::Op) -> Option<[isa::Op; 3]> {
     use isa::Op::*;
     match op {
@@ -19,12 +21,20 @@ fn short_multiply_adds(op: isa::Op) -> Option<[isa::Op; 3]> {
     }
 }
 
-fn is_vgpr(register: Register) -> bool {
-    code::location(register).is_vgpr()
+/// A vector instruction while its encoding is chosen. The store gets the result.
+struct Choice {
+    op: isa::Op,
+    slots: Slots,
+    /// Its first two operands have changed places.
+    swapped: bool,
 }
 
-fn is_literal(register: Register) -> bool {
-    code::location(register) == Location::LITERAL
+impl Choice {
+    #[inline(always)]
+    fn replace(&mut self, op: isa::Op, swapped: bool) -> Form {
+        (self.op, self.swapped) = (op, swapped);
+        Form::Native
+    }
 }
 
 impl Linearizer<'_> {
@@ -34,12 +44,11 @@ impl Linearizer<'_> {
 
     /// A literal of 16 bits fits the instruction word of some scalar instructions.
     pub(super) fn scalar_instruction(&mut self, inst: Inst, op: isa::Op) {
-        self.push(inst, 1);
         let short = match op {
             isa::Op::s_mov_b32 => isa::Op::s_movk_i32,
             isa::Op::s_add_i32 => isa::Op::s_addk_i32,
             isa::Op::s_mul_i32 => isa::Op::s_mulk_i32,
-            _ => return,
+            _ => return self.push(inst, 1),
         };
         let operands = self.shader.operands(inst);
         let (first, last) = (operands[0], operands[operands.len() - 1]);
@@ -51,26 +60,37 @@ impl Linearizer<'_> {
             self.shader.set(inst, Immediate((immediate as u16).into()));
             self.shader.set_operands(inst, &[first][..usize::from(op != isa::Op::s_mov_b32)]);
         }
+        self.push(inst, 1);
     }
 
-    #[inline]
+    #[inline(never)]
     pub(super) fn vector_instruction(&mut self, inst: Inst, op: isa::Op) {
-        let modifiers = self.shader.get::<Modifiers>(inst);
-        if code::form(modifiers) == Form::Native && op.info().format <= Format::Vop3p {
-            let form = self.choose_form(inst, op, modifiers);
-            if !self.device.vop3_literal && form == Form::Vop3 {
-                self.move_literal(inst);
+        let given = self.shader.get::<Modifiers>(inst);
+        let mut choice = Choice { op, slots: Slots::of(self.shader, inst), swapped: false };
+        let mut modifiers = given;
+        if code::form(given) == Form::Native && Nature::of(op).format <= Format::Vop3p {
+            let form = self.choose_form(inst, &mut choice, given);
+            modifiers = Modifiers(given.0 & !code::ROUND_TO_EVEN.0) | code::form_bits(form);
+            self.shader.set(inst, modifiers);
+            self.set_op(inst, choice.op);
+            if choice.swapped {
+                choice.slots.swap_first_sources();
+                self.shader.operands_mut(inst).swap(0, 1);
             }
-            self.shader.set(inst, Modifiers(modifiers.0 & !code::ROUND_TO_EVEN.0) | code::form_bits(form));
+            if !self.device.vop3_literal && form == Form::Vop3 && choice.slots.src.contains(&Location::LITERAL) {
+                self.move_literal(inst);
+                choice.slots = Summary::of(self.shader, inst).slots;
+            }
         }
-        if modifiers.has(code::ROUND_TO_EVEN) {
-            self.round_to_even(inst)
-        } else {
-            self.push(inst, branches::skip_cost(op))
+        if given.has(code::ROUND_TO_EVEN) {
+            return self.round_to_even(inst);
         }
+        let summary = Summary::new(choice.op, modifiers, self.shader.get(inst), choice.slots);
+        self.push_summarised(inst, summary, branches::skip_cost(choice.op));
     }
 
     /// Selection has kept the literal in the hope of a short encoding.
+    #[cold]
     fn move_literal(&mut self, inst: Inst) {
         let is_literal = |&operand: &Value| self.location(operand) == Location::LITERAL;
         if let Some(slot) = self.shader.operands(inst).iter().position(is_literal) {
@@ -81,78 +101,76 @@ impl Linearizer<'_> {
         }
     }
 
-    #[inline]
-    fn choose_form(&mut self, inst: Inst, op: isa::Op, modifiers: Modifiers) -> Form {
-        let (info, list) = (op.info(), self.shader.get::<Operands>(inst).0);
-        if list.len() > 3 {
-            return Form::Native;
+    #[inline(always)]
+    fn choose_form(&mut self, inst: Inst, choice: &mut Choice, modifiers: Modifiers) -> Form {
+        let (op, [a, b, ..], nature) = (choice.op, choice.slots.src, Nature::of(choice.op));
+        let long = if nature.format == Format::Vop3p { Form::Native } else { Form::Vop3 };
+        let selects_halves = choice.slots.may_have_halves() | (self.shader.get::<Opsel>(inst).0 != 0);
+        if nature.traits.has(Traits::IRREGULAR) | selects_halves
+            && let Some(form) = self.forced_form(inst, op, choice.slots, long)
+        {
+            return form;
         }
-        let operands = list.padded();
-        let result = self.shader.register(self.shader.result(inst));
-        let register = |operand: Value| if operand.is_some() { self.shader.register(operand) } else { Register(0) };
-        let registers = [register(operands[0]), register(operands[1]), register(operands[2])];
-        let odd =
-            (registers[0].0 & 1 | (registers[1].0 & 1) << 1 | (registers[2].0 & 1) << 2 | (result.0 & 1) << 3) as u8;
-        let opsel = self.shader.get::<Opsel>(inst).0 | odd;
-        if opsel != 0 {
-            return self.select_halves(inst, op, opsel);
-        }
-        let long = if info.format == Format::Vop3p { Form::Native } else { Form::Vop3 };
-        // 32-bit encodings with true halves name only the first 128 VGPRs.
-        let is_far = |register: &Register| code::location(*register) >= Location::vgpr(128);
-        let out_of_reach =
-            self.device.true16 && registers.iter().chain([&result]).any(is_far) && op.opsel_mask(self.device) != 0;
-        if code::isa_modifiers(modifiers) != isa::Modifiers::NONE || out_of_reach {
+        if code::isa_modifiers(modifiers) != isa::Modifiers::NONE {
             return long;
         }
         if let Some(short_forms) = short_multiply_adds(op) {
-            return if self.shorten_multiply_add(inst, short_forms, registers, result) { Form::Native } else { long };
+            return self.shorten_multiply_add(choice, short_forms).unwrap_or(long);
         }
-        if info.short_only || !op.format(self.device).is_short_valu() {
-            return if info.short_only { Form::Native } else { long };
+        let is_short = |op: isa::Op| op.encoding(self.device).is_some_and(|encoding| encoding.format.is_short_valu());
+        match () {
+            _ if !is_short(op) => long,
+            _ if b.is_vgpr() | b.is_none() => Form::Native,
+            _ => match op.info().swapped {
+                Some(swapped) if a.is_vgpr() && is_short(swapped) => choice.replace(swapped, true),
+                _ => Form::Vop3,
+            },
         }
-        let masks_are_vcc = (info.src[2].ty != isa::Type::Mask || code::location(registers[2]) == Location::VCC)
-            && (info.dst_count < 2 || self.location(self.shader.results(inst)[1]) == Location::VCC)
-            && (info.dst[0].ty != isa::Type::Mask || matches!(code::location(result), Location::VCC | Location::EXEC));
-        if !masks_are_vcc {
-            return Form::Vop3;
-        }
-        if list.len() == 1 || is_vgpr(registers[1]) {
-            return Form::Native;
-        }
-        let is_short = |&swapped: &isa::Op| self.device.has(swapped) && swapped.format(self.device).is_short_valu();
-        let Some(swapped) = info.swapped.filter(|_| is_vgpr(registers[0])).filter(is_short) else { return Form::Vop3 };
-        self.set_op(inst, swapped);
-        self.shader.operands_mut(inst).swap(0, 1);
-        Form::Native
     }
 
-    fn shorten_multiply_add(
-        &mut self,
-        inst: Inst,
-        forms: [isa::Op; 3],
-        registers: [Register; 3],
-        result: Register,
-    ) -> bool {
-        let [accumulate, literal_factor, literal_addend] = forms;
-        // The second factor must be a VGPR.
-        let [a, b] = if is_vgpr(registers[1]) { [0, 1] } else { [1, 0] };
-        let [first, second, addend] = [registers[a], registers[b], registers[2]];
-        let beside_literal = self.device.constant_bus > 1 || is_vgpr(first) || code::location(first).is_inline();
-        let (short, order) = match () {
-            _ if !is_vgpr(second) => return false,
-            _ if addend == result && self.device.has(accumulate) => (accumulate, [a, b, 2]),
-            _ if is_literal(first) && is_vgpr(addend) => (literal_factor, [b, a, 2]),
-            _ if is_literal(addend) && !is_literal(first) && beside_literal => (literal_addend, [a, b, 2]),
-            _ => return false,
-        };
-        let exists = short != isa::Op::v_nop && self.device.has(short);
-        if exists {
-            let operands = self.shader.get::<Operands>(inst).0.padded();
-            self.set_op(inst, short);
-            self.shader.set_operands(inst, &order.map(|index| operands[index]));
+    /// The form that halves, lane masks or the opcode leave no choice of.
+    #[inline(never)]
+    fn forced_form(&mut self, inst: Inst, op: isa::Op, slots: Slots, long: Form) -> Option<Form> {
+        let (info, [a, b, c, d], [result, carry]) = (op.info(), slots.src, slots.dst);
+        if d.is_some() {
+            return Some(Form::Native);
         }
-        exists
+        let mut opsel = self.shader.get::<Opsel>(inst).0;
+        if slots.may_have_halves() {
+            let is_high = |value: Value| u8::from(self.shader.register(value).is_high_half());
+            opsel |= self.shader.operands(inst).iter().rev().fold(0, |bits, &operand| bits << 1 | is_high(operand));
+            opsel |= is_high(self.shader.result(inst)) << 3;
+        }
+        // 32-bit encodings with true halves name only the first 128 VGPRs.
+        let is_far = |location: Location| location.is_vgpr() && location.number() >= 128;
+        let masks_are_vcc = (info.src[2].ty != isa::Type::Mask || c == Location::VCC)
+            && (info.dst_count < 2 || carry == Location::VCC)
+            && (info.dst[0].ty != isa::Type::Mask || matches!(result, Location::VCC | Location::EXEC));
+        match () {
+            _ if opsel != 0 => Some(self.select_halves(inst, op, opsel)),
+            _ if self.device.true16 && [a, b, c, result].into_iter().any(is_far) && op.opsel_mask(self.device) != 0 => {
+                Some(long)
+            }
+            _ if info.short_only => Some(Form::Native),
+            _ => (!masks_are_vcc).then_some(long),
+        }
+    }
+
+    #[inline(always)]
+    fn shorten_multiply_add(&self, choice: &mut Choice, forms: [isa::Op; 3]) -> Option<Form> {
+        let ([accumulate, literal_factor, literal_addend], [a, b, addend, _]) = (forms, choice.slots.src);
+        // The second factor must be a VGPR.
+        let swaps = !b.is_vgpr();
+        let [first, second] = if swaps { [b, a] } else { [a, b] };
+        let beside_literal = || self.device.constant_bus > 1 || first.is_vgpr() || first.is_inline();
+        let (short, swaps) = match () {
+            _ if !second.is_vgpr() => return None,
+            _ if addend == choice.slots.dst[0] && self.device.has(accumulate) => (accumulate, swaps),
+            _ if first == Location::LITERAL && addend.is_vgpr() => (literal_factor, !swaps),
+            _ if addend == Location::LITERAL && first != addend && beside_literal() => (literal_addend, swaps),
+            _ => return None,
+        };
+        (short != isa::Op::v_nop && self.device.has(short)).then(|| choice.replace(short, swaps))
     }
 
     /// Selection has made sure that one of the two ways is there.

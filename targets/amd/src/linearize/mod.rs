@@ -16,12 +16,12 @@ use crate::Amd;
 use crate::abi::Abi;
 use crate::code::{self, native};
 use crate::isa::{self, Device, Location};
+use crate::summary::{self, Nature, Summaries};
 use kiln_engine::ir::*;
 use kiln_engine::machine::RegisterPlan;
 use kiln_engine::store::{Code, NewInst};
 use kiln_engine::{Inst, Result, Shader, System, Value};
 use kiln_passes::backend::parallel_copy::{Move, Sequencer};
-use smallvec::SmallVec;
 
 pub struct Linearize(pub Amd);
 
@@ -33,6 +33,7 @@ pub struct LinearizeScratch {
     modes: float_mode::Modes,
     sequencer: Sequencer,
     moves: Vec<Move>,
+    collapsed: Vec<Value>,
 }
 
 impl System for Linearize {
@@ -42,6 +43,8 @@ impl System for Linearize {
 
     fn run(&self, shader: &mut Shader, scratch: &mut LinearizeScratch, _: &mut Shader) -> Result<()> {
         let (used, spill_space) = shader.with_resource(|_, plan: &mut RegisterPlan| (plan.used, plan.spill_space));
+        let mut summaries = std::mem::take(shader.resource::<Summaries>());
+        summaries.start(shader);
         shader.with_resource(|shader, abi: &mut Abi| {
             let [sgprs, vgprs] = [0, 1].map(|file| (used.0[file] as u16).div_ceil(2).max(abi.argument_registers[file]));
             scratch.code.clear();
@@ -53,7 +56,8 @@ impl System for Linearize {
                 scratch_descriptor: Location::NONE,
                 first_spare: [sgprs.next_multiple_of(2), vgprs],
                 sgprs,
-                line: SourceLine::default(),
+                current: Inst::NONE,
+                summaries: &mut summaries,
                 shader,
                 abi,
                 scratch,
@@ -67,6 +71,7 @@ impl System for Linearize {
                 program.scratch_bytes_per_lane > 0 && program.device.has(isa::Op::scratch_load_dword);
             program.sgprs = sgprs + program.device.extra_sgprs(true, has_flat_scratch);
         });
+        *shader.resource() = summaries;
         shader.phase = Phase::Linear;
         Ok(())
     }
@@ -74,6 +79,7 @@ impl System for Linearize {
 
 struct Linearizer<'a> {
     shader: &'a mut Shader,
+    summaries: &'a mut Summaries,
     abi: &'a mut Abi,
     scratch: &'a mut LinearizeScratch,
     device: &'static Device,
@@ -88,7 +94,8 @@ struct Linearizer<'a> {
     spill_start: u32,
     /// On chips without scratch instructions.
     scratch_descriptor: Location,
-    line: SourceLine,
+    /// The instruction whose source line the new ones get.
+    current: Inst,
 }
 
 impl Linearizer<'_> {
@@ -109,54 +116,68 @@ impl Linearizer<'_> {
 
     #[inline]
     fn instruction(&mut self, inst: Inst) {
-        let opcode = self.shader.get::<Opcode>(inst);
-        let Some(op) = code::machine_op(opcode) else {
-            match opcode.op {
-                Op::Copy => self.copy(inst),
-                Op::Spill | Op::Reload => self.spill(inst),
-                Op::Reduce => self.reduce(inst),
-                Op::Shuffle => self.permute_other_half(inst),
-                Op::Barrier => self.push(inst, branches::UNSKIPPABLE),
-                _ => {}
+        let is_narrow_vector = |nature: Nature| nature.traits.has(summary::Traits::NARROW) & nature.format.is_valu();
+        match code::machine_op(self.shader.get(inst)) {
+            Some(op) if is_narrow_vector(Nature::of(op)) => {
+                self.current = inst;
+                self.vector_instruction(inst, op)
             }
-            return;
-        };
-        self.line = self.shader.get(inst);
+            Some(op) => self.other_instruction(inst, op),
+            None => self.expand(inst),
+        }
+    }
+
+    #[inline(never)]
+    fn expand(&mut self, inst: Inst) {
+        match self.shader.op(inst) {
+            Op::Copy => self.copy(inst),
+            Op::Spill | Op::Reload => self.spill(inst),
+            Op::Reduce => self.reduce(inst),
+            Op::Shuffle => self.permute_other_half(inst),
+            Op::Barrier => self.push(inst, branches::UNSKIPPABLE),
+            _ => {}
+        }
+    }
+
+    #[inline(never)]
+    fn other_instruction(&mut self, inst: Inst, op: isa::Op) {
+        self.current = inst;
         let constraints = self.shader.get::<Constraints>(inst);
         if constraints.joined_operands != 0 {
-            let operands = self.collapse(inst, Shader::operands, constraints.joined_operands);
-            self.shader.set_operands(inst, &operands);
+            self.collapse_operands(inst, constraints.joined_operands);
         }
-        if constraints.flags & Constraints::JOINED_RESULTS != 0 {
-            let results = self.collapse(inst, Shader::results, !1);
-            self.shader.set_results(inst, &results);
+        if constraints.flags & Constraints::JOINED_RESULTS != 0
+            && let results @ &[first, _, ..] = self.shader.results(inst)
+        {
+            let whole = self.fixed(self.location(first), results.len() as u32);
+            self.shader.set_results(inst, &[whole]);
         }
-        match op.info().format {
-            isa::Format::Vop3p if op.info().class == isa::Class::Wmma => {
+        let Nature { format, class, .. } = Nature::of(op);
+        match format {
+            isa::Format::Vop3p if class == isa::Class::Wmma => {
                 // The sum goes behind the factors.
                 self.shader.operands_mut(inst).rotate_left(1);
                 self.push(inst, branches::skip_cost(op));
             }
             format if format.is_valu() => self.vector_instruction(inst, op),
             isa::Format::Scratch if self.scratch_descriptor.is_some() => self.scratch_through_buffer(inst, op),
-            _ if opcode.op == Op::MaskChange => self.mask_change(inst, op),
+            _ if self.shader.op(inst) == Op::MaskChange => self.mask_change(inst, op),
             isa::Format::Sop1 | isa::Format::Sop2 => self.scalar_instruction(inst, op),
             _ => self.push(inst, branches::skip_cost(op)),
         }
     }
 
-    /// The list with each group of words replaced by one value that covers it.
-    #[inline]
-    fn collapse(&mut self, inst: Inst, list: impl Fn(&Shader, Inst) -> &[Value], joined: u32) -> SmallVec<[Value; 8]> {
-        let mut collapsed = SmallVec::new();
+    /// Replaces each group of words by one value that covers it.
+    fn collapse_operands(&mut self, inst: Inst, joined: u32) {
         let mut index = 0;
-        while let Some(&first) = list(self.shader, inst).get(index) {
-            let words = (1 + (u64::from(joined) >> (index + 1)).trailing_ones())
-                .min((list(self.shader, inst).len() - index) as u32);
-            collapsed.push(if words == 1 { first } else { self.fixed(self.location(first), words) });
+        self.scratch.collapsed.clear();
+        while let Some(&first) = self.shader.operands(inst).get(index) {
+            let words = 1 + (u64::from(joined) >> (index + 1)).trailing_ones();
+            let value = if words == 1 { first } else { self.fixed(self.location(first), words) };
+            self.scratch.collapsed.push(value);
             index += words as usize;
         }
-        collapsed
+        self.shader.set_operands(inst, &self.scratch.collapsed);
     }
 
     fn by_wave(&self, ops: [isa::Op; 2]) -> isa::Op {
@@ -197,7 +218,7 @@ impl Linearizer<'_> {
     }
 
     fn create(&mut self, mut new: NewInst, results: &[Value], operands: &[Value]) -> Inst {
-        new.line = self.line;
+        new.line = if self.current.is_some() { self.shader.get(self.current) } else { SourceLine::default() };
         self.shader.add_inst(new, operands, results)
     }
 

@@ -188,13 +188,13 @@ impl Selector<'_> {
     }
 
     /// Places the block's phis and sets its active lanes.
-    pub(super) fn enter_block(&mut self) {
+    #[inline(never)]
+    pub(super) fn enter_block(&mut self, phis: &[Inst]) {
         let (mid, before) = (self.mid, self.mid.op(self.mid.terminator(self.block.previous())));
-        let phis = mid.phis(self.block);
         let open = *self.scratch.constructs.last().expect("a marker precedes the block");
         let is_divergent_merge = open.divergent && before == Op::EndIf;
         for &phi in phis.iter().filter(|&&phi| !(is_divergent_merge && needs_no_phi(mid, phi))) {
-            let source = self.scratch.sources[mid.result(phi).index()];
+            let source = self.scratch.sources[mid.result(phi)];
             for value in [source.value, source.high].into_iter().filter(|value| value.is_some()) {
                 self.out.order.push(self.out.definition(value));
             }
@@ -215,7 +215,7 @@ impl Selector<'_> {
                     let [from_then, from_else, _] = self.operands(phi);
                     self.select_masks(open.condition, from_then, from_else)
                 } else {
-                    let sources = [self.uint(0), Source::word(self.scratch.sources[mid.result(phi).index()].value)];
+                    let sources = [self.uint(0), Source::word(self.scratch.sources[mid.result(phi)].value)];
                     self.valu(isa::Op::v_cmp_ne_u32, &sources)
                 };
                 self.set(mid.result(phi), source);
@@ -225,7 +225,7 @@ impl Selector<'_> {
 
     /// Whether a uniform value is or will probably be in a VGPR.
     fn tends_to_vgpr(&self, value: Value, depth: u32) -> bool {
-        let source = self.scratch.sources[value.index()];
+        let source = self.scratch.sources[value];
         if source.value.is_some() && !source.has(Source::DEFERRED) {
             return !self.is_scalar(source);
         }
@@ -294,7 +294,7 @@ impl Selector<'_> {
                 let (one, zero) = (self.uint(1), self.uint(0));
                 source = Source::word(self.select_word(false, source, one, zero));
             }
-            let target = self.scratch.sources[result.index()];
+            let target = self.scratch.sources[result];
             for (word, value) in self.words_or_whole(source).into_iter().zip([target.value, target.high]) {
                 let operand = match value.is_some().then(|| self.out.ty(value)) {
                     None => continue,

@@ -4,11 +4,12 @@ use super::Selector;
 use super::source::Source;
 use crate::code::{self, native};
 use crate::isa::{self, Form, Generation};
-use kiln_engine::ir::{FpMode, Modifiers, Op, Traits, Type, Uses};
+use kiln_engine::ir::{FpMode, Modifiers, Op, Operands, Traits, Type, Uses};
 use kiln_engine::{Inst, Value};
 
 /// The vector instructions for 16, 32 and 64 bits, and the scalar one for 32. `v_nop` stands where there is none.
 #[rustfmt::skip]
+#[inline]
 fn instructions(op: Op) -> [isa::Op; 4] {
     use isa::Op::*;
     match op {
@@ -40,6 +41,7 @@ fn instructions(op: Op) -> [isa::Op; 4] {
     }
 }
 
+#[inline]
 fn instruction(op: Op, halves: u8) -> isa::Op {
     instructions(op)[usize::from(halves / 2)]
 }
@@ -51,6 +53,7 @@ impl Selector<'_> {
         self.mid.get(self.block)
     }
 
+    #[inline(always)]
     fn is_exact(&self, inst: Inst) -> bool {
         self.mid.has(inst, Modifiers::EXACT)
     }
@@ -64,14 +67,23 @@ impl Selector<'_> {
         self.device.generation >= Generation::Gfx10
     }
 
-    /// The multiply-add that is as quick as an addition, if there is one.
-    fn multiply_add(&self, halves: u8) -> Option<isa::Op> {
+    pub(super) fn choose_multiply_add(&self) -> Option<isa::Op> {
         let prefers_mad = self.device.generation < Generation::Gfx10 && !self.fp_mode().keep_denormals_32;
-        match halves {
-            2 if prefers_mad && self.device.has(isa::Op::v_mad_f32) => Some(isa::Op::v_mad_f32),
-            2 => self.device.fast_fma32.then_some(isa::Op::v_fma_f32),
-            _ => Some(instruction(Op::FFma, halves)),
+        match prefers_mad && self.device.has(isa::Op::v_mad_f32) {
+            true => Some(isa::Op::v_mad_f32),
+            false => self.device.fast_fma32.then_some(isa::Op::v_fma_f32),
         }
+    }
+
+    /// The multiply-add that is as quick as an addition, if there is one.
+    #[inline(always)]
+    fn multiply_add(&self, halves: u8) -> Option<isa::Op> {
+        if halves == 2 { self.quick_multiply_add } else { Some(instruction(Op::FFma, halves)) }
+    }
+
+    #[inline(always)]
+    pub(super) fn defers_product(&self, inst: Inst, uses: Uses, halves: u8) -> bool {
+        uses.user == Op::FAdd && !self.is_exact(inst) && self.multiply_add(halves).is_some()
     }
 
     #[inline]
@@ -80,7 +92,7 @@ impl Selector<'_> {
         let halves = self.mid.ty(result).halves;
         match (op, uses.user) {
             _ if halves == 1 && self.is_paired(result) => true,
-            (Op::FMul, Op::FAdd) => !self.is_exact(inst) && self.multiply_add(halves).is_some(),
+            (Op::FMul, _) => self.defers_product(inst, uses, halves),
             (Op::FMin | Op::FMax, Op::FMin | Op::FMax) => {
                 let has_three = halves == 2 || halves == 1 && self.device.has(isa::Op::v_min3_f16);
                 uses.count == 1 && has_three && !self.operands(inst).iter().any(|source| source.has(Source::DEFERRED))
@@ -89,22 +101,36 @@ impl Selector<'_> {
         }
     }
 
+    #[inline(always)]
     pub(super) fn float(&mut self, inst: Inst, op: Op, result: Value) -> Source {
-        let [a, b, c] = self.operands(inst);
+        let ([a, b], [_, _, c]) = (self.two_operands(inst), self.mid.get::<Operands>(inst).0.padded());
+        match op {
+            Op::FFma => self.multiply_and_add(inst, a, b, c),
+            Op::FMul => self.multiply(inst, a, b),
+            Op::FAdd => self.add(inst, a, b),
+            _ => self.other_float(inst, op, result, a, b),
+        }
+    }
+
+    #[inline(always)]
+    fn multiply_and_add(&mut self, inst: Inst, a: Source, b: Source, addend: Value) -> Source {
+        let c = self.get(addend);
+        match self.multiply_add(c.halves).filter(|_| !self.is_exact(inst)) {
+            Some(quick) => self.fused(quick, a, b, c),
+            None if self.mid.has(inst, Modifiers::SEPARABLE) => {
+                let product = self.multiply(inst, a, b);
+                self.add(inst, product, c)
+            }
+            None => self.fused(instruction(Op::FFma, c.halves), a, b, c),
+        }
+    }
+
+    #[inline(never)]
+    fn other_float(&mut self, inst: Inst, op: Op, result: Value, a: Source, b: Source) -> Source {
         let ty = self.mid.ty(result);
         let special = match op {
             Op::FNeg => Some(a.negated()),
             Op::FAbs => Some(a.absolute()),
-            Op::FAdd => Some(self.add(inst, a, b)),
-            Op::FMul => Some(self.multiply(inst, a, b)),
-            Op::FFma => Some(match self.multiply_add(ty.halves).filter(|_| !self.is_exact(inst)) {
-                Some(quick) => self.fused(quick, [a, b, c]),
-                None if self.mid.has(inst, Modifiers::SEPARABLE) => {
-                    let product = self.multiply(inst, a, b);
-                    self.add(inst, product, c)
-                }
-                None => self.fused(instruction(op, ty.halves), [a, b, c]),
-            }),
             Op::FSat => Some(self.saturate(inst, a)),
             Op::FMin | Op::FMax => self.min_max3(op, a, b),
             Op::FToF | Op::FToHalfEven | Op::FToHalfZero => Some(self.convert_float(op, result, a)),
@@ -138,7 +164,7 @@ impl Selector<'_> {
         })
     }
 
-    #[inline]
+    #[inline(never)]
     fn simple_float(&mut self, op: Op, halves: u8, sources: &[Source]) -> Source {
         let row = instructions(op);
         match row[usize::from(halves / 2)] {
@@ -150,57 +176,71 @@ impl Selector<'_> {
         }
     }
 
+    /// The same as `simple_float`, with a short cut for 32 bits on the vector unit.
+    #[inline(always)]
+    fn sum_or_product(&mut self, op: Op, a: Source, b: Source) -> Source {
+        match a.halves == 2 && !self.are_scalar_floats(&[a, b]) {
+            true => self.valu_of(instruction(op, 2), [a, b]),
+            false => self.simple_float(op, a.halves, &[a, b]),
+        }
+    }
+
+    #[inline(always)]
     fn are_scalar_floats(&self, sources: &[Source]) -> bool {
         self.has_scalar_floats() && sources.iter().all(|&source| source.flags == 0 && self.is_scalar(source))
     }
 
     /// The factors of a deferred product, with its sign.
+    #[inline(always)]
     fn factors(&mut self, source: Source) -> Option<[Source; 2]> {
         let product = self.deferred(source).filter(|&inst| self.mid.op(inst) == Op::FMul && !self.is_exact(inst))?;
-        let [a, b, _] = self.operands(product);
+        let [a, b] = self.two_operands(product);
         let [a, b] = if source.has(Source::ABS) { [a.absolute(), b.absolute()] } else { [a, b] };
         Some([a, if source.has(Source::NEG) { b.negated() } else { b }])
     }
 
+    #[inline(never)]
     fn add(&mut self, inst: Inst, mut a: Source, mut b: Source) -> Source {
         if (a.flags | b.flags) & Source::DEFERRED != 0 && !self.is_exact(inst) {
             // Of two products, the one that has other users is emitted, and so serves them all.
-            let merit =
-                |source: Source| self.deferred(source).map_or(0, |_| u32::MAX - self.mid.use_count(source.value));
-            if merit(b) >= merit(a) {
+            let count = |source: Source| self.mid.use_count(source.value);
+            if !self.is_waiting(a) || self.is_waiting(b) && count(b) <= count(a) {
                 (a, b) = (b, a);
             }
             if let (Some([x, y]), Some(op)) = (self.factors(a), self.multiply_add(a.halves)) {
-                return self.fused(op, [x, y, b]);
+                return self.fused(op, x, y, b);
             }
         }
         let (a, b) = (self.forced(a), self.forced(b));
         if (a.flags | b.flags) & Source::WIDENED != 0 {
             let one = self.uint(1f32.to_bits());
-            return self.fused(isa::Op::v_fma_f32, [a, one, b]);
+            return self.fused(isa::Op::v_fma_f32, a, one, b);
         }
         let (a, b) = if a.has(Source::NEG) { (b, a) } else { (a, b) };
         match (b.halves, b.has(Source::NEG)) {
             (2, true) if self.are_scalar_floats(&[a, b.negated()]) => self.salu(isa::Op::s_sub_f32, &[a, b.negated()]),
-            (2, true) => self.valu(isa::Op::v_sub_f32, &[a, b.negated()]),
+            (2, true) => self.valu_of(isa::Op::v_sub_f32, [a, b.negated()]),
             (1, true) => self.valu(isa::Op::v_sub_f16, &[a, b.negated()]),
-            (halves, _) => self.simple_float(Op::FAdd, halves, &[a, b]),
+            _ => self.sum_or_product(Op::FAdd, a, b),
         }
     }
 
-    fn fused(&mut self, op: isa::Op, [a, b, c]: [Source; 3]) -> Source {
+    #[inline(never)]
+    fn fused(&mut self, op: isa::Op, a: Source, b: Source, c: Source) -> Source {
         let [a, b] = self.sign_into_constant(a, b);
-        let sources = [self.forced(a), self.forced(b), self.forced(c)];
-        let mixes = op == isa::Op::v_fma_f32 && sources.iter().any(|source| source.has(Source::WIDENED));
-        self.valu(if mixes { isa::Op::v_fma_mix_f32 } else { op }, &sources)
+        let (a, b, c) = (self.forced(a), self.forced(b), self.forced(c));
+        let mixes = (a.flags | b.flags | c.flags) & Source::WIDENED != 0 && op == isa::Op::v_fma_f32;
+        self.valu_of(if mixes { isa::Op::v_fma_mix_f32 } else { op }, [a, b, c])
     }
 
     /// Factors with as few negations as possible, which would need a longer encoding.
-    #[inline]
+    #[inline(always)]
     fn sign_into_constant(&mut self, a: Source, b: Source) -> [Source; 2] {
-        if (a.flags | b.flags) & Source::NEG == 0 {
-            return [a, b];
-        }
+        if (a.flags | b.flags) & Source::NEG == 0 { [a, b] } else { self.move_signs(a, b) }
+    }
+
+    #[inline(never)]
+    fn move_signs(&mut self, a: Source, b: Source) -> [Source; 2] {
         let negative = a.has(Source::NEG) != b.has(Source::NEG);
         let (a, b) = (a.without(Source::NEG), b.without(Source::NEG));
         match self.constant_of(b) {
@@ -212,9 +252,11 @@ impl Selector<'_> {
         }
     }
 
+    #[inline(never)]
     fn multiply(&mut self, inst: Inst, a: Source, b: Source) -> Source {
         let scale = self.constant_of(b).filter(|_| b.halves == 2);
-        if let Some(omod) = OUTPUT_SCALES.iter().position(|known| Some(known.to_bits().into()) == scale)
+        if let Some(scale) = scale
+            && let Some(omod) = OUTPUT_SCALES.iter().position(|known| u64::from(known.to_bits()) == scale)
             && !self.fp_mode().keep_denormals_32
             && self.mid.info.preserve_specials == 0
             && let Some(producer) = self.adjustable(self.mid.operand(inst, 0), a)
@@ -230,7 +272,7 @@ impl Selector<'_> {
             let negative_zero = self.uint(0).negated();
             return self.valu(isa::Op::v_fma_mix_f32, &[a, b, negative_zero]);
         }
-        self.simple_float(Op::FMul, a.halves, &[a, b])
+        self.sum_or_product(Op::FMul, a, b)
     }
 
     /// The vector instruction that gives `source` to no one else, and has room for output modifiers.

@@ -224,18 +224,18 @@ impl Selector<'_> {
         } else if self.mid.operands(inst).is_empty() {
             self.emit_value(step(isa::Op::v_interp_mov_f32), VECTOR, &[])
         } else {
-            let [i, j, _] = self.operands(inst);
+            let [i, j] = self.two_operands(inst);
             let (i, j) = (self.vgpr(i), self.vgpr(j));
             let [partial, value] = [(); 2].map(|()| self.out.add_value(VECTOR));
             // With 16 banks the first step reads its weight twice.
             let flags = if self.device.lds_16_banks { Constraints::EARLY_CLOBBER } else { 0 };
-            self.emit(
+            self.emit_inline(
                 step(isa::Op::v_interp_p1_f32),
                 &[i],
                 &[partial],
                 Constraints { flags, ..Constraints::default() },
             );
-            self.emit(
+            self.emit_inline(
                 step(isa::Op::v_interp_p2_f32),
                 &[j, partial],
                 &[value],

@@ -18,7 +18,8 @@ impl Selector<'_> {
     pub(super) fn image(&mut self, inst: Inst) {
         let mid = self.mid;
         let op = code::machine_op(mid.get(inst)).expect("it was lowered");
-        let mut sources: Sources = mid.operands(inst).iter().map(|&operand| self.get(operand)).collect();
+        let mut sources = Sources::new();
+        mid.operands(inst).iter().for_each(|&operand| sources.push(self.get(operand)));
         sources[0].value = self.resource(sources[0]);
         let mut kept = Kept::from_slice(mid.results(inst));
         if op.info().atomic && kept.iter().all(|&result| mid.use_count(result) == 0) {
@@ -31,15 +32,19 @@ impl Selector<'_> {
         };
         let masked = matches!(mid.op(inst), Op::ImageStore | Op::ImageAtomic);
         let words = self.emit_access(mid.op(inst), &chosen, kept.len(), masked);
-        kept.into_iter().zip(words).for_each(|(result, word)| self.set(result, Source::word(word)));
+        kept.iter().zip(&*words).for_each(|(&result, &word)| self.set(result, Source::word(word)));
     }
 
     /// The data of a store or an atomic, or the zeros that a sparse read leaves where texels are missing.
     fn push_data(&mut self, operands: &mut Grouped, data: &[Source], zeros: usize) -> Option<usize> {
-        let index = operands.values.len();
-        let zeros: Sources = (0..zeros).map(|_| self.uint(0)).collect();
-        self.push_vgprs(operands, if data.is_empty() { &zeros } else { data });
-        (operands.values.len() > index).then_some(index)
+        let index = operands.len();
+        if data.is_empty() && zeros > 0 {
+            let zeros: Sources = (0..zeros).map(|_| self.uint(0)).collect();
+            self.push_vgprs(operands, &zeros);
+        } else {
+            self.push_vgprs(operands, data);
+        }
+        (operands.len() > index).then_some(index)
     }
 
     fn image_access(&mut self, op: isa::Op, mut control: Image, sources: &[Source], kept: &mut Kept) -> Chosen {

@@ -101,6 +101,7 @@ impl Selector<'_> {
             && !self.operands(inst).iter().any(|source| source.has(Source::DEFERRED))
     }
 
+    #[inline(never)]
     pub(super) fn integer(&mut self, inst: Inst, op: Op, result: Value) -> Source {
         let [a, b, c] = self.operands(inst);
         match op {
@@ -176,8 +177,8 @@ impl Selector<'_> {
     /// A 32-bit operation of one or two sources without flags, on the scalar unit if it can read them.
     pub(super) fn word_op(&mut self, op: Op, a: Source, b: Source) -> Source {
         let ([on_scalar, _], on_vector) = (instructions(op), self.vector_op(op));
+        let scalar = self.is_scalar(a) && (b.value.is_none() || self.is_scalar(b));
         let sources = &[a, b][..1 + usize::from(b.value.is_some())];
-        let scalar = sources.iter().all(|&source| self.is_scalar(source));
         match op {
             _ if on_vector == isa::Op::v_nop => Source::NONE,
             _ if scalar && self.device.has(on_scalar) => self.salu(on_scalar, sources),

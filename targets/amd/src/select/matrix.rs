@@ -7,7 +7,7 @@ use super::{Grouped, Selector};
 use crate::code::{VECTOR, native};
 use crate::isa::{self, Instruction, Location};
 use kiln_engine::ir::{Constraints, MatrixProduct, Modifiers, Op, TileElement};
-use kiln_engine::{Inst, Result, Value};
+use kiln_engine::{Inst, Result};
 use smallvec::SmallVec;
 
 impl Selector<'_> {
@@ -35,12 +35,12 @@ impl Selector<'_> {
             true => operands.push(self.constant(0)),
             false => self.push_vgprs(&mut operands, sum),
         }
-        let first_factor = operands.values.len();
+        let first_factor = operands.len();
         factors.chunks(factor_words).for_each(|factor| self.push_vgprs(&mut operands, factor));
         // The result may not overlap a factor.
         for index in 0..first_factor {
-            if operands.values[first_factor..].contains(&operands.values[index]) {
-                operands.values[index] = self.fresh(VECTOR, operands.values[index]);
+            if operands[first_factor..].contains(&operands[index]) {
+                operands.values[index] = self.fresh(VECTOR, operands[index]);
             }
         }
         let constraints = Constraints {
@@ -50,10 +50,10 @@ impl Selector<'_> {
         };
         let signs =
             isa::Modifiers::new(u8::from(product.signed_left) | u8::from(product.signed_right) << 1, 0, false, 0);
-        let results: SmallVec<[Value; 8]> = (0..sum_words).map(|_| self.out.add_value(VECTOR)).collect();
+        let results = self.new_values(VECTOR, sum_words);
         let new = native(Op::NativeCrossLane, op).flagged(Modifiers(signs.0.into()));
-        self.emit(new, &operands.values, &results, constraints);
-        mid.results(inst).iter().zip(results).for_each(|(&result, word)| self.set(result, Source::word(word)));
+        self.emit(new, &operands, &results, constraints);
+        mid.results(inst).iter().zip(&*results).for_each(|(&result, &word)| self.set(result, Source::word(word)));
         Ok(())
     }
 }

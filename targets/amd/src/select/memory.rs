@@ -137,7 +137,7 @@ impl Selector<'_> {
         let flags = if results.len() > 1 { Constraints::JOINED_RESULTS } else { 0 };
         let flags = flags | if self.device.xnack { Constraints::EARLY_CLOBBER } else { 0 };
         let new = new.with(Smem { offset: constant as i32, ..Smem::default() }.pack());
-        self.emit(new, &operands.values, results, Constraints { flags, ..operands.constraints() });
+        self.emit(new, &operands, results, Constraints { flags, ..operands.constraints() });
     }
 
     /// A buffer's or an image's descriptor.
@@ -159,9 +159,9 @@ impl Selector<'_> {
         if Amd::is_scalar_load(behaviour, how, mid.is_uniform(operands[0]) && mid.is_uniform(operands[1])) {
             let size = if results.len() == 3 { 5 } else { results.len().ilog2() as usize };
             let op = SCALAR_LOADS[usize::from(how.space == Space::Buffer)][size];
-            let words: SmallVec<[Value; 16]> = results.iter().map(|_| self.out.add_value(SCALAR)).collect();
+            let words = self.new_values(SCALAR, results.len());
             self.scalar_load(native(Op::LoadInvariant, op), base, offset, how.offset, &words);
-            results.iter().zip(words).for_each(|(&result, word)| self.set(result, Source::word(word)));
+            results.iter().zip(&*words).for_each(|(&result, &word)| self.set(result, Source::word(word)));
             return Ok(());
         }
         let mut access = Access { how, behaviour, base, offset: Source::NONE, data: SmallVec::new(), returned: 0 };
@@ -190,20 +190,14 @@ impl Selector<'_> {
         let words = self.emit_access(behaviour, &chosen, access.returned, masked);
         match (results, &words[..]) {
             (&[result], &[low, high]) => self.set(result, Source::pair(low, high)),
-            _ => results.iter().zip(words).for_each(|(&result, word)| self.set(result, Source::word(word))),
+            _ => results.iter().zip(&*words).for_each(|(&result, &word)| self.set(result, Source::word(word))),
         }
         Ok(())
     }
 
     /// With `masked`, helper lanes are left out.
-    pub(super) fn emit_access(
-        &mut self,
-        behaviour: Op,
-        chosen: &Chosen,
-        returned: usize,
-        masked: bool,
-    ) -> SmallVec<[Value; 5]> {
-        let results: SmallVec<[Value; 5]> = (0..returned).map(|_| self.out.add_value(VECTOR)).collect();
+    pub(super) fn emit_access(&mut self, behaviour: Op, chosen: &Chosen, returned: usize, masked: bool) -> Grouped {
+        let results = self.new_values(VECTOR, returned);
         let mut constraints = chosen.operands.constraints();
         constraints.tied = chosen.tied.filter(|_| returned > 0).map_or(0, |index| 1 << index);
         constraints.flags = if returned > 1 { Constraints::JOINED_RESULTS } else { 0 };
@@ -211,7 +205,7 @@ impl Selector<'_> {
             constraints.flags |= Constraints::EARLY_CLOBBER;
         }
         let new = native(behaviour, chosen.op).with(chosen.control);
-        let emit = |selector: &mut Self| selector.emit(new, &chosen.operands.values, &results, constraints);
+        let emit = |selector: &mut Self| selector.emit(new, &chosen.operands, &results, constraints);
         if masked {
             self.without_helpers(emit)
         } else {

@@ -34,9 +34,8 @@ use crate::isa::{self, Device, Location};
 use kiln_engine::ir::*;
 use kiln_engine::machine::{RegFile, RegisterPlan};
 use kiln_engine::pipeline::Stage;
-use kiln_engine::store::{Code, NewInst};
+use kiln_engine::store::{Code, NewInst, ValueTable};
 use kiln_engine::{Block, Error, Inst, Result, Shader, System, Value};
-use smallvec::SmallVec;
 use source::{Memo, Source};
 
 pub struct Select(pub Amd);
@@ -44,7 +43,13 @@ pub struct Select(pub Amd);
 #[derive(Default)]
 pub struct SelectScratch {
     /// What stands for each mid-level value.
-    sources: Vec<Source>,
+    sources: ValueTable<Source>,
+    memo: Memo,
+    /// The arguments that are read, and the mid-level value of each.
+    arguments: Vec<Argument>,
+    argument_values: Vec<Value>,
+    /// The machine values that they arrive in.
+    incoming: Vec<Value>,
     constructs: Vec<control::Open>,
     pairing: packed::Pairing,
 }
@@ -57,8 +62,8 @@ impl System for Select {
 
     fn run(&self, shader: &mut Shader, scratch: &mut SelectScratch, spare: &mut Shader) -> Result<()> {
         spare.reset();
-        scratch.sources.clear();
-        scratch.sources.resize(shader.count::<Value>(), Source::NONE);
+        scratch.sources.fill(shader, Source::NONE);
+        scratch.memo.clear();
         scratch.constructs.clear();
         scratch.pairing.reset();
         let files = shader.with_resource(|mid, abi: &mut Abi| {
@@ -67,32 +72,54 @@ impl System for Select {
         })?;
         shader.adopt_code(spare);
         shader.phase = Phase::Selected;
-        shader.with_resource(|_, plan: &mut RegisterPlan| (plan.files, plan.spill_space) = (files, Default::default()));
+        let plan = shader.resource::<RegisterPlan>();
+        (plan.files, plan.spill_space) = (files, Default::default());
         structure::link_blocks(shader)
     }
 }
 
-/// Operands of which some form groups.
-#[derive(Default)]
+/// Operands or results, of which some form groups. There are no more than `Constraints` has bits for.
 struct Grouped {
-    values: SmallVec<[Value; 12]>,
+    values: [Value; 32],
+    len: usize,
     joined: u32,
 }
 
+impl Default for Grouped {
+    #[inline]
+    fn default() -> Grouped {
+        Grouped { values: [Value::NONE; 32], len: 0, joined: 0 }
+    }
+}
+
+impl std::ops::Deref for Grouped {
+    type Target = [Value];
+
+    #[inline]
+    fn deref(&self) -> &[Value] {
+        &self.values[..self.len]
+    }
+}
+
 impl Grouped {
+    #[inline]
     fn of(values: &[Value]) -> Grouped {
-        Grouped { values: SmallVec::from_slice(values), joined: 0 }
+        let mut grouped = Grouped::default();
+        values.iter().for_each(|&value| grouped.push(value));
+        grouped
     }
 
     #[inline]
     fn push(&mut self, value: Value) {
-        self.values.push(value);
+        self.values[self.len] = value;
+        self.len += 1;
     }
 
     /// Adds a value to the group of the last one if `joins`.
+    #[inline]
     fn push_joined(&mut self, value: Value, joins: bool) {
-        self.joined |= u32::from(joins) << self.values.len();
-        self.values.push(value);
+        self.joined |= u32::from(joins) << self.len;
+        self.push(value);
     }
 
     fn constraints(&self) -> Constraints {
@@ -117,7 +144,8 @@ struct Selector<'a> {
     line: SourceLine,
     /// The first instruction since the block began or the active lanes changed.
     epoch: Inst,
-    memo: Memo,
+    /// The 32-bit multiply-add that is as quick as an addition in this block, if there is one.
+    quick_multiply_add: Option<isa::Op>,
     /// A mask that is nonzero exactly if its own instruction left SCC set.
     scc: Value,
     /// A copy of EXEC, a constant that equals it, or `Value::NONE`.
@@ -140,7 +168,7 @@ impl<'a> Selector<'a> {
             position: 0,
             line: SourceLine::default(),
             epoch: Inst(0),
-            memo: Memo::default(),
+            quick_multiply_add: None,
             scc: Value::NONE,
             exec_copy: Value::NONE,
             tail: Block::NONE,
@@ -172,15 +200,21 @@ impl<'a> Selector<'a> {
             self.block = block;
             self.out.add_block(mid.get(block));
             self.epoch = self.next_inst();
+            self.quick_multiply_add = self.choose_multiply_add();
+            let phis = if block.0 == 0 { &[] } else { mid.phis(block) };
             if block.0 == 0 {
                 self.start();
             } else {
-                self.enter_block();
+                self.enter_block(phis);
             }
-            for position in mid.span(block).skip(mid.phis(block).len()) {
-                let inst = mid.order[position];
+            let span = mid.span(block);
+            for (position, &inst) in (span.start..).zip(&mid.order[span]).skip(phis.len()) {
                 (self.position, self.line) = (position, mid.get(inst));
-                self.instruction(inst)?;
+                match mid.op(inst) {
+                    op if op.is(Traits::ARITHMETIC) => self.arithmetic_or_deferred(inst, op)?,
+                    Op::Argument | Op::LaneArgument => {}
+                    op => self.other_instruction(inst, op)?,
+                }
             }
             self.out.close_block(block);
         }
@@ -191,39 +225,51 @@ impl<'a> Selector<'a> {
         Inst(self.out.count::<Inst>() as u32)
     }
 
-    /// Defines the arguments and sets up the active lanes.
-    fn start(&mut self) {
-        let mid = self.mid;
-        let (mut arguments, mut mid_values) = (SmallVec::<[Argument; 16]>::new(), SmallVec::<[Value; 16]>::new());
-        let is_fragment = mid.info.stage == Stage::Fragment;
+    fn define_arguments(&mut self, is_fragment: bool) {
+        let (mid, SelectScratch { sources, arguments, argument_values, incoming, .. }) = (self.mid, &mut *self.scratch);
+        arguments.clear();
+        argument_values.clear();
+        incoming.clear();
         if is_fragment {
-            self.helpers.survey(mid);
             arguments.push(Argument::PrimitiveMask);
-            mid_values.push(Value::NONE);
+            argument_values.push(Value::NONE);
         }
-        for &inst in mid.order.iter().filter(|&&inst| matches!(mid.op(inst), Op::Argument | Op::LaneArgument)) {
+        let opcodes = mid.column::<Opcode>();
+        for &inst in mid.order.iter().filter(|inst| matches!(opcodes[inst.index()].op, Op::Argument | Op::LaneArgument))
+        {
             arguments.push(self.abi.arguments[mid.immediate::<u64>(inst) as usize]);
-            mid_values.push(mid.result(inst));
+            argument_values.push(mid.result(inst));
         }
-        self.abi.lay_out(&arguments);
-        let mut defined: SmallVec<[Value; 16]> = SmallVec::new();
-        for (argument, mid_value) in arguments.into_iter().zip(mid_values) {
+        self.abi.lay_out(arguments);
+        for (&argument, &mid_value) in arguments.iter().zip(&*argument_values) {
             let location = self.abi.locate(argument);
-            let known = defined.iter().copied().find(|&value| self.out.register(value) == code::register(location));
+            let known = incoming.iter().copied().find(|&value| self.out.register(value) == code::register(location));
             let value = known.unwrap_or_else(|| {
                 if location > Location::VCC && !location.is_vgpr() {
                     return code::add_fixed(self.out, location, 1);
                 }
                 let value = self.out.add_value(if location.is_vgpr() { VECTOR } else { SCALAR });
                 self.out.set(value, code::register(location));
-                defined.push(value);
+                incoming.push(value);
                 value
             });
             if mid_value.is_some() {
-                self.set(mid_value, Source::word(value));
+                sources[mid_value] = Source::word(value);
             }
         }
-        self.emit(Op::Start.into(), &[], &defined, Constraints::default());
+        let incoming = std::mem::take(incoming);
+        self.emit(Op::Start.into(), &[], &incoming, Constraints::default());
+        self.scratch.incoming = incoming;
+    }
+
+    /// Defines the arguments and sets up the active lanes.
+    #[inline(never)]
+    fn start(&mut self) {
+        let (mid, is_fragment) = (self.mid, self.mid.info.stage == Stage::Fragment);
+        if is_fragment {
+            self.helpers.survey(mid);
+        }
+        self.define_arguments(is_fragment);
         self.find_tail();
         if self.device.lds_needs_m0 && mid.info.shared_bytes > 0 {
             // M0 bounds each access to shared memory.
@@ -232,26 +278,39 @@ impl<'a> Selector<'a> {
         }
         let fills_waves = mid.info.workgroup_invocations().is_multiple_of(self.abi.program.wave_size);
         if is_fragment {
-            self.start_fragment(defined[0]);
+            self.start_fragment(self.scratch.incoming[0]);
         } else if self.abi.starts_without_lanes() || mid.info.stage == Stage::Compute && fills_waves {
             self.exec_copy = self.mask_constant(true);
         }
     }
 
-    #[inline]
-    fn instruction(&mut self, inst: Inst) -> Result<()> {
-        let op = self.mid.op(inst);
-        if op.is(Traits::ARITHMETIC) {
-            let result = self.mid.result(inst);
-            let source = match self.defers(inst, op, result) {
-                true => Source::deferred(result, self.mid.ty(result), self.block),
-                false => self.arithmetic(inst, op, result),
-            };
-            self.set(result, source);
-            return if source.value.is_some() { Ok(()) } else { Err(self.unselectable(inst)) };
+    /// Sums and products are half of all instructions, so they skip the general dispatch.
+    #[inline(always)]
+    fn arithmetic_or_deferred(&mut self, inst: Inst, op: Op) -> Result<()> {
+        let [result] = self.mid.get::<Results>(inst).0.padded();
+        let ty = self.mid.ty(result);
+        let source = match op {
+            Op::FMul if ty == Type::B32 && self.defers_product(inst, self.mid.get(result), 2) => {
+                Source::deferred(result, ty, self.block)
+            }
+            Op::FMul | Op::FAdd | Op::FFma if ty == Type::B32 => self.float(inst, op, result),
+            _ => self.other_arithmetic(inst, op, result),
+        };
+        self.set(result, source);
+        if source.value.is_some() { Ok(()) } else { Err(self.unselectable(inst)) }
+    }
+
+    #[inline(never)]
+    fn other_arithmetic(&mut self, inst: Inst, op: Op, result: Value) -> Source {
+        match self.defers(inst, op, result) {
+            true => Source::deferred(result, self.mid.ty(result), self.block),
+            false => self.arithmetic(inst, op, result),
         }
+    }
+
+    #[inline(never)]
+    fn other_instruction(&mut self, inst: Inst, op: Op) -> Result<()> {
         match op {
-            Op::Argument | Op::LaneArgument => {}
             Op::Descriptor => self.descriptor(inst),
             Op::LoadInvariant | Op::Load | Op::Store | Op::Atomic => self.memory(inst)?,
             Op::ImageSample | Op::ImageRead | Op::ImageLoad | Op::ImageStore | Op::ImageAtomic => self.image(inst),
@@ -277,7 +336,7 @@ impl<'a> Selector<'a> {
     }
 
     /// Returns `Source::NONE` for what the lowering should have expanded.
-    #[inline]
+    #[inline(always)]
     fn arithmetic(&mut self, inst: Inst, op: Op, result: Value) -> Source {
         match op {
             _ if self.mid.ty(result) == Type::BOOL => self.boolean(inst, op),
@@ -286,7 +345,7 @@ impl<'a> Selector<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn defers(&mut self, inst: Inst, op: Op, result: Value) -> bool {
         let uses = self.mid.get::<Uses>(result);
         match op {
@@ -306,6 +365,7 @@ impl<'a> Selector<'a> {
     }
 
     /// An instruction that the lowering chose.
+    #[inline(never)]
     fn native(&mut self, inst: Inst) {
         let result = self.mid.result(inst);
         let source = match code::machine_op(self.mid.get(inst)).expect("it is the target's") {
@@ -329,8 +389,14 @@ impl<'a> Selector<'a> {
         self.set(result, source);
     }
 
+    /// One copy serves all but the commonest instructions, so that selection fits the instruction cache.
+    #[inline(never)]
+    fn emit(&mut self, new: NewInst, operands: &[Value], results: &[Value], constraints: Constraints) {
+        self.emit_inline(new, operands, results, constraints);
+    }
+
     #[inline(always)]
-    fn emit(&mut self, mut new: NewInst, operands: &[Value], results: &[Value], constraints: Constraints) {
+    fn emit_inline(&mut self, mut new: NewInst, operands: &[Value], results: &[Value], constraints: Constraints) {
         new.line = self.line;
         let inst = self.out.add_inst(new, operands, results);
         self.out.set(inst, constraints);
@@ -338,10 +404,18 @@ impl<'a> Selector<'a> {
     }
 
     /// An instruction with one result and no constraints.
+    #[inline(never)]
     fn emit_value(&mut self, new: NewInst, ty: Type, operands: &[Value]) -> Value {
         let result = self.out.add_value(ty);
-        self.emit(new, operands, &[result], Constraints::default());
+        self.emit_inline(new, operands, &[result], Constraints::default());
         result
+    }
+
+    #[inline]
+    fn new_values(&mut self, ty: Type, count: usize) -> Grouped {
+        let mut values = Grouped::default();
+        (0..count).for_each(|_| values.push(self.out.add_value(ty)));
+        values
     }
 
     /// The opcode for lane masks of this wave size.
@@ -354,7 +428,12 @@ impl<'a> Selector<'a> {
     #[inline(always)]
     fn operands(&mut self, inst: Inst) -> [Source; 3] {
         let [a, b, c] = self.mid.get::<Operands>(inst).0.padded();
-        let mut get = |value: Value| if value.is_some() { self.get(value) } else { Source::NONE };
-        [get(a), get(b), get(c)]
+        [self.get(a), self.get(b), self.get(c)]
+    }
+
+    #[inline(always)]
+    fn two_operands(&mut self, inst: Inst) -> [Source; 2] {
+        let [a, b, _] = self.mid.get::<Operands>(inst).0.padded();
+        [self.get(a), self.get(b)]
     }
 }

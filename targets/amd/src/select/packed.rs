@@ -108,7 +108,7 @@ impl Selector<'_> {
     /// Whether both wait in this block for each other.
     fn are_waiting(&self, pair: Pair) -> bool {
         let waits = |value: Value| {
-            let source = self.scratch.sources[value.index()];
+            let source = self.scratch.sources[value];
             source.has(Source::DEFERRED)
                 && source.high.0 == self.block.0
                 && self.scratch.pairing.is_paired[value.index()]

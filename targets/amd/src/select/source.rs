@@ -33,14 +33,17 @@ impl Source {
     /// A lane mask that, if its Boolean is uniform, is zero exactly where that is false.
     pub const CLEAN: u8 = 64;
 
+    #[inline(always)]
     pub const fn new(value: Value, halves: u8) -> Source {
         Source { value, high: Value::NONE, flags: 0, halves }
     }
 
+    #[inline(always)]
     pub const fn word(value: Value) -> Source {
         Source::new(value, 2)
     }
 
+    #[inline(always)]
     pub const fn pair(low: Value, high: Value) -> Source {
         Source { value: low, high, flags: 0, halves: 4 }
     }
@@ -49,26 +52,32 @@ impl Source {
         Source::new(value, 0).with(Source::FULL | Source::CLEAN)
     }
 
+    #[inline(always)]
     pub const fn deferred(mid: Value, ty: Type, block: Block) -> Source {
         Source { value: mid, high: Value(block.0), flags: Source::DEFERRED, halves: ty.halves }
     }
 
+    #[inline(always)]
     pub const fn has(self, flags: u8) -> bool {
         self.flags & flags != 0
     }
 
+    #[inline(always)]
     pub const fn with(self, flags: u8) -> Source {
         Source { flags: self.flags | flags, ..self }
     }
 
+    #[inline(always)]
     pub const fn without(self, flags: u8) -> Source {
         Source { flags: self.flags & !flags, ..self }
     }
 
+    #[inline(always)]
     pub const fn negated(self) -> Source {
         Source { flags: self.flags ^ Source::NEG, ..self }
     }
 
+    #[inline(always)]
     pub const fn absolute(self) -> Source {
         self.without(Source::NEG).with(Source::ABS)
     }
@@ -81,8 +90,9 @@ impl Source {
 }
 
 /// What a remembered value is of its key.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) enum Made {
+    #[default]
     Vgpr,
     Sgpr,
     VgprConstant,
@@ -94,11 +104,17 @@ pub(super) enum Made {
 }
 
 /// Recent copies and conversions, so that neighbours share them. Old ones are forgotten, which bounds their live ranges.
-pub(super) struct Memo([(u64, Made, Value, u32); 32]);
+#[derive(Default)]
+pub(super) struct Memo {
+    /// A bit for each entry that is this shader's.
+    filled: u32,
+    /// The key, its meaning, the value, and when it was last used.
+    entries: [(u64, Made, Value, u32); 32],
+}
 
-impl Default for Memo {
-    fn default() -> Memo {
-        Memo([(u64::MAX, Made::Vgpr, Value::NONE, 0); 32])
+impl Memo {
+    pub fn clear(&mut self) {
+        self.filled = 0;
     }
 }
 
@@ -108,31 +124,40 @@ impl Selector<'_> {
 
     #[inline]
     pub(super) fn remembered(&mut self, made: Made, key: u64, make: impl FnOnce(&mut Self) -> Value) -> Value {
+        self.recall(made, key).unwrap_or_else(|place| {
+            let (Inst(now), value) = (self.next_inst(), make(self));
+            self.scratch.memo.entries[place] = (key, made, value, now);
+            self.scratch.memo.filled |= 1 << place;
+            value
+        })
+    }
+
+    /// The value, or else the place for it.
+    #[inline(never)]
+    fn recall(&mut self, made: Made, key: u64) -> Result<Value, usize> {
         // Keys that differ only in the high word, as the words of one group do, never share a place.
         let hash = (key as u32).wrapping_add(made as u32).wrapping_mul(0x9e37_79b9) >> 27;
-        let place = (hash as usize + (key >> 32) as usize) % self.memo.0.len();
-        let ((known, how, value, used), Inst(now)) = (self.memo.0[place], self.next_inst());
-        if known == key && how as u8 == made as u8 {
-            let Inst(defined) = self.out.definition(value);
-            if defined >= self.epoch.0 && used + Self::MEMORY >= now {
-                self.memo.0[place].3 = now;
-                return value;
-            }
+        let (Inst(now), memo) = (self.next_inst(), &mut self.scratch.memo);
+        let place = (hash as usize + (key >> 32) as usize) % memo.entries.len();
+        let (known, how, value, used) = &mut memo.entries[place];
+        let is_known = (memo.filled >> place & 1 != 0) & (*known == key) & (*how as u8 == made as u8);
+        if is_known && self.out.definition(*value) >= self.epoch && *used + Self::MEMORY >= now {
+            *used = now;
+            return Ok(*value);
         }
-        let value = make(self);
-        self.memo.0[place] = (key, made, value, now);
-        value
+        Err(place)
     }
 
     #[inline]
     pub(super) fn set(&mut self, mid: Value, source: Source) {
-        self.scratch.sources[mid.index()] = source;
+        self.scratch.sources[mid] = source;
     }
 
+    /// `Value::NONE` gives `Source::NONE`.
     #[inline(always)]
     pub(super) fn get(&mut self, mid: Value) -> Source {
-        let source = self.scratch.sources[mid.index()];
-        if source.value.is_some() { source } else { self.floating(mid) }
+        let source = self.scratch.sources[mid];
+        if source.value.is_some() | mid.is_none() { source } else { self.floating(mid) }
     }
 
     #[inline(never)]
@@ -201,22 +226,28 @@ impl Selector<'_> {
         !self.is_vgpr(source.value) && (source.high.is_none() || !self.is_vgpr(source.high))
     }
 
-    /// The mid-level instruction of a deferred source, unless something has emitted it since.
-    #[inline]
+    /// Whether it is deferred, and nothing has emitted it since.
+    #[inline(always)]
+    pub(super) fn is_waiting(&self, source: Source) -> bool {
+        source.has(Source::DEFERRED) && self.scratch.sources[source.value].has(Source::DEFERRED)
+    }
+
+    /// The mid-level instruction of a source that is waiting.
+    #[inline(always)]
     pub(super) fn deferred(&self, source: Source) -> Option<Inst> {
-        let waits = source.has(Source::DEFERRED) && self.scratch.sources[source.value.index()].has(Source::DEFERRED);
-        waits.then(|| self.mid.definition(source.value))
+        self.is_waiting(source).then(|| self.mid.definition(source.value))
     }
 
     /// Emits what was deferred.
-    #[inline]
+    #[inline(always)]
     pub(super) fn forced(&mut self, source: Source) -> Source {
         if source.has(Source::DEFERRED) { self.force(source) } else { source }
     }
 
+    #[inline(never)]
     fn force(&mut self, source: Source) -> Source {
         let mid = source.value;
-        let Some(inst) = self.deferred(source) else { return self.scratch.sources[mid.index()].signed_like(source) };
+        let Some(inst) = self.deferred(source) else { return self.scratch.sources[mid].signed_like(source) };
         let op = self.mid.op(inst);
         if source.halves == 0 {
             // The comparison stays deferred, since other users may want it in SCC.
@@ -240,11 +271,12 @@ impl Selector<'_> {
     }
 
     /// A source without flags, other than those of a lane mask.
-    #[inline]
+    #[inline(always)]
     pub(super) fn plain(&mut self, source: Source) -> Source {
         if source.flags & !(Source::FULL | Source::CLEAN) == 0 { source } else { self.apply_flags(source) }
     }
 
+    #[inline(never)]
     fn apply_flags(&mut self, source: Source) -> Source {
         let mut source = self.forced(source);
         if source.has(Source::WIDENED) {
@@ -335,7 +367,13 @@ impl Selector<'_> {
     }
 
     /// A source of at most 32 bits in the low end of a whole VGPR.
+    #[inline(always)]
     pub(super) fn vgpr(&mut self, source: Source) -> Value {
+        if source.flags == 0 && self.out.ty(source.value) == VECTOR { source.value } else { self.moved_to_vgpr(source) }
+    }
+
+    #[inline(never)]
+    fn moved_to_vgpr(&mut self, source: Source) -> Value {
         let value = self.plain(source).value;
         if self.out.ty(value) == code::VECTOR_HALF {
             self.valu(isa::Op::v_mov_b32, &[source]).value

@@ -10,13 +10,15 @@ use crate::isa::{self, Format, Generation, Location, OpInfo};
 use kiln_engine::Value;
 use kiln_engine::ir::{Constraints, File, Modifiers, Op, Opsel};
 use kiln_engine::store::NewInst;
-use smallvec::SmallVec;
 
-/// One 32-bit result in a VGPR, and sources of 32 bits that may be anywhere.
+/// One result, 32 bits in a VGPR or a lane mask, and sources of 32 bits that may be anywhere.
 const PLAIN: u8 = 1;
 const FLOAT_SOURCES: u8 = 2;
 /// It has a shorter form that adds to its result.
 const ACCUMULATES: u8 = 4;
+const GIVES_MASK: u8 = 8;
+/// Its third source is a lane mask.
+const TAKES_MASK: u8 = 16;
 
 /// By opcode.
 static SHAPES: [u8; isa::Op::COUNT] = {
@@ -25,19 +27,20 @@ static SHAPES: [u8; isa::Op::COUNT] = {
     while index < isa::Op::COUNT {
         let (op, mut slot) = (isa::Op::ALL[index], 0);
         let info = op.info();
-        let mut plain = matches!(info.format, Format::Vop1 | Format::Vop2 | Format::Vop3) && info.dst_count == 1;
-        plain &= info.tied.is_none()
-            && !info.short_only
+        let (gives_mask, takes_mask) = (matches!(info.format, Format::Vopc), matches!(op, v_cndmask_b32));
+        let mut plain = matches!(info.format, Format::Vop1 | Format::Vop2 | Format::Vop3)
             && info.dst[0].ty.bits() == 32
             && matches!(info.dst[0].file, File::Vgpr);
+        plain = (plain || gives_mask) && info.dst_count == 1 && info.tied.is_none() && !info.short_only;
         let mut floats = true;
-        while slot < info.src_count as usize {
+        while slot < info.src_count as usize - takes_mask as usize {
             plain &= info.src[slot].ty.bits() == 32 && matches!(info.src[slot].file, File::Any);
             floats &= matches!(info.src[slot].ty, Type::F32);
             slot += 1;
         }
         let accumulates = matches!(op, v_fma_f32 | v_fma_f16 | v_mad_f32 | v_dot4_i32_i8);
         shapes[index] = (plain as u8 * PLAIN) | (floats as u8 * FLOAT_SOURCES) | (accumulates as u8 * ACCUMULATES);
+        shapes[index] |= (gives_mask as u8 * GIVES_MASK) | (takes_mask as u8 * TAKES_MASK);
         index += 1;
     }
     shapes
@@ -96,9 +99,9 @@ impl Selector<'_> {
             }
         }
         let words = op.info().dst[0].ty.bits() / 32;
-        let results: SmallVec<[Value; 2]> = (0..words).map(|_| self.out.add_value(SCALAR)).collect();
+        let results = self.new_values(SCALAR, words as usize);
         let flags = if words == 2 { Constraints::JOINED_RESULTS } else { 0 };
-        self.emit(native(Op::Native, op), &operands.values, &results, Constraints { flags, ..operands.constraints() });
+        self.emit(native(Op::Native, op), &operands, &results, Constraints { flags, ..operands.constraints() });
         match results[..] {
             [low, high] => Source::pair(low, high),
             [word] => Source::word(word),
@@ -106,46 +109,67 @@ impl Selector<'_> {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     pub(super) fn valu(&mut self, op: isa::Op, sources: &[Source]) -> Source {
-        self.plain_valu(op, sources).unwrap_or_else(|| self.valu_as(native(Op::Native, op), op, sources))
+        match *sources {
+            [a] => self.valu_of(op, [a]),
+            [a, b] => self.valu_of(op, [a, b]),
+            [a, b, c] => self.valu_of(op, [a, b, c]),
+            _ => self.valu_as(native(Op::Native, op), op, sources),
+        }
     }
 
-    /// The usual case: 32 bits throughout, and sources that the instruction can read as they are.
-    fn plain_valu(&mut self, op: isa::Op, sources: &[Source]) -> Option<Source> {
+    #[inline(always)]
+    pub(super) fn valu_of<const N: usize>(&mut self, op: isa::Op, sources: [Source; N]) -> Source {
         let shape = SHAPES[op as usize];
-        if shape & PLAIN == 0 {
-            return None;
+        // A byte of flags for each source, and whatever shows that one has another size.
+        let (mut operands, mut flags, mut misfit) = ([Value::NONE; N], 0, !shape & PLAIN);
+        for slot in 0..N {
+            operands[slot] = sources[slot].value;
+            flags |= u32::from(sources[slot].flags) << (8 * slot);
+            misfit |= if slot == 2 && shape & TAKES_MASK != 0 { 0 } else { sources[slot].halves ^ 2 };
         }
-        let (mut operands, mut modifiers, mut on_bus, mut literals) = ([Value::NONE; 3], 0, 0, 0);
-        for (slot, (operand, source)) in operands.iter_mut().zip(sources).enumerate() {
-            if source.flags != 0 {
-                if source.flags & !Source::SIGN != 0 || shape & FLOAT_SOURCES == 0 {
-                    return None;
-                }
-                modifiers |=
-                    isa::Modifiers::new((source.flags & Source::NEG) << slot, source.flags >> 1 << slot, false, 0).0;
+        let result = if misfit == 0 { self.plain_valu(op, shape, operands, flags) } else { Value::NONE };
+        match result {
+            Value::NONE => self.valu_as(native(Op::Native, op), op, &{ sources }),
+            mask if shape & GIVES_MASK != 0 => Source::new(mask, 0).with(Source::CLEAN),
+            word => Source::word(word),
+        }
+    }
+
+    /// The usual case: 32 bits throughout, and sources that the instruction can read as they are. Otherwise it gives
+    /// `Value::NONE`.
+    #[inline(never)]
+    fn plain_valu<const N: usize>(&mut self, op: isa::Op, shape: u8, operands: [Value; N], flags: u32) -> Value {
+        const EACH: u32 = 0x01_0101;
+        let mut modifiers = isa::Modifiers::NONE;
+        if flags != 0 {
+            if flags & !(EACH * u32::from(Source::SIGN)) != 0 || shape & FLOAT_SOURCES == 0 {
+                return Value::NONE;
             }
-            let ty = self.out.ty(source.value);
-            if ty.halves != 2 || source.halves != 2 {
-                return None;
-            }
-            let is_literal =
-                ty.file == File::None && self.out.register(source.value) == code::register(Location::LITERAL);
-            literals += u32::from(is_literal);
-            on_bus += u32::from(
-                ty.file == File::Scalar || ty.file == File::None && self.out.producer(source.value) == Op::Fixed,
-            );
-            *operand = source.value;
+            let gather = |bytes: u32| (bytes & 1 | bytes >> 7 & 2 | bytes >> 14 & 4) as u8;
+            modifiers = isa::Modifiers::new(gather(flags), gather(flags >> 1), false, 0);
         }
-        if on_bus + literals > self.device.constant_bus || literals > self.device.vop3_literal.into() {
-            return None;
+        let (mut on_bus, mut literals, mut misfit) = (0, 0, 0);
+        for (slot, &operand) in operands.iter().enumerate() {
+            let (ty, location) = (self.out.ty(operand), code::location(self.out.register(operand)));
+            // Only what is not allocated has its register yet.
+            let is_fixed = ty.file == File::None;
+            misfit |= if slot == 2 && shape & TAKES_MASK != 0 { 0 } else { ty.halves ^ 2 };
+            literals += u32::from(is_fixed & (location == Location::LITERAL));
+            let is_inline = (Location::ZERO..Location::LITERAL).contains(&location);
+            on_bus += u32::from((ty.file == File::Scalar) | is_fixed & !is_inline);
         }
-        let result = self.out.add_value(VECTOR);
-        let flags = if shape & ACCUMULATES != 0 { Constraints::PREFERS_LAST_OPERAND } else { 0 };
-        let new = native(Op::Native, op).flagged(Modifiers(modifiers.into()));
-        self.emit(new, &operands[..sources.len()], &[result], Constraints { flags, ..Constraints::default() });
-        Some(Source::word(result))
+        if (misfit != 0) | (on_bus > self.device.constant_bus) | (literals > self.device.vop3_literal.into()) {
+            return Value::NONE;
+        }
+        let flag = |bit: u8, flag: u8| if shape & bit != 0 { flag } else { 0 };
+        let flags =
+            flag(ACCUMULATES, Constraints::PREFERS_LAST_OPERAND) | flag(GIVES_MASK, Constraints::PREFERS_FAVOURED);
+        let result = self.out.add_value(if shape & GIVES_MASK != 0 { self.mask } else { VECTOR });
+        let new = native(Op::Native, op).flagged(Modifiers(modifiers.0.into()));
+        self.emit_inline(new, &operands, &[result], Constraints { flags, ..Constraints::default() });
+        result
     }
 
     pub(super) fn valu_with(&mut self, op: isa::Op, modifiers: isa::Modifiers, sources: &[Source]) -> Source {
@@ -153,6 +177,7 @@ impl Selector<'_> {
     }
 
     /// A vector instruction. With `Op::MaskChange` it is a comparison that writes EXEC.
+    #[inline(never)]
     pub(super) fn valu_as(&mut self, mut new: NewInst, op: isa::Op, given: &[Source]) -> Source {
         let info = op.info();
         let mut sources = [Source::NONE; 3];
@@ -190,7 +215,7 @@ impl Selector<'_> {
         } else if SHAPES[op as usize] & ACCUMULATES != 0 {
             constraints.flags |= Constraints::PREFERS_LAST_OPERAND;
         }
-        self.emit_valu(new, info, &operands.values, constraints)
+        self.emit_valu(new, info, &operands, constraints)
     }
 
     #[inline]

@@ -2,9 +2,10 @@
 
 use super::Walk;
 use super::pending::{Access, Pending};
-use crate::flow::{Edits, Site};
+use crate::flow::Edits;
 use crate::isa::control::{self, Cache, Flat};
 use crate::isa::{Generation, Instruction, Location, Op, WaitCounts};
+use crate::summary::Traits;
 use kiln_engine::ir::{Barrier, Scope};
 
 impl Walk<'_> {
@@ -63,9 +64,6 @@ impl Walk<'_> {
 
     /// A shader that writes nothing has no atomic to synchronise through, and nothing of its own to see.
     fn writes_memory(&self) -> bool {
-        let writes = |site: Site| site.info.format.is_vmem() && (site.info.stores || site.info.atomic);
-        *self
-            .writes_memory
-            .get_or_init(|| (0..self.shader.order.len()).any(|at| Site::at(self.shader, at).is_some_and(writes)))
+        self.code.may_have(Traits::WRITES_MEMORY)
     }
 }

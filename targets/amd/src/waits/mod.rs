@@ -9,20 +9,18 @@
 mod barrier;
 mod pending;
 
-use std::cell::OnceCell;
-
 use crate::Amd;
 use crate::abi::Abi;
-use crate::code::machine_op;
-use crate::flow::{Edits, Flow, Range, Site};
+use crate::flow::{Edits, Flow, Linear, Site};
 use crate::isa::control::{Buffer, Export, Interp};
 use crate::isa::program::Stage;
 use crate::isa::{
     Class, Counter, Device, Format, Generation, Hazard, Instruction, Limiter, Location, Op, Usage, WaitCounts,
 };
-use kiln_engine::ir::{Barrier, Opcode, Register};
+use crate::summary::{Range, Summaries, Traits};
+use kiln_engine::ir::{Barrier, Register};
 use kiln_engine::store::Code;
-use kiln_engine::{Block, Result, Shader, System, Value};
+use kiln_engine::{Block, Result, Shader, System};
 use pending::{Access, Kind, Pending};
 
 /// How many instructions after a wait share it.
@@ -39,10 +37,13 @@ impl System for InsertWaits {
 
     fn run(&self, shader: &mut Shader, flow: &mut Flow<Pending>, _: &mut Shader) -> Result<()> {
         let device = self.0.device;
-        let (usage, frees_vgprs) = shader.with_resource(|_, abi: &mut Abi| (abi.program.usage(), frees_vgprs(abi)));
-        let walk = Walk { shader, device, usage, frees_vgprs, writes_memory: OnceCell::new() };
-        flow.run(shader, |pending, block, edits| walk.block(pending, block, edits));
-        flow.edits.apply(shader, device, usage.wave_size);
+        let abi = &*shader.resource::<Abi>();
+        let (usage, frees_vgprs) = (abi.program.usage(), frees_vgprs(abi));
+        Summaries::with(shader, |shader, summaries| {
+            let walk = Walk { code: Linear::new(shader, summaries), device, usage, frees_vgprs };
+            flow.run(shader, |pending, block, edits| walk.block(pending, block, edits));
+            flow.edits.apply(shader, summaries, device, usage.wave_size);
+        });
         Ok(())
     }
 }
@@ -58,75 +59,82 @@ fn frees_vgprs(abi: &Abi) -> bool {
 }
 
 struct Walk<'a> {
-    shader: &'a Shader,
+    code: Linear<'a>,
     device: &'static Device,
     usage: Usage,
     frees_vgprs: bool,
-    writes_memory: OnceCell<bool>,
 }
 
-#[inline]
-fn is_arithmetic(site: &Site) -> bool {
-    (site.info.class as u8) < Class::Smem as u8
-}
-
-impl Walk<'_> {
+impl<'a> Walk<'a> {
     fn block(&self, pending: &mut Pending, block: Block, edits: &mut Edits) {
-        let mut span = self.shader.span(block);
-        while let Some(position) = self.next_of_interest(pending, &mut span) {
-            let Some(site) = Site::at(self.shader, position) else {
-                let barrier: Barrier = self.shader.immediate(self.shader.order[position]);
-                self.wait(pending, self.barrier_wait(pending, barrier), position..span.end, edits);
-                self.replace_barrier(barrier, position, edits);
+        let mut span = self.code.shader.span(block);
+        while let Some(site) = self.next_of_interest(pending, &mut span) {
+            if site.is(Traits::ABSTRACT) {
+                self.barrier(pending, &site, edits);
                 continue;
-            };
-            let mut counts = self.needs(pending, &site);
-            if site.info.format == Format::Vinterp {
+            }
+            let kind = self.kind(&site);
+            let mut counts = self.needs(pending, &site, kind);
+            if site.format() == Format::Vinterp {
                 counts = self.fold_into_interpolation(pending, counts, &site, edits);
             }
-            self.wait(pending, counts, position..span.end, edits);
-            if !is_arithmetic(&site) {
-                self.issue(pending, &site, edits);
+            if !counts.is_none() {
+                span.start = self.wait(pending, counts, &site, span.end, edits);
+            }
+            if !site.is_arithmetic() {
+                self.issue(pending, &site, kind, edits);
             }
         }
     }
 
-    /// Takes instructions from `span` up to one that is no plain arithmetic, or that may touch an owned register.
-    #[inline]
-    fn next_of_interest(&self, pending: &Pending, span: &mut std::ops::Range<usize>) -> Option<usize> {
-        let shader = self.shader;
-        let (opcodes, registers, idle) =
-            (shader.column::<Opcode>(), shader.column::<Register>(), pending.owns_nothing());
-        let owned = |values: &[Value]| values.iter().any(|value| pending.may_own_small(registers[value.index()]));
-        let passed = shader.order[span.clone()].iter().position(|&inst| {
-            let Some(info) = machine_op(opcodes[inst.index()]).map(Op::info) else { return true };
-            let small = (info.narrow || info.format.is_salu()) && !info.writes_exec;
-            info.class as u8 >= Class::Smem as u8
-                || info.format == Format::Vinterp
-                || (!idle && (!small || owned(shader.operands(inst)) || owned(shader.results(inst))))
-        });
-        span.nth(passed?)
+    /// A barrier's wait is not shared: it would hold up the other waves.
+    #[cold]
+    fn barrier(&self, pending: &mut Pending, site: &Site, edits: &mut Edits) {
+        let barrier: Barrier = site.shader.immediate(site.inst);
+        let counts = self.barrier_wait(pending, barrier);
+        if !counts.is_none() {
+            self.wait(pending, counts, site, site.position + 1, edits);
+        }
+        self.replace_barrier(barrier, site.position, edits);
     }
 
-    fn needs(&self, pending: &Pending, site: &Site) -> WaitCounts {
-        let mut counts = WaitCounts::NONE;
-        if pending.owns_nothing() && !matches!(site.info.class, Class::Branch | Class::Export) {
-            return counts;
+    /// Takes instructions from `span` up to one that is no small arithmetic, or that may touch an owned register.
+    #[inline(always)]
+    fn next_of_interest(&self, pending: &Pending, span: &mut std::ops::Range<usize>) -> Option<Site<'a>> {
+        if pending.owns_nothing() {
+            return self.code.find(span, |summary| !summary.is(Traits::SMALL));
         }
+        self.code.find(span, |summary| {
+            let [a, b, c, _] = summary.slots.src;
+            !summary.is(Traits::SMALL) || pending.may_own_small([a, b, c, summary.slots.dst[0]])
+        })
+    }
+
+    /// `kind` is the instruction's own.
+    #[inline(never)]
+    fn needs(&self, pending: &Pending, site: &Site, kind: Option<Kind>) -> WaitCounts {
+        let mut counts = WaitCounts::NONE;
         let mut require = |range, writing, in_order| {
             if pending.may_own(range) {
                 pending.require(range, writing, in_order, &mut counts);
             }
         };
         let mask = |first| Range::new(first, self.usage.wave_size / 32);
-        // The half that a load keeps stays where it is.
-        let read =
-            site.sources().enumerate().filter(|&(slot, _)| !(site.info.half && site.info.tied == Some(slot as u8)));
-        read.for_each(|(_, range)| require(range, false, None));
-        let in_order = self.kind(site).filter(|kind| kind.writes_in_order(self.device.generation));
-        site.results().for_each(|range| require(range, true, in_order));
-        if site.info.writes_exec {
-            require(mask(Location::EXEC), true, None);
+        if !pending.owns_nothing() && site.format() != Format::Sopp {
+            site.each_source(|slot, range| {
+                // The half that a load keeps stays where it is.
+                if pending.may_own(range) && !(site.info().half && site.info().tied == Some(slot as u8)) {
+                    require(range, false, None);
+                }
+            });
+            let in_order = kind.filter(|kind| kind.writes_in_order(self.device.generation));
+            require(site.slots.result(0), true, in_order);
+            if site.slots.dst[1].is_some() {
+                require(site.slots.result(1), true, in_order);
+            }
+            if site.is(Traits::IMPLICIT) && site.info().writes_exec {
+                require(mask(Location::EXEC), true, None);
+            }
         }
         match site.op {
             Op::s_cbranch_vccz | Op::s_cbranch_vccnz => {
@@ -164,42 +172,55 @@ impl Walk<'_> {
         counts
     }
 
-    /// Waits before the first instruction of `rest`, which runs to the end of the block.
-    #[inline]
-    fn wait(&self, pending: &mut Pending, mut counts: WaitCounts, rest: std::ops::Range<usize>, edits: &mut Edits) {
-        if counts.is_none() {
-            return;
-        }
-        pending.wait(counts, rest.start);
-        let first = Site::at(self.shader, rest.start);
-        let mut clause = first.filter(|site| !is_arithmetic(site)).map(|site| (site.info.format, site.position));
-        // A barrier's wait is not shared: it would hold up the other waves.
-        let mut following = rest.start + 1..rest.end.min(rest.start + 1 + if first.is_some() { LOOKAHEAD } else { 0 });
+    /// Waits before `first`, whose block goes on to `end`. Returns the next position that may still need something.
+    #[inline(never)]
+    fn wait(
+        &self,
+        pending: &mut Pending,
+        mut counts: WaitCounts,
+        first: &Site,
+        end: usize,
+        edits: &mut Edits,
+    ) -> usize {
+        let (start, slack) = (first.position, u32::from(self.code.shader.info.tuning.wait_slack));
+        pending.wait(counts, start);
+        let mut clause = (!first.is_arithmetic()).then_some((first.format(), start));
+        let mut following = start + 1..end.min(start + 1 + LOOKAHEAD);
+        // The first instruction that does more than wait.
+        let mut unsettled = clause.map(|_| start + 1);
         while !pending.owns_nothing()
-            && let Some(site) = self.next_of_interest(pending, &mut following).and_then(|at| Site::at(self.shader, at))
-            && clause.is_none_or(|(format, last)| (format, last + 1) == (site.info.format, site.position))
+            && let Some(site) = self.next_of_interest(pending, &mut following)
         {
-            let more = if site.info.format == Format::Vinterp { WaitCounts::NONE } else { self.needs(pending, &site) };
+            let interpolates = site.format() == Format::Vinterp;
+            let ends = site.is(Traits::ABSTRACT)
+                || clause.is_some_and(|(format, last)| (format, last + 1) != (site.format(), site.position));
+            let more =
+                if ends || interpolates { WaitCounts::NONE } else { self.needs(pending, &site, self.kind(&site)) };
+            if ends || !more.is_none() && clause.is_none() && pending.duration(more, start) > slack {
+                following.start = site.position;
+                break;
+            }
             if !more.is_none() {
-                if clause.is_none() && pending.duration(more, rest.start) > self.shader.info.tuning.wait_slack.into() {
-                    break;
-                }
-                pending.wait(more, rest.start);
+                pending.wait(more, start);
                 counts = counts.and(more);
             }
             // Past an access come only the others of its clause, which a wait would split.
-            if !is_arithmetic(&site) {
-                clause = Some((site.info.format, site.position));
+            if !site.is_arithmetic() {
+                clause = Some((site.format(), site.position));
+            }
+            if interpolates || !site.is_arithmetic() {
+                unsettled.get_or_insert(site.position);
             }
         }
-        counts.emit(self.device.generation, |wait| _ = edits.insert(rest.start, wait));
+        counts.emit(self.device.generation, |wait| _ = edits.insert(start, wait));
+        unsettled.unwrap_or(following.start)
     }
 
     /// The operation that an instruction starts.
     #[inline]
     fn kind(&self, site: &Site) -> Option<Kind> {
-        let (info, generation) = (site.info, self.device.generation);
-        Some(match info.class {
+        let generation = self.device.generation;
+        Some(match site.class() {
             Class::Smem | Class::Message if site.returns() => Kind::Scalar,
             Class::Ds => Kind::Lds,
             Class::LdsDirect => Kind::Parameter,
@@ -209,18 +230,18 @@ impl Walk<'_> {
                 _ => Kind::ColorExport,
             },
             Class::Sample => Kind::Sample,
-            Class::Vmem if info.src_count == 0 => return None,
+            Class::Vmem if site.info().src_count == 0 => return None,
             Class::Vmem if !site.returns() && generation >= Generation::Gfx10 => Kind::Store,
-            Class::Vmem if info.format == Format::Flat => Kind::FlatMemory,
+            Class::Vmem if site.format() == Format::Flat => Kind::FlatMemory,
             Class::Vmem if site.op == Op::image_msaa_load && generation >= Generation::Gfx12 => Kind::Sample,
             Class::Vmem => Kind::Memory,
             _ => return None,
         })
     }
 
-    fn issue(&self, pending: &mut Pending, site: &Site, edits: &mut Edits) {
-        let (info, generation) = (site.info, self.device.generation);
-        let Some(kind) = self.kind(site) else {
+    fn issue(&self, pending: &mut Pending, site: &Site, kind: Option<Kind>, edits: &mut Edits) {
+        let (info, generation) = (site.info(), self.device.generation);
+        let Some(kind) = kind else {
             if let Some(counts) = site.wait(self.device) {
                 pending.wait(counts, site.position);
             } else if site.op == Op::s_endpgm && self.frees_vgprs && !pending.finishing(Access::DeviceStore).is_none() {
@@ -230,14 +251,15 @@ impl Walk<'_> {
         };
         if info.class == Class::Export {
             let exec = Range::new(Location::EXEC, self.usage.wave_size / 32);
-            return pending.issue(kind, site.sources().chain([exec]), generation, site.position);
+            let source = |slot| site.slots.source(slot);
+            return pending.issue(kind, &[source(0), source(1), source(2), source(3), exec], generation, site.position);
         }
-        pending.issue(kind, site.results(), generation, site.position);
+        pending.issue(kind, &[site.slots.result(0)], generation, site.position);
         if info.format == Format::Flat {
-            pending.issue(Kind::FlatLds, site.results(), generation, site.position);
+            pending.issue(Kind::FlatLds, &[site.slots.result(0)], generation, site.position);
         }
         if info.format.is_vmem() && !info.loads && self.device.has_hazard(Hazard::StoreHoldsData) {
-            pending.issue(Kind::StoreData, [site.stored_data()].into_iter(), generation, site.position);
+            pending.issue(Kind::StoreData, &[site.stored_data()], generation, site.position);
         }
         let access = match info.format {
             Format::Smem => Access::Scalar,

@@ -1,8 +1,8 @@
 //! The operations that are in flight at one point of the program, and the registers that they own.
 
-use crate::flow::{Range, State};
-use crate::isa::{Counter, Generation, WaitCounts};
-use kiln_engine::ir::Register;
+use crate::flow::State;
+use crate::isa::{Counter, Generation, Location, WaitCounts};
+use crate::summary::{PLACES, Range, place};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -86,17 +86,45 @@ struct Owner {
     registers: Range,
     kind: Kind,
     counter: Counter,
+    queue: Option<Kind>,
     /// Later operations of its queue: the highest count that proves it finished.
     later: u8,
     /// A guess at when it finishes, on the clock of [`Pending::now`].
     done_at: u32,
 }
 
+/// A bit for each register of all owners, in bytes so that one load reaches any range.
+#[derive(Clone, Copy)]
+struct Owned([u8; PLACES / 8 + 4]);
+
+impl Default for Owned {
+    fn default() -> Owned {
+        Owned([0; _])
+    }
+}
+
+impl Owned {
+    /// The bits from `first` on.
+    #[inline(always)]
+    fn bits(&self, first: Location) -> u32 {
+        self.0[place(first) / 8..].first_chunk().map_or(0, |&bytes| u32::from_le_bytes(bytes) >> (first.0 % 8))
+    }
+
+    /// An SGPR also marks the start of its pair.
+    #[inline(always)]
+    fn mark(&mut self, Range { first, count }: Range) {
+        let before = u16::from(first < 128) & first;
+        let (first, count) = (first - before, count + before);
+        if let Some(bytes) = self.0[place(Location(first)) / 8..].first_chunk_mut() {
+            *bytes = (u32::from_le_bytes(*bytes) | ((1 << count) - 1) << (first % 8)).to_le_bytes();
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Pending {
     owners: Vec<Owner>,
-    /// The registers of all owners, and room for [`Range::NOWHERE`].
-    owned: [u64; 10],
+    owned: Owned,
     /// For each [`Access`], a bit for each counter on which one may be outstanding.
     accesses: [u8; 4],
     /// A guess at the cycles spent in waits so far.
@@ -109,36 +137,25 @@ impl Pending {
         self.owners.is_empty()
     }
 
-    /// A quick test for a VGPR, an SGPR or a pair of SGPRs, which may say yes wrongly.
-    #[inline]
-    pub(super) fn may_own_small(&self, register: Register) -> bool {
-        self.owned[register.index() / 128 % 8] >> (register.0 / 2 % 64) & 1 != 0
+    /// A quick test for VGPRs, SGPRs and pairs of SGPRs, which may say yes wrongly.
+    #[inline(always)]
+    pub(super) fn may_own_small(&self, [a, b, c, d]: [Location; 4]) -> bool {
+        (self.owned.bits(a) | self.owned.bits(b) | self.owned.bits(c) | self.owned.bits(d)) & 1 != 0
     }
 
     /// The same for any registers.
-    #[inline]
+    #[inline(always)]
     pub(super) fn may_own(&self, registers: Range) -> bool {
-        let word = usize::from(registers.first.min(Range::NOWHERE) / 64);
-        let bits = (u128::from(self.owned[word + 1]) << 64 | u128::from(self.owned[word])) >> (registers.first % 64);
-        bits as u32 & ((1 << registers.count) - 1) != 0
-    }
-
-    /// An SGPR also marks the start of its pair.
-    #[inline]
-    fn mark(owned: &mut [u64; 10], Range { first, count }: Range) {
-        let before = u16::from(first < 128) & first;
-        let (first, count) = (first - before, count + before);
-        let (word, bits) = (usize::from(first / 64 % 8), u128::from((1u32 << count) - 1) << (first % 64));
-        owned[word] |= bits as u64;
-        owned[word + 1] |= (bits >> 64) as u64;
+        self.owned.bits(Location(registers.first)).trailing_zeros() < registers.count.into()
     }
 
     /// Adds to `counts` what reading or writing the registers needs. Owners of kind `in_order` need nothing.
+    #[inline(never)]
     pub(super) fn require(&self, registers: Range, writing: bool, in_order: Option<Kind>, counts: &mut WaitCounts) {
         for owner in &self.owners {
-            if owner.registers.overlaps(registers) && (writing || owner.kind.writes()) && Some(owner.kind) != in_order {
-                counts[owner.counter] = counts[owner.counter].min(owner.later);
-            }
+            let clashes =
+                owner.registers.overlaps(registers) & (writing | owner.kind.writes()) & (Some(owner.kind) != in_order);
+            counts[owner.counter] = counts[owner.counter].min(if clashes { owner.later } else { WaitCounts::ANY });
         }
     }
 
@@ -164,22 +181,17 @@ impl Pending {
 
     /// Starts an operation that owns `registers`.
     #[inline]
-    pub(super) fn issue(
-        &mut self,
-        kind: Kind,
-        registers: impl Iterator<Item = Range>,
-        generation: Generation,
-        position: usize,
-    ) {
-        let (counter, done_at) = (kind.counter(generation), self.now(position) + kind.latency());
-        if let Some(queue) = kind.queue(generation) {
+    pub(super) fn issue(&mut self, kind: Kind, registers: &[Range], generation: Generation, position: usize) {
+        let (counter, queue) = (kind.counter(generation), kind.queue(generation));
+        if queue.is_some() {
             let most = counter.limit(generation) - 1;
-            for owner in self.owners.iter_mut().filter(|owner| owner.kind.queue(generation) == Some(queue)) {
-                owner.later = (owner.later + 1).min(most);
+            for owner in &mut self.owners {
+                owner.later += u8::from((owner.queue == queue) & (owner.later < most));
             }
         }
-        for registers in registers.filter(|registers| registers.holds_data()) {
-            self.add(Owner { registers, kind, counter, later: 0, done_at });
+        let done_at = self.now(position) + kind.latency();
+        for &registers in registers.iter().filter(|registers| registers.holds_data()) {
+            self.add(Owner { registers, kind, counter, queue, later: 0, done_at });
         }
     }
 
@@ -193,16 +205,26 @@ impl Pending {
             (owner.later, owner.done_at) = (former.min(new.later), new.done_at);
             return new.later < former;
         }
-        Pending::mark(&mut self.owned, new.registers);
+        self.owned.mark(new.registers);
         self.owners.push(new);
         true
     }
 
     pub(super) fn wait(&mut self, counts: WaitCounts, position: usize) {
-        self.stalled = self.stalled.saturating_add(self.duration(counts, position)).min(u32::MAX / 2);
-        self.owners.retain(|owner| owner.later < counts[owner.counter]);
-        self.owned = [0; 10];
-        self.owners.iter().for_each(|owner| Pending::mark(&mut self.owned, owner.registers));
+        let (mut kept, mut done_at) = (0, 0);
+        self.owned.0[..usize::from(Range::NOWHERE) / 8].fill(0);
+        for index in 0..self.owners.len() {
+            let owner = self.owners[index];
+            if owner.later < counts[owner.counter] {
+                self.owned.mark(owner.registers);
+                self.owners[kept] = owner;
+                kept += 1;
+            } else {
+                done_at = done_at.max(owner.done_at);
+            }
+        }
+        self.owners.truncate(kept);
+        self.stalled = self.stalled.saturating_add(done_at.saturating_sub(self.now(position))).min(u32::MAX / 2);
         let drained: u8 = Counter::ALL.map(|counter| u8::from(counts[counter] == 0) << counter as u8).iter().sum();
         self.accesses = self.accesses.map(|counters| counters & !drained);
     }

@@ -104,7 +104,7 @@ pub fn run<S: AnySystem>(system: fn(Amd) -> S, target: &str, text: &str) -> Shad
 
 pub fn assembly(shader: &Shader, inst: Inst, target: &str) -> String {
     let program = program(target);
-    let instruction = code::instruction(shader, inst, code::machine_op(shader.get(inst)).unwrap());
+    let instruction = code::instruction(shader, inst);
     isa::print(&instruction, program.device, program.wave_size)
 }
 

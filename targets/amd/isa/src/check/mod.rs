@@ -3,6 +3,8 @@
 mod memory;
 mod vector;
 
+pub use vector::check_pair;
+
 use std::fmt;
 
 use crate::{Device, File, Form, Format, Generation, Instruction, Location, Modifiers, Op, Operand, Type};

@@ -2,7 +2,7 @@
 
 use super::{Checked, Checker, Fault, Violation, check, require};
 use crate::control::{Dpp, Sdwa, Select};
-use crate::{Class, File, Form, Format, Generation, Instruction, Location, Op, Type};
+use crate::{Class, Device, File, Form, Format, Generation, Instruction, Location, Op, Type};
 
 impl Checker<'_> {
     pub(super) fn valu(&self) -> Checked {
@@ -144,19 +144,27 @@ impl Checker<'_> {
     pub(super) fn dual(&self) -> Checked {
         let Checker { instruction, device, wave_size, .. } = *self;
         let halves = instruction.halves();
-        let [x, y] = &halves;
-        let paired = x.op.info().dual.is_some_and(|number| number < 16) && y.op.info().dual.is_some();
-        require(device.dual_issue && paired, Violation::MissingForm)?;
+        require(device.dual_issue && have_dual_numbers(&halves), Violation::MissingForm)?;
         require(wave_size == 32, Violation::WaveSize)?;
         require(instruction.modifiers.0 == 0, Violation::Modifier)?;
         require(instruction.opsel == 0, Violation::Opsel)?;
         halves.iter().try_for_each(|half| check(half, device, wave_size))?;
-        require(scalar_values(&halves) <= device.constant_bus, Violation::ConstantBus)?;
-        // Accumulators use the third sources' port, which like the results has two banks.
-        let clash = |a: Location, b: Location, banks: u16| a.is_vgpr() && b.is_vgpr() && a.0 % banks == b.0 % banks;
-        let sources = (0..3).any(|slot| clash(x.src[slot], y.src[slot], if slot == 2 { 2 } else { 4 }));
-        require(!sources && !clash(x.dst[0], y.dst[0], 2), Violation::DualBanks)
+        check_pair(&halves, device)
     }
+}
+
+fn have_dual_numbers([x, y]: &[Instruction; 2]) -> bool {
+    x.op.info().dual.is_some_and(|number| number < 16) && y.op.info().dual.is_some()
+}
+
+/// Checks what VOPD asks of two instructions that each pass [`check`].
+pub fn check_pair(halves @ [x, y]: &[Instruction; 2], device: &Device) -> Result<(), Violation> {
+    require(have_dual_numbers(halves), Violation::MissingForm)?;
+    // Accumulators use the third sources' port, which like the results has two banks.
+    let clash = |a: Location, b: Location, banks: u16| a.is_vgpr() && b.is_vgpr() && a.0 % banks == b.0 % banks;
+    let sources = (0..3).any(|slot| clash(x.src[slot], y.src[slot], if slot == 2 { 2 } else { 4 }));
+    require(!sources && !clash(x.dst[0], y.dst[0], 2), Violation::DualBanks)?;
+    require(scalar_values(halves) <= device.constant_bus, Violation::ConstantBus)
 }
 
 /// The distinct scalar registers and literals that the instructions read.

@@ -118,8 +118,14 @@ pub(super) fn widen(encoding: Encoding, form: Form, generation: Generation) -> E
     }
 }
 
+/// The fixed bits of the format, and the position of its opcode number.
+pub(super) const fn prefix(format: Format, generation: Generation) -> (u32, u8) {
+    let header = header(format, generation);
+    (header.prefix, header.at)
+}
+
 #[inline(always)]
-pub(super) fn first_word(encoding: Encoding, generation: Generation) -> u32 {
+fn first_word(encoding: Encoding, generation: Generation) -> u32 {
     let header = HEADERS[generation as usize][encoding.format as usize];
     header.prefix | u32::from(encoding.number) << header.at
 }

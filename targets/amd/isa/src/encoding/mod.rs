@@ -13,9 +13,10 @@ mod vector;
 use std::fmt;
 
 use coder::Coder;
+pub use one_dword::{encode_immediate, encode_short};
 pub use typed_format::{split_format, unified_format};
 
-use crate::{Device, Encoding, File, Form, Format, Instruction, Location};
+use crate::{Device, Encoding, File, Form, Format, Instruction, Location, Op};
 
 /// The most dwords in one instruction.
 const MAX_WORDS: usize = 5;
@@ -48,20 +49,12 @@ impl std::error::Error for DecodeError {}
 /// If the chip lacks the opcode.
 #[inline(always)]
 pub fn encode(instruction: &Instruction, device: &Device, code: &mut Vec<u32>) {
-    let encoding = encoding_of(instruction, device);
-    if let Some(word) = one_dword::encode(instruction, encoding, device) {
-        append(code, [word, instruction.literal], 1 + usize::from(instruction.has_literal()));
-    } else if encoding.format <= Format::Vop3 && encoding.format.is_valu() && instruction.form == Form::Vop3 {
+    let encoding = encoding_of(instruction.op, device);
+    if encoding.format <= Format::Vop3 && encoding.format.is_valu() && instruction.form == Form::Vop3 {
         append_vop3(instruction, encoding, device, code);
     } else {
         append_any(instruction, encoding, device, code);
     }
-}
-
-/// The first dword of an ALU instruction that needs no other but for its literal. `None` may also mean a rare case.
-#[inline(always)]
-pub fn encode_short(instruction: &Instruction, device: &Device) -> Option<u32> {
-    one_dword::encode(instruction, instruction.op.encoding(device)?, device)
 }
 
 /// The same code as for any instruction, compiled for this frequent form alone.
@@ -87,13 +80,13 @@ fn append<const N: usize>(code: &mut Vec<u32>, words: [u32; N], count: usize) {
 }
 
 #[inline(always)]
-fn encoding_of(instruction: &Instruction, device: &Device) -> Encoding {
-    instruction.op.encoding(device).unwrap_or_else(|| panic!("{device} has no {:?}", instruction.op))
+fn encoding_of(op: Op, device: &Device) -> Encoding {
+    op.encoding(device).unwrap_or_else(|| panic!("{device} has no {op:?}"))
 }
 
 /// The bytes that [`encode`] gives.
 pub fn encoded_size(instruction: &Instruction, device: &Device) -> u32 {
-    4 * assemble(instruction, encoding_of(instruction, device), device).1 as u32
+    4 * assemble(instruction, encoding_of(instruction.op, device), device).1 as u32
 }
 
 #[inline(always)]
@@ -129,7 +122,7 @@ pub fn decode(code: &[u32], device: &Device) -> Result<(Instruction, usize), Dec
     }
     let code = code.get(..count).ok_or(DecodeError::Truncated)?;
     // Whatever the layout did not read shows as a difference.
-    let (again, again_count) = assemble(&instruction, encoding_of(&instruction, device), device);
+    let (again, again_count) = assemble(&instruction, encoding_of(instruction.op, device), device);
     if *code == again[..again_count] { Ok((instruction, count)) } else { Err(DecodeError::UnsupportedBits(first)) }
 }
 

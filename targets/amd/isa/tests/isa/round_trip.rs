@@ -16,6 +16,26 @@ fn decoding_undoes_encoding() {
 }
 
 #[test]
+fn the_short_cuts_agree_with_the_general_layouts() {
+    for (device, wave_size) in sample::targets() {
+        let mut short = 0;
+        for instruction in sample::instructions(device, wave_size, 4) {
+            let Instruction { op, form, opsel, dst: [result, _], src: [a, b, c, _], .. } = instruction;
+            let is_plain = form == Form::Native && opsel == 0 && instruction.control == 0 && op.info().src_count != 0;
+            let word = match op.info().format {
+                Format::Sopp => Some(encode_immediate(op, instruction.immediate(), device)),
+                _ => encode_short(op, [result, a, b, c], device).filter(|_| is_plain),
+            };
+            let mut code = Vec::new();
+            encode(&instruction, device, &mut code);
+            assert_eq!(word.unwrap_or(code[0]), code[0], "{device}: {instruction:?}");
+            short += usize::from(word.is_some());
+        }
+        assert!(short > 200, "{device}: {short}");
+    }
+}
+
+#[test]
 fn random_bits_decode_print_and_check_without_a_panic() {
     let mut random = fastrand::Rng::with_seed(1);
     for (device, wave_size) in sample::targets() {
