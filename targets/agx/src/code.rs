@@ -46,47 +46,57 @@ pub fn add_fixed(shader: &mut Shader, kind: Kind, index: u16, halves: u8) -> Val
     value
 }
 
-#[inline]
+#[inline(always)]
 pub fn located(register: Register, halves: u8) -> Operand {
     let &(kind, first) = FILES.iter().rfind(|&&(_, first)| first <= register.0).unwrap_or(&FILES[0]);
     Operand { kind, ..Operand::register((register.0 - first).into(), halves) }
 }
 
 /// Until the registers are `placed`, every allocated value counts as being in the first.
-#[inline]
-fn operand(shader: &Shader, members: &[Value], placed: bool) -> Operand {
-    let Some(&first) = members.first() else { return Operand::NONE };
-    let ty = shader.ty(first);
+#[inline(always)]
+fn operand(shader: &Shader, first: Value, placed: bool) -> Operand {
+    let (ty, register) = (shader.ty(first), shader.register(first));
     if ty.is_allocated() {
-        let halves = members.iter().map(|&member| shader.ty(member).halves).sum();
-        return Operand {
-            halves,
-            ..Operand::register(if placed { shader.register(first).0.into() } else { 0 }, ty.halves)
-        };
+        return Operand::register(if placed { register.0.into() } else { 0 }, ty.halves);
     }
-    shader
-        .constant(first)
-        .map_or_else(|| located(shader.register(first), ty.halves), |bits| Operand::immediate(bits as u32))
+    shader.constant(first).map_or_else(|| located(register, ty.halves), |bits| Operand::immediate(bits as u32))
+}
+
+#[inline(always)]
+fn group(shader: &Shader, members: &[Value], placed: bool) -> Operand {
+    let Some((&first, others)) = members.split_first() else { return Operand::NONE };
+    let mut operand = operand(shader, first, placed);
+    others.iter().for_each(|&member| operand.halves += shader.ty(member).halves);
+    operand
 }
 
 /// The instruction that `inst` stands for.
-#[inline]
+#[inline(never)]
 pub fn instruction(shader: &Shader, inst: Inst, op: isa::Op, placed: bool) -> Instruction {
     let mut instruction = Instruction::new(op, &[], Control(shader.get::<Immediate>(inst).0));
     let first_source = usize::from(op.info().has_result);
     if first_source == 1 {
-        instruction.operands[0] = operand(shader, shader.results(inst), placed);
+        instruction.operands[0] = group(shader, shader.results(inst), placed);
     }
-    let (mut flags, Opsel(halves)) = (shader.get::<Modifiers>(inst).target_bits(), shader.get(inst));
     let (mut rest, mut joined) = (shader.operands(inst), shader.get::<Constraints>(inst).joined_operands);
-    for (index, source) in instruction.operands[first_source..].iter_mut().enumerate() {
-        let length = 1 + (joined >> 1).trailing_ones();
-        let Some((members, others)) = rest.split_at_checked(length as usize) else { break };
-        *source = Operand { flags: flags as u8 & 15, ..operand(shader, members, placed) };
-        if index < 4 && halves >> index & 0x11 != 0 {
+    let sources = &mut instruction.operands[first_source..];
+    if joined == 0 {
+        sources.iter_mut().zip(rest).for_each(|(source, &value)| *source = operand(shader, value, placed));
+    } else {
+        for source in sources.iter_mut() {
+            let length = 1 + (joined >> 1).trailing_ones();
+            let Some((members, others)) = rest.split_at_checked(length as usize) else { break };
+            (*source, rest, joined) = (group(shader, members, placed), others, joined >> length);
+        }
+    }
+    let (flags, Opsel(halves)) = (shader.get::<Modifiers>(inst).target_bits(), shader.get(inst));
+    for (index, source) in sources[..4].iter_mut().enumerate() {
+        source.flags = (flags >> (4 * index)) as u8 & 15;
+    }
+    if halves != 0 {
+        for (index, source) in sources[..4].iter_mut().enumerate().filter(|(index, _)| halves >> index & 0x11 != 0) {
             *source = Operand { size: 1, halves: 1, value: source.value + u32::from(halves >> index & 1), ..*source };
         }
-        (rest, joined, flags) = (others, joined >> length, flags >> 4);
     }
     instruction
 }

@@ -37,6 +37,9 @@ fn main() {
     let count = rows.len();
     let list = |item: &dyn Fn(&Row) -> String| rows.iter().map(|row| item(row) + ",\n").collect::<String>();
     let by_name: String = sorted.iter().map(|name| format!("Op::{name},")).collect();
+    let encodings: Vec<_> = rows.iter().map(encodings).collect();
+    let of_column = |index: usize| Vec::from_iter(encodings.iter().map(|row| row[index].as_str())).join(",");
+    let by_column: Vec<String> = (0..COLUMNS.len()).map(|index| format!("[{}],\n", of_column(index))).collect();
     let code = format!(
         "/// An operation, under one name for all generations.
         #[allow(non_camel_case_types)]
@@ -47,11 +50,11 @@ fn main() {
         static ALL: [Op; COUNT] = [{}];
         static BY_NAME: [Op; COUNT] = [{by_name}];
         static INFO: [OpInfo; COUNT] = [{}];
-        static ENCODINGS: [[Option<Encoding>; COLUMNS]; COUNT] = [{}];",
+        static ENCODINGS: [[Option<Encoding>; COUNT]; COLUMNS] = [{}];",
         list(&|row| row.name.to_string()),
         list(&|row| format!("Op::{}", row.name)),
         list(&|row| info(row, &names)),
-        list(&encodings),
+        by_column.concat(),
     );
     fs::write(Path::new(&env::var("OUT_DIR").unwrap()).join("ops.rs"), code).unwrap();
 }
@@ -149,7 +152,7 @@ fn info(row: &Row, names: &HashSet<&str>) -> String {
     text + "}"
 }
 
-fn encodings(row: &Row) -> String {
+fn encodings(row: &Row) -> Vec<String> {
     let mut columns = vec!["None".to_string(); COLUMNS.len()];
     for (from, value) in row.entries.iter().filter_map(|entry| entry.split_once(':')) {
         let (format, number) = value.split_once('/').unwrap_or((row.format, value));
@@ -158,5 +161,5 @@ fn encodings(row: &Row) -> String {
             _ => format!("Some(Encoding{{format:Format::{},number:0x{number}}})", capitalised(format)),
         });
     }
-    format!("[{}]", columns.join(","))
+    columns
 }

@@ -90,7 +90,7 @@ impl Clock {
                     self.pass(&code.site(position), cost);
                     continue;
                 }
-                let [a, b, c, d] = summary.slots.src;
+                let [a, b, c, d] = summary.slots.sources();
                 let ready_at = |source| self.writes[place(source)].ready_at;
                 let may_stall = ready_at(a).max(ready_at(b)).max(ready_at(c).max(ready_at(d))) > self.now;
                 let hint = if may_stall | summary.is(Traits::LONG) { self.hint(&code.site(position)) } else { 0 };
@@ -129,7 +129,7 @@ impl Clock {
         let write =
             Write { ready_at: self.now + u32::from(cost.latency), producer: self.issued[kind] << 2 | kind as u32 };
         if summary.is(Traits::NARROW) {
-            self.writes[place(summary.slots.dst[0])] = write;
+            self.writes[place(summary.slots.results()[0])] = write;
         } else {
             for range in (0..2).map(|slot| summary.slots.result(slot)).filter(|range| range.holds_data()) {
                 self.writes[range.indices()].fill(write);

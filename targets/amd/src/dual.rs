@@ -115,7 +115,7 @@ fn find_partner(
     for position in window {
         let other = shader.order[position];
         let Some(second) = rows.get(other.index()) else { continue };
-        let (info, [a, b, c, _], [result, _]) = (second.info(), second.slots.src, second.slots.dst);
+        let (info, [a, b, c, _], [result, _]) = (second.info(), second.slots.sources(), second.slots.results());
         let results = [second.slots.result(0), second.slots.result(1)];
         if !second.is_arithmetic()
             || second.is(Traits::IMPLICIT)
@@ -124,7 +124,7 @@ fn find_partner(
         {
             return None;
         }
-        if (first.slots.dst[0].0 ^ result.0) & 1 != 0
+        if (first.slots.results()[0].0 ^ result.0) & 1 != 0
             && !(written.has(a) | written.has(b) | written.has(c) | written.has(result) | read.has(result))
             && is_half(shader, other, second)
             && let Some(halves) = arrange(Half::new(shader, inst, first), Half::new(shader, other, second), device)

@@ -189,51 +189,80 @@ fn add_instruction(
 pub(crate) trait State: Default + Clone {
     /// Makes it cover `other` too, and tells whether that changed it.
     fn join(&mut self, other: &Self) -> bool;
+
+    #[inline]
+    fn reset(&mut self) {
+        self.clone_from(&Self::default());
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Mark {
+    heads_loop: bool,
+    /// Its entry is set. One that no branch goes to needs none.
+    is_reached: bool,
+    edits_before: u32,
 }
 
 /// The working memory of a forward analysis that edits the code.
 #[derive(Default)]
 pub struct Flow<S> {
     entries: Vec<S>,
-    /// For each block: whether its entry state is set, and how many edits came before it.
-    marks: Vec<(bool, u32)>,
+    marks: Vec<Mark>,
     current: S,
     pub(crate) edits: Edits,
 }
 
 impl<S> Flow<S> {
     /// Lets `visit` carry the state through each block. When a back edge brings news, the loop's edits are dropped and
-    /// it is visited again. Entry states only grow, so this ends.
+    /// it is visited again. The entry states of loops only grow, so this ends.
     #[inline]
     pub(crate) fn run(&mut self, shader: &Shader, mut visit: impl FnMut(&mut S, Block, &mut Edits))
     where
         S: State,
     {
-        let (count, start) = (shader.count::<Block>(), S::default());
+        let count = shader.count::<Block>();
         self.edits.clear();
+        self.current.reset();
         self.marks.clear();
-        self.marks.resize(count, (false, 0));
+        self.marks.resize(count, Mark::default());
         if self.entries.len() < count {
-            self.entries.resize(count, start.clone());
+            self.entries.resize_with(count, S::default);
         }
-        let mut index = 0;
+        let successors =
+            |block| shader.get::<Edges>(block).successors.into_iter().filter(|successor| successor.is_some());
+        for block in shader.blocks() {
+            successors(block).for_each(|successor| self.marks[successor.index()].heads_loop |= successor <= block);
+        }
+        let (mut index, mut falls_through) = (0, true);
         while index < count {
-            let (block, (reached, edits_before)) = (Block(index as u32), &mut self.marks[index]);
-            if !std::mem::replace(reached, true) {
-                self.entries[index].clone_from(&start);
-            }
-            *edits_before = self.edits.list.len() as u32;
-            self.current.clone_from(&self.entries[index]);
-            visit(&mut self.current, block, &mut self.edits);
-            index += 1;
-            for successor in shader.get::<Edges>(block).successors.into_iter().filter(|successor| successor.is_some()) {
-                let (entry, (reached, edits_before)) =
-                    (&mut self.entries[successor.index()], &mut self.marks[successor.index()]);
-                if !std::mem::replace(reached, true) {
+            let (block, mark) = (Block(index as u32), &mut self.marks[index]);
+            mark.edits_before = self.edits.list.len() as u32;
+            let entry = &mut self.entries[index];
+            if mark.is_reached {
+                if falls_through {
+                    entry.join(&self.current);
+                }
+                self.current.clone_from(entry);
+            } else {
+                if !falls_through {
+                    self.current.reset();
+                }
+                // A back edge compares its state with this one.
+                if mark.heads_loop {
+                    mark.is_reached = true;
                     entry.clone_from(&self.current);
-                } else if entry.join(&self.current) && successor.index() < index {
-                    self.edits.list.truncate(*edits_before as usize);
-                    index = successor.index();
+                }
+            }
+            visit(&mut self.current, block, &mut self.edits);
+            (index, falls_through) = (index + 1, successors(block).any(|successor| successor == block.next()));
+            for target in successors(block).filter(|&successor| successor != block.next()) {
+                let (entry, mark) = (&mut self.entries[target.index()], &mut self.marks[target.index()]);
+                if !std::mem::replace(&mut mark.is_reached, true) {
+                    entry.clone_from(&self.current);
+                } else if entry.join(&self.current) && target <= block {
+                    self.edits.list.truncate(mark.edits_before as usize);
+                    (index, falls_through) = (target.index(), false);
                 }
             }
         }

@@ -140,7 +140,7 @@ impl<'a> Tally<'a> {
     #[inline(always)]
     fn earliest_start(&self, summary: &Summary) -> (&'static Cost, u32) {
         let cost = &self.costs[usize::from(summary.is(Traits::AT_ONCE))][summary.class() as usize];
-        let ([a, b, c, _], ready) = (summary.slots.src, &self.scratch.ready_at.0);
+        let ([a, b, c, _], ready) = (summary.slots.sources(), &self.scratch.ready_at.0);
         let operands = ready[place(a)].max(ready[place(b)]).max(ready[place(c)]);
         (cost, self.now.max(self.free_at[cost.unit as usize]).max(operands))
     }
@@ -159,7 +159,7 @@ impl<'a> Tally<'a> {
         self.now = start + u32::from(cost.issue);
         let (ready, ready_at) = (&mut self.scratch.ready_at.0, start + u32::from(cost.latency));
         self.last_result = self.last_result.max(ready_at);
-        summary.slots.dst.into_iter().for_each(|result| ready[place(result)] = ready_at);
+        summary.slots.results().into_iter().for_each(|result| ready[place(result)] = ready_at);
         ready[place(Location::NONE)] = 0;
     }
 

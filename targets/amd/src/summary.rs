@@ -16,21 +16,16 @@ pub(crate) struct Range {
 }
 
 impl Range {
-    pub const NOWHERE: u16 = 512;
+    pub const NOWHERE: u16 = PLACES as u16 - 1;
 
     #[inline]
     pub fn new(first: Location, count: u32) -> Range {
-        Range { first: first.0.min(Range::NOWHERE), count: count as u16 }
+        Range { first: first.0 & Range::NOWHERE, count: count as u16 }
     }
 
     #[inline]
     pub fn of(shader: &Shader, value: Value) -> Range {
-        Range::of_halves(location(shader.register(value)), shader.ty(value).halves)
-    }
-
-    #[inline]
-    fn of_halves(first: Location, halves: u8) -> Range {
-        Range::new(first, (u32::from(halves) + 1) / 2 % 32)
+        Slot::of(shader, value).range()
     }
 
     #[inline]
@@ -51,7 +46,7 @@ impl Range {
     }
 }
 
-/// The length of a table by location. Its upper half gives absent operands a place.
+/// The length of a table by location. Its last entry gives absent operands a place.
 pub(crate) const PLACES: usize = 1024;
 
 #[inline(always)]
@@ -87,8 +82,8 @@ impl Traits {
     pub const LONG: Traits = Traits(1 << 7);
     /// It reads or writes M0, VCC or EXEC without naming it.
     pub const IMPLICIT: Traits = Traits(1 << 8);
-    /// Its opcode has halves, lane masks or no long form, all of which restrict its encoding.
-    pub const IRREGULAR: Traits = Traits(1 << 9);
+    /// Narrow vector arithmetic with a long form, and without the halves and lane masks that restrict encodings.
+    pub const REGULAR: Traits = Traits(1 << 9);
     pub const COUNTER_WAIT: Traits = Traits(1 << 10);
     /// A store or an atomic through the vector memory unit.
     pub const WRITES_MEMORY: Traits = Traits(1 << 11);
@@ -149,7 +144,8 @@ impl Nature {
         let narrow = arithmetic && info.narrow && info.dst_count == 1 && info.src_count <= 3;
         let masks = matches!(result.ty, Type::Mask) || matches!(carry.ty, Type::Mask) || matches!(c.ty, Type::Mask);
         let halves = result.ty.is_half() || a.ty.is_half() || b.ty.is_half() || c.ty.is_half();
-        let ordinary = matches!((format, result.file, a.file), (Vop1 | Vop2 | Vop3 | Vop3p, File::Vgpr, File::Any));
+        let is_alu = matches!(format, Vop1 | Vop2 | Vop3 | Vop3p);
+        let ordinary = is_alu && matches!((result.file, a.file), (File::Vgpr, File::Any));
         let small = (narrow || matches!(class, Salu | ScalarFloat)) && !matches!(format, Vinterp);
         let tests_vcc = matches!(op, Op::s_cbranch_vccz | Op::s_cbranch_vccnz);
         let counts = !matches!(op, Op::s_waitcnt_depctr | Op::s_delay_alu | Op::s_wait_event | Op::s_wait_bvhcnt);
@@ -157,12 +153,14 @@ impl Nature {
             .when(narrow)
             .and(Traits::ORDINARY.when(narrow && ordinary && !masks && !info.reads_m0))
             .and(Traits::SMALL.when(small && !info.writes_exec))
-            .and(Traits::PLAIN.when(arithmetic && info.src_count != 0 && !matches!(format, Sopk)))
+            .and(Traits::PLAIN.when(
+                arithmetic && info.src_count != 0 && !matches!(format, Sopk) && !matches!(op, Op::s_set_gpr_idx_on),
+            ))
             .and(Traits::TRANSCENDENTAL.when(matches!(class, Transcendental | DoubleTranscendental)))
             .and(Traits::TRANSCENDENTAL.when(matches!(class, ScalarTranscendental)))
             .and(Traits::AT_ONCE.when(matches!(info.dual, Some(..16)) || matches!(class, Fma)))
             .and(Traits::IMPLICIT.when(info.reads_m0 || info.writes_exec || tests_vcc))
-            .and(Traits::IRREGULAR.when(halves || masks || info.short_only || info.src_count > 3))
+            .and(Traits::REGULAR.when(narrow && is_alu && !(halves || masks || info.short_only)))
             .and(Traits::COUNTER_WAIT.when(matches!(class, Wait) && counts))
             .and(Traits::WRITES_MEMORY.when(matches!(class, Vmem | Sample) && (info.stores || info.atomic)))
             .and(Traits::LOADS_PARAMETER.when(matches!(format, Ldsdir)))
@@ -171,71 +169,82 @@ impl Nature {
     }
 }
 
-/// Where the first four operands and the results lie.
+/// A value's [`Register`], and in the five bits below it the size in dwords.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Slot(u16);
+
+impl Slot {
+    pub const ABSENT: Slot = Slot(Range::NOWHERE << 6);
+
+    #[inline(always)]
+    pub fn new(Register(register): Register, ty: ir::Type) -> Slot {
+        Slot(register << 5 | (u16::from(ty.halves) + 1) >> 1)
+    }
+
+    #[inline(always)]
+    pub fn of(shader: &Shader, value: Value) -> Slot {
+        if value.is_some() { Slot::new(shader.register(value), shader.ty(value)) } else { Slot::ABSENT }
+    }
+
+    #[inline(always)]
+    pub fn location(self) -> Location {
+        Location((self.0 as i16 >> 6) as u16)
+    }
+
+    #[inline(always)]
+    pub fn is_high_half(self) -> bool {
+        self.0 & 1 << 5 != 0
+    }
+
+    #[inline(always)]
+    fn range(self) -> Range {
+        Range { first: self.0 >> 6, count: self.0 % 32 }
+    }
+}
+
+/// The first four operands and the results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Slots {
-    pub src: [Location; 4],
-    pub dst: [Location; 2],
-    /// The sizes of the operands and then the results.
-    halves: [u8; 6],
+    pub src: [Slot; 4],
+    pub dst: [Slot; 2],
 }
 
 impl Slots {
-    const EMPTY: Slots = Slots { src: [Location::NONE; 4], dst: [Location::NONE; 2], halves: [0; 6] };
+    const EMPTY: Slots = Slots { src: [Slot::ABSENT; 4], dst: [Slot::ABSENT; 2] };
 
+    /// Also tells whether there are more operands. `slot` must take `Value::NONE`.
     #[inline(always)]
-    pub fn of(shader: &Shader, inst: Inst) -> Slots {
+    pub fn of(shader: &Shader, inst: Inst, slot: impl Fn(Value) -> Slot) -> (Slots, bool) {
         let (Operands(operands), Results(results)) = (shader.get(inst), shader.get(inst));
-        let (Some([a, b, c]), Some([result])) = (operands.short(), results.short()) else {
-            return Slots::of_long(shader, inst);
+        let src = match (operands.short(), shader.operands(inst)) {
+            (Some([a, b, c]), _) => [slot(a), slot(b), slot(c), Slot::ABSENT],
+            (None, long) => [slot(long[0]), slot(long[1]), slot(long[2]), slot(long[3])],
         };
-        let (a, b, c) = (Slots::read(shader, a), Slots::read(shader, b), Slots::read(shader, c));
-        let (result, none) = (Slots::read(shader, result), Location::NONE);
-        Slots { src: [a.0, b.0, c.0, none], dst: [result.0, none], halves: [a.1, b.1, c.1, 0, result.1, 0] }
+        let dst = match results.short() {
+            Some([result]) => [slot(result), Slot::ABSENT],
+            None => [slot(shader.results(inst)[0]), slot(shader.results(inst)[1])],
+        };
+        (Slots { src, dst }, operands.len() > 4)
     }
 
-    #[inline(never)]
-    fn of_long(shader: &Shader, inst: Inst) -> Slots {
-        let mut slots = Slots::EMPTY;
-        for (slot, &value) in shader.operands(inst).iter().take(4).enumerate() {
-            (slots.src[slot], slots.halves[slot]) = Slots::read(shader, value);
-        }
-        for (slot, &value) in shader.results(inst).iter().take(2).enumerate() {
-            (slots.dst[slot], slots.halves[4 + slot]) = Slots::read(shader, value);
-        }
-        slots
-    }
-
-    /// `Value::NONE` reads the first value's row and discards it, which takes no branch.
     #[inline(always)]
-    fn read(shader: &Shader, value: Value) -> (Location, u8) {
-        let (row, absent) = ((value.0 as i32).max(0) as usize, (value.0 as i32 >> 31) as u16);
-        match (shader.column::<Register>().get(row), shader.column::<ir::Type>().get(row)) {
-            (Some(&register), Some(ty)) => (Location(location(register).0 | absent), ty.halves & !absent as u8),
-            _ => (Location::NONE, 0),
-        }
+    pub fn sources(&self) -> [Location; 4] {
+        [self.src[0].location(), self.src[1].location(), self.src[2].location(), self.src[3].location()]
+    }
+
+    #[inline(always)]
+    pub fn results(&self) -> [Location; 2] {
+        [self.dst[0].location(), self.dst[1].location()]
     }
 
     #[inline(always)]
     pub fn source(&self, slot: usize) -> Range {
-        Range::of_halves(self.src[slot], self.halves[slot])
+        self.src[slot].range()
     }
 
     #[inline(always)]
     pub fn result(&self, slot: usize) -> Range {
-        Range::of_halves(self.dst[slot], self.halves[4 + slot])
-    }
-
-    /// Whether some value may be only half a register.
-    #[inline(always)]
-    pub fn may_have_halves(&self) -> bool {
-        (self.halves[0] | self.halves[1] | self.halves[2] | self.halves[4]) & 1 != 0
-    }
-
-    #[inline(always)]
-    pub fn swap_first_sources(&mut self) {
-        self.src.swap(0, 1);
-        self.halves.swap(0, 1);
+        self.dst[slot].range()
     }
 }
 
@@ -246,7 +255,7 @@ pub(crate) struct Summary {
     pub slots: Slots,
 }
 
-const _: () = assert!(size_of::<Summary>() == 24);
+const _: () = assert!(size_of::<Summary>() == 20);
 
 impl Summary {
     const BARRIER: Summary = Summary {
@@ -257,10 +266,15 @@ impl Summary {
 
     #[inline(never)]
     pub fn of(shader: &Shader, inst: Inst) -> Summary {
+        Summary::with_slots(shader, inst, |value| Slot::of(shader, value))
+    }
+
+    #[inline(always)]
+    pub fn with_slots(shader: &Shader, inst: Inst, slot: impl Fn(Value) -> Slot) -> Summary {
         let Some(op) = machine_op(shader.get(inst)) else { return Summary::BARRIER };
-        let mut summary = Summary::new(op, shader.get(inst), shader.get(inst), Slots::of(shader, inst));
-        let traits = &mut summary.nature.traits;
-        *traits = traits.and(Traits::LONG.when(shader.get::<Operands>(inst).0.len() > 4));
+        let (slots, is_long) = Slots::of(shader, inst, slot);
+        let mut summary = Summary::new(op, shader.get(inst), shader.get(inst), slots);
+        summary.nature.traits = summary.nature.traits.and(Traits::LONG.when(is_long));
         summary
     }
 
@@ -311,7 +325,7 @@ impl Summary {
 
     #[inline(always)]
     pub fn returns(&self) -> bool {
-        self.slots.dst[0].is_some()
+        self.slots.results()[0].is_some()
     }
 
     /// The data of a store or an atomic.
@@ -328,8 +342,8 @@ impl Summary {
             modifiers: isa_modifiers(modifiers),
             opsel: shader.get::<Opsel>(inst).0,
             control: shader.get::<Immediate>(inst).0,
-            dst: self.slots.dst,
-            src: self.slots.src,
+            dst: self.slots.results(),
+            src: self.slots.sources(),
             ..Instruction::new(self.op)
         };
         if instruction.has_literal() || instruction.form == Form::Dual {

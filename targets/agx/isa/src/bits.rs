@@ -3,8 +3,8 @@
 /// Runs of bits as position and length, from the number's lowest bit up.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Bits {
-    runs: [(u8, u8); 4],
-    count: u8,
+    pub runs: [(u8, u8); 4],
+    pub count: u8,
 }
 
 /// Lies past the end of every instruction, so it stands for a bit that must be zero.

@@ -1,7 +1,7 @@
 //! Instructions to bytes and back.
 
 use crate::slots::{Choice, Slot};
-use crate::{Control, Instruction, Kind, Op, Operand};
+use crate::{Control, Instruction, Op, Operand};
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +14,14 @@ impl Encoding {
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         &self.bytes[..self.length.into()]
+    }
+
+    /// A copy of fixed size is much faster than one of the true size.
+    #[inline(always)]
+    pub fn append_to(&self, code: &mut Vec<u8>) {
+        let end = code.len() + usize::from(self.length);
+        code.extend_from_slice(&self.bytes);
+        code.truncate(end);
     }
 }
 
@@ -43,20 +51,15 @@ impl fmt::Display for Misfit {
 
 const HINTS: u8 = Operand::CACHE | Operand::DISCARD;
 
+#[inline]
 fn first_bytes(count: u8) -> u128 {
     (1 << (8 * count)) - 1
 }
 
 impl Slot {
-    /// Adds the operand to `word`. `settled` has the bits that fields and earlier operands have decided.
+    /// Adds the operand to `word`.
     #[inline]
-    fn encode(
-        &self,
-        operand: Operand,
-        control: Control,
-        word: u128,
-        settled: u128,
-    ) -> Result<u128, fn(usize) -> Misfit> {
+    fn encode(&self, operand: Operand, control: Control, word: u128) -> Result<u128, fn(usize) -> Misfit> {
         let hint = operand.flags & HINTS & !self.flags;
         if operand.flags & !(self.flags | hint) != 0 {
             return Err(Misfit::Flags);
@@ -70,18 +73,13 @@ impl Slot {
             }
             let selector = self.selector.scatter(choice.selector.into());
             let value = operand.value.wrapping_sub(choice.first.into());
-            let limit = match choice.kind {
-                _ if choice.zero => 1,
-                Kind::Register => 257 - u64::from(operand.halves),
-                _ => 1 << (self.value.width() + u32::from(self.shift)),
-            };
-            if settled != 0 && (selector ^ word) & self.selector.mask() & settled != 0 {
+            if self.settled != 0 && (selector ^ word) & self.selector.mask() & self.settled != 0 {
                 misfit = if misfit(0) == Misfit::Kind(0) { Misfit::Width } else { misfit };
             } else if choice.hint != hint {
                 misfit = if misfit(0) == Misfit::Range(0) { misfit } else { Misfit::Flags };
-            } else if u64::from(value) >= limit {
+            } else if u64::from(value) >= self.limit(choice, operand.halves) {
                 misfit = if misfit(0) == Misfit::Alignment(0) { misfit } else { Misfit::Range };
-            } else if value & (u32::from(choice.size.min(self.most_alignment)).max(1 << self.shift) - 1) != 0 {
+            } else if value & (self.alignment(choice) - 1) != 0 {
                 misfit = Misfit::Alignment;
             } else {
                 let flags = (operand.flags & self.flags).unbounded_shr(self.flags.trailing_zeros());
@@ -104,8 +102,24 @@ impl Slot {
 }
 
 impl Instruction {
-    #[inline]
+    #[inline(always)]
     pub fn encode(&self) -> Result<Encoding, Misfit> {
+        let info = self.op.info();
+        let mut words = [info.fixed as u64, (info.fixed >> 64) as u64];
+        let mut misfit = info.all_fields.add(self.control, &mut words);
+        for (cut, operand) in info.short_cuts.iter().zip(&self.operands) {
+            misfit |= cut.add(operand, self.control, &mut words);
+        }
+        let word = if misfit == 0 { u128::from(words[1]) << 64 | u128::from(words[0]) } else { self.search_choices()? };
+        debug_assert_eq!(Ok(word), self.search_choices(), "{self:?}");
+        let long = self.long | (word & info.beyond_short != 0);
+        let bytes = (word | if long { info.long_bit } else { 0 }).to_le_bytes();
+        Ok(Encoding { bytes, length: info.lengths[usize::from(long)] })
+    }
+
+    /// The general way, which takes every valid instruction and says what is wrong with the others.
+    #[inline(never)]
+    fn search_choices(&self) -> Result<u128, Misfit> {
         let info = self.op.info();
         let (mut word, mut rest) = (info.fixed, self.control);
         for &(field, bits) in info.fields.iter().filter(|_| self.control != Control::NONE) {
@@ -119,15 +133,10 @@ impl Instruction {
         if rest != Control::NONE {
             return Err(Misfit::Field);
         }
-        let is_select = matches!(self.op, Op::IntegerSelect | Op::FloatSelect);
         for (index, (slot, &operand)) in info.slots.iter().zip(&self.operands).enumerate() {
-            // A select's choices share the bit that gives the size of its result.
-            let settled = if slot.follows_field { u128::MAX } else { u128::from(is_select && index > 2) << 8 };
-            word |= slot.encode(operand, self.control, word, settled).map_err(|misfit| misfit(index))?;
+            word |= slot.encode(operand, self.control, word).map_err(|misfit| misfit(index))?;
         }
-        let long = self.long || word > first_bytes(info.lengths[0]);
-        word |= if long { info.long_bit } else { 0 };
-        Ok(Encoding { bytes: word.to_le_bytes(), length: info.lengths[usize::from(long)] })
+        Ok(word)
     }
 
     /// Reads the instruction at the start of `code`, and gives its length. Every bit must have a known meaning.

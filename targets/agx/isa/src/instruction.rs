@@ -3,6 +3,7 @@
 use crate::{Control, Op};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(u8)]
 pub enum Kind {
     #[default]
     None,
@@ -16,6 +17,7 @@ pub enum Kind {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
 pub struct Operand {
     pub kind: Kind,
     /// Of one element, in halves.
@@ -42,22 +44,27 @@ impl Operand {
     pub const NONE: Operand = Operand::plain(Kind::None, 0);
 
     /// An operand that has no size.
+    #[inline]
     pub const fn plain(kind: Kind, value: u32) -> Operand {
         Operand { kind, size: 0, halves: 0, flags: 0, value }
     }
 
+    #[inline]
     pub const fn immediate(value: u32) -> Operand {
         Operand::plain(Kind::Immediate, value)
     }
 
+    #[inline]
     pub const fn register(first: u32, halves: u8) -> Operand {
         Operand { kind: Kind::Register, size: halves, halves, flags: 0, value: first }
     }
 
+    #[inline]
     pub const fn uniform(first: u32, halves: u8) -> Operand {
         Operand { kind: Kind::Uniform, ..Operand::register(first, halves) }
     }
 
+    #[inline]
     pub const fn has(self, flag: u8) -> bool {
         self.flags & flag != 0
     }
@@ -94,6 +101,7 @@ impl Instruction {
 }
 
 /// The value of a float immediate: a sign, three bits of exponent and four of mantissa.
+#[inline]
 pub fn minifloat_value(bits: u8) -> f32 {
     let (exponent, mantissa) = (bits >> 4 & 7, u32::from(bits & 15));
     let size = if exponent == 0 { 2 * mantissa } else { (16 + mantissa) << exponent } as f32 / 128.0;

@@ -10,6 +10,7 @@ pub mod device;
 mod instruction;
 mod print;
 pub mod program;
+mod short_cuts;
 mod slots;
 mod table;
 

@@ -86,8 +86,8 @@ pub(crate) struct Slot {
     pub most_alignment: u8,
     pub selector: Bits,
     pub choices: &'static [Choice],
-    /// The selector is one of the instruction's fields, which the operand must agree with.
-    pub follows_field: bool,
+    /// The instruction's bits that a field or an earlier operand decides, and that the selector must agree with.
+    pub settled: u128,
     /// The flags that it has, lowest first, and their bits.
     pub flags: u8,
     pub flag_bits: Bits,
@@ -103,7 +103,7 @@ impl Slot {
             most_alignment: 4,
             selector,
             choices,
-            follows_field: false,
+            settled: 0,
             flags: 0,
             flag_bits: bits(""),
             print: Print::Plain,
@@ -126,8 +126,9 @@ impl Slot {
         Slot { most_alignment, ..self }
     }
 
+    /// Its selector is one of the instruction's fields.
     const fn following(self) -> Slot {
-        Slot { follows_field: true, ..self }
+        Slot { settled: u128::MAX, ..self }
     }
 
     /// Takes an integer that may extend with its sign.
@@ -138,6 +139,22 @@ impl Slot {
     /// Takes a float with bits for its absolute value and negation.
     pub const fn float(self, places: &str) -> Slot {
         self.flag(Operand::ABS | Operand::NEG, places).printed(Print::Float)
+    }
+
+    /// One more than the largest value of an operand of this many halves, less [`Choice::first`].
+    #[inline]
+    pub const fn limit(&self, choice: &Choice, halves: u8) -> u64 {
+        match choice.kind {
+            _ if choice.zero => 1,
+            Register => 257 - halves as u64,
+            _ => 1 << (self.value.width() + self.shift as u32),
+        }
+    }
+
+    #[inline]
+    pub const fn alignment(&self, choice: &Choice) -> u32 {
+        let size = (if choice.size < self.most_alignment { choice.size } else { self.most_alignment }) as u32;
+        if size > 1 << self.shift { size } else { 1 << self.shift }
     }
 
     pub const fn mask(&self) -> u128 {
@@ -207,7 +224,7 @@ pub(crate) const fn picked(value: &str, selector: &str) -> Slot {
         hinted(2, 1, CACHE),
         hinted(3, 1, DISCARD)
     ];
-    Slot::new(value, selector, choices)
+    Slot { settled: 1 << 8, ..Slot::new(value, selector, choices) }
 }
 
 pub(crate) const fn result(value: &str) -> Slot {

@@ -5,6 +5,7 @@
 
 use crate::Field;
 use crate::bits::{Bits, bits};
+use crate::short_cuts::{Fields, ShortCut};
 use crate::slots::*;
 
 /// What runs an instruction, with the cycles for which it is busy.
@@ -28,21 +29,27 @@ pub struct Info {
     pub has_result: bool,
     pub unit: Unit,
     pub(crate) long_bit: u128,
+    /// The bits that only the long form has.
+    pub(crate) beyond_short: u128,
     pub(crate) fixed: u128,
     pub(crate) variable: u128,
     pub(crate) slots: &'static [Slot],
     pub(crate) fields: &'static [(Field, Bits)],
+    pub(crate) short_cuts: &'static [ShortCut],
+    pub(crate) all_fields: &'static Fields,
 }
 
 impl Info {
     /// How many operands it has, its result included.
+    #[inline]
     pub fn operand_count(&self) -> usize {
         self.slots.len()
     }
 }
 
-/// The lengths, the long form's bit, whether there is a result, the operands and the fields.
-struct Form(Lengths, bool, &'static [Slot], &'static [(Field, Bits)]);
+/// The lengths, the long form's bit, whether there is a result, the operands and the fields, and the short cuts for
+/// those two.
+struct Form(Lengths, bool, &'static [Slot], &'static [(Field, Bits)], &'static [ShortCut], &'static Fields);
 struct Lengths([u8; 2], u8);
 
 const fn only(bytes: u8) -> Lengths {
@@ -54,7 +61,7 @@ const fn either(short: u8, long: u8) -> Lengths {
 }
 
 const fn info(mnemonic: &'static str, fixed: u128, form: Form, unit: Unit) -> Info {
-    let Form(Lengths(lengths, long_bit), has_result, slots, fields) = form;
+    let Form(Lengths(lengths, long_bit), has_result, slots, fields, short_cuts, all_fields) = form;
     let long_bit = if long_bit == 0 { 0 } else { 1 << long_bit };
     let (mut variable, mut index) = (long_bit, 0);
     while index < slots.len() + fields.len() {
@@ -62,12 +69,32 @@ const fn info(mnemonic: &'static str, fixed: u128, form: Form, unit: Unit) -> In
         index += 1;
     }
     assert!(fixed & variable == 0);
-    Info { mnemonic, lengths, has_result, unit, long_bit, fixed, variable, slots, fields }
+    let beyond_short = u128::MAX << (8 * lengths[0]);
+    Info {
+        mnemonic,
+        lengths,
+        has_result,
+        unit,
+        long_bit,
+        beyond_short,
+        fixed,
+        variable,
+        slots,
+        fields,
+        short_cuts,
+        all_fields,
+    }
 }
 
 macro_rules! forms {
     ($($name:ident $lengths:expr, [$($result:expr)?] [$($slot:expr),*] $($field:ident $bits:literal)*;)*) => {$(
-        const $name: Form = Form($lengths, !stringify!($($result)?).is_empty(), &[$($result,)? $($slot),*], &[$((Field::$field, bits($bits))),*]);
+        const $name: Form = {
+            const FIELDS: &[(Field, Bits)] = &[$((Field::$field, bits($bits))),*];
+            const SLOTS: &[Slot] = &[$($result,)? $($slot),*];
+            const SHORT_CUTS: &[ShortCut] = &[$(ShortCut::new(&$result),)? $(ShortCut::new(&$slot)),*];
+            const ALL_FIELDS: &Fields = &Fields::new(FIELDS);
+            Form($lengths, !stringify!($($result)?).is_empty(), SLOTS, FIELDS, SHORT_CUTS, ALL_FIELDS)
+        };
     )*};
 }
 

@@ -130,7 +130,7 @@ impl Emitter<'_> {
     fn stop(&mut self) {
         self.add(isa::Op::Stop, &[], Control::NONE);
         let trap = Instruction::new(isa::Op::Trap, &[], Control::NONE).encode().expect("it has no operands");
-        (0..TRAPS).for_each(|_| self.scratch.code.extend_from_slice(trap.bytes()));
+        (0..TRAPS).for_each(|_| trap.append_to(&mut self.scratch.code));
     }
 
     fn has_flow(&self) -> bool {
@@ -193,12 +193,14 @@ impl Emitter<'_> {
     }
 
     /// Appends an instruction after the waits that it needs.
-    #[inline]
+    #[inline(never)]
     fn push(&mut self, instruction: &mut Instruction) {
         self.wait_for(instruction);
         let (counts, program) = (&mut self.abi.counts, &mut self.abi.program);
-        let end = instruction.operands().iter().map(|operand| operand.registers().end).max();
-        program.registers = program.registers.max(end.unwrap_or(0) as u32);
+        let end = |operand: &Operand| {
+            operand.value.wrapping_add(operand.halves.into()) * u32::from(operand.kind == Kind::Register)
+        };
+        program.registers = instruction.operands().iter().map(end).fold(program.registers, u32::max);
         counts.instructions += 1;
         let (simple, complex) = match instruction.op.info().unit {
             Unit::Simple(cycles) => (cycles, 0),
@@ -214,12 +216,15 @@ impl Emitter<'_> {
         counts.complex_cycles += u32::from(complex);
         match instruction.encode() {
             Ok(encoding) => {
-                self.scratch.code.extend_from_slice(encoding.bytes());
+                encoding.append_to(&mut self.scratch.code);
                 counts.code_size += encoding.bytes().len() as u32;
             }
-            Err(misfit) => {
-                _ = self.fault.get_or_insert_with(|| Error::internal(format_args!("`{instruction}`: {misfit}")))
-            }
+            Err(misfit) => self.refuse(instruction, misfit),
         }
+    }
+
+    #[cold]
+    fn refuse(&mut self, instruction: &Instruction, misfit: isa::Misfit) {
+        self.fault.get_or_insert_with(|| Error::internal(format_args!("`{instruction}`: {misfit}")));
     }
 }

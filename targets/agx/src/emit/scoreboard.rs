@@ -1,26 +1,53 @@
 //! Waits. A `wait` drains a whole slot, and both are drained before a barrier and before the active threads change.
 
 use super::Emitter;
-use crate::isa::{self, Field, Instruction, Operand, Unit, device};
+use crate::isa::{self, Field, Instruction, Kind, Operand, Unit, device};
+
+/// A bit for each half, in bytes so that one load reaches any operand.
+#[derive(Clone, Copy)]
+struct Halves([u8; 256 / 8 + 8]);
+
+impl Default for Halves {
+    fn default() -> Halves {
+        Halves([0; _])
+    }
+}
+
+/// The byte in which an operand's registers start, and their bits from there.
+#[inline(always)]
+fn bits_of(operand: &Operand) -> (usize, u64) {
+    let halves = if operand.kind == Kind::Register { operand.halves } else { 0 };
+    (operand.value as usize % 256 / 8, ((1 << (halves % 64)) - 1) << (operand.value % 8))
+}
+
+impl Halves {
+    #[inline(always)]
+    fn touches(&self, operand: &Operand) -> bool {
+        let (byte, bits) = bits_of(operand);
+        self.0[byte..].first_chunk().is_some_and(|&bytes| u64::from_le_bytes(bytes) & bits != 0)
+    }
+
+    #[inline(always)]
+    fn add(&mut self, operand: &Operand) {
+        let (byte, bits) = bits_of(operand);
+        if let Some(bytes) = self.0[byte..].first_chunk_mut() {
+            *bytes = (u64::from_le_bytes(*bytes) | bits).to_le_bytes();
+        }
+    }
+}
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
     operations: u8,
-    /// A bit for each half that one of them will write.
-    written: [u64; 4],
-}
-
-impl Slot {
-    #[inline]
-    fn writes(&self, operand: &Operand) -> bool {
-        operand.registers().any(|half| self.written[half / 64 % 4] >> (half % 64) & 1 != 0)
-    }
+    /// What one of them will write.
+    written: Halves,
 }
 
 #[derive(Default)]
 pub(super) struct Scoreboard([Slot; 2]);
 
 impl Emitter<'_> {
+    #[inline(never)]
     fn wait(&mut self, slot: usize) {
         self.scoreboard.0[slot] = Slot::default();
         self.add(isa::Op::Wait, &[], Field::Slot.is(slot as u32));
@@ -35,11 +62,11 @@ impl Emitter<'_> {
     }
 
     /// Waits for the instruction's registers, and gives it a slot if it needs one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn wait_for(&mut self, instruction: &mut Instruction) {
         for index in 0..2 {
             let slot = &self.scoreboard.0[index];
-            if slot.operations > 0 && instruction.operands().iter().any(|operand| slot.writes(operand)) {
+            if slot.operations > 0 && instruction.operands().iter().any(|operand| slot.written.touches(operand)) {
                 self.wait(index);
             }
         }
@@ -53,8 +80,8 @@ impl Emitter<'_> {
             instruction.control = instruction.control.with(Field::Slot, index as u32);
             let slot = &mut self.scoreboard.0[index];
             slot.operations += 1;
-            for half in instruction.operands[0].registers().filter(|_| info.has_result) {
-                slot.written[half / 64 % 4] |= 1 << (half % 64);
+            if info.has_result {
+                slot.written.add(&instruction.operands[0]);
             }
         }
     }

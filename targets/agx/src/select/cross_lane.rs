@@ -39,6 +39,7 @@ impl Selector<'_> {
         )
     }
 
+    #[inline(never)]
     pub(super) fn cross_lane(&mut self, inst: Inst) -> Option<Source> {
         let (op, [first, second, _]) = (self.mid.op(inst), self.mid.get::<Operands>(inst).0.padded());
         let (index, control) = match op {

@@ -29,8 +29,17 @@ impl Selector<'_> {
         }
     }
 
-    #[inline]
-    pub(super) fn float(&mut self, mut value: Value) -> Source {
+    #[inline(always)]
+    pub(super) fn float(&mut self, value: Value) -> Source {
+        let source = self.known[value.index()].words[0];
+        let is_as_computed = source.value.is_some()
+            && !matches!(self.mid.producer(value), Op::FNeg | Op::FAbs | Op::FToF)
+            && self.out.producer(source.value) != Op::Const;
+        if is_as_computed { Source { flags: 0, ..source } } else { self.modified_or_constant(value) }
+    }
+
+    #[inline(never)]
+    fn modified_or_constant(&mut self, mut value: Value) -> Source {
         let mut flags = 0;
         loop {
             let (op, [inner, ..]) = self.view(value);
@@ -75,7 +84,7 @@ impl Selector<'_> {
         if self.mid.has(self.mid.definition(product), Modifiers::EXACT) || uses.count > 1 && uses.user != Op::FAdd {
             return None;
         }
-        let [a, b] = [a, b].map(|factor| self.float(factor));
+        let (a, b) = (self.float(a), self.float(b));
         Some([if negates { self.negated(a) } else { a }, b])
     }
 
@@ -90,33 +99,31 @@ impl Selector<'_> {
         let (op, ty) = (self.mid.op(inst), self.register_type(self.mid.result(inst)));
         let [a, b, c] = self.mid.get::<Operands>(inst).0.padded();
         let [add, multiply, fused] = if ty == HALF { [Hadd, Hmul, Hfma] } else { [Fadd, Fmul, Ffma] };
-        let finish =
-            |selector: &mut Self, op, sources: &[Source]| Some(selector.compute(Op::Native, op, ty, sources, control));
         let function = match op {
             Op::FAdd => {
-                let orders = [(a, b), (b, a)];
-                for (product, addend) in orders.into_iter().filter(|_| !self.mid.has(inst, Modifiers::EXACT)) {
-                    if let Some([x, y]) = self.factors(product) {
-                        let addend = self.float(addend);
-                        return finish(self, fused, &[x, y, addend]);
-                    }
+                if !self.mid.has(inst, Modifiers::EXACT)
+                    && let Some(([x, y], addend)) =
+                        self.factors(a).zip(Some(b)).or_else(|| self.factors(b).zip(Some(a)))
+                {
+                    let addend = self.float(addend);
+                    return Some(self.compute(Op::Native, fused, ty, &[x, y, addend], control));
                 }
                 let sources = [self.float(a), self.float(b)];
-                return finish(self, add, &sources);
+                return Some(self.compute(Op::Native, add, ty, &sources, control));
             }
             Op::FMul => {
                 let sources = [self.float(a), self.float(b)];
-                return finish(self, multiply, &sources);
+                return Some(self.compute(Op::Native, multiply, ty, &sources, control));
             }
             Op::FFma if self.mid.has(inst, Modifiers::SEPARABLE) && self.mid.has(inst, Modifiers::EXACT) => {
                 let factors = [self.float(a), self.float(b)];
                 let product = self.compute(Op::Native, multiply, ty, &factors, Control::default());
                 let sources = [product, self.float(c)];
-                return finish(self, add, &sources);
+                return Some(self.compute(Op::Native, add, ty, &sources, control));
             }
             Op::FFma => {
                 let sources = [self.float(a), self.float(b), self.float(c)];
-                return finish(self, fused, &sources);
+                return Some(self.compute(Op::Native, fused, ty, &sources, control));
             }
             Op::FSat => {
                 let saturate = Field::Saturate.is(1);
@@ -140,7 +147,7 @@ impl Selector<'_> {
                     return Some(picked);
                 }
                 let zero = self.number(-0.0);
-                return finish(self, add, &[picked, zero]);
+                return Some(self.compute(Op::Native, add, ty, &[picked, zero], control));
             }
             Op::FFract => {
                 let source = self.float(a);
@@ -149,7 +156,7 @@ impl Selector<'_> {
             Op::FSqrt => {
                 let source = self.float(a);
                 let inverse = self.alu(RsqrtForRoot, ty, &[source]);
-                return finish(self, multiply, &[source, inverse]);
+                return Some(self.compute(Op::Native, multiply, ty, &[source, inverse], control));
             }
             Op::FSin | Op::FCos => {
                 let mut turns = self.float(a);
@@ -161,7 +168,7 @@ impl Selector<'_> {
                 let quadrants = self.alu(multiply, ty, &sources);
                 let folded = self.alu(FoldAngle, ty, &[quadrants]);
                 let ratio = self.alu(Sinc, ty, &[folded]);
-                return finish(self, multiply, &[ratio, folded]);
+                return Some(self.compute(Op::Native, multiply, ty, &[ratio, folded], control));
             }
             Op::FFloor => Floor,
             Op::FCeil => Ceil,
@@ -174,7 +181,7 @@ impl Selector<'_> {
             _ => return self.conversion(op, ty, a),
         };
         let source = self.float(a);
-        finish(self, function, &[source])
+        Some(self.compute(Op::Native, function, ty, &[source], control))
     }
 
     fn conversion(&mut self, op: Op, ty: Type, value: Value) -> Option<Source> {

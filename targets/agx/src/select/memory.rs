@@ -167,6 +167,7 @@ impl Selector<'_> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn memory(&mut self, inst: Inst) {
         use isa::Op::*;
         let (mid, access) = (self.mid, self.mid.immediate::<MemoryAccess>(inst));

@@ -103,16 +103,19 @@ impl Selector<'_> {
     fn preamble(&mut self) -> Result<()> {
         let (mid, plan) = (self.mid, self.plan);
         self.bind_states();
-        let stored =
-            |inst: Inst| mid.results(inst).iter().copied().filter(|result| plan.places[result.index()].is_stored);
+        let stored = |inst: Inst| mid.results(inst).iter().copied().filter(|&result| plan.places[result].is_stored);
         for &inst in plan.insts.iter().rev() {
             self.line = mid.get(inst);
             self.instruction(inst)?;
             for result in stored(inst) {
-                let words =
-                    if mid.ty(result) == Type::B64 { self.pair(result) } else { [self.register(result), Value::NONE] };
-                for (word, offset) in words.into_iter().zip([0, 2]).filter(|(word, _)| word.is_some()) {
-                    self.store_uniform(plan.places[result.index()].uniform + offset, &[word]);
+                let uniform = plan.places[result].uniform;
+                if mid.ty(result) == Type::B64 {
+                    let [low, high] = self.pair(result);
+                    self.store_uniform(uniform, &[low]);
+                    self.store_uniform(uniform + 2, &[high]);
+                } else {
+                    let word = self.register(result);
+                    self.store_uniform(uniform, &[word]);
                 }
             }
         }
@@ -125,22 +128,27 @@ impl Selector<'_> {
             self.store_uniform(pointer.uniform, &address);
         }
         for result in plan.insts.iter().flat_map(|&inst| stored(inst)) {
-            self.set_uniform(result, plan.places[result.index()].uniform);
+            self.set_uniform(result, plan.places[result].uniform);
         }
         Ok(())
     }
 
-    fn store_uniform(&mut self, uniform: u16, data: &[Value]) {
-        let halves = self.out.ty(data[0]).halves * data.len() as u8;
+    fn store_uniform<const N: usize>(&mut self, uniform: u16, data: &[Value; N]) {
+        let halves = self.out.ty(data[0]).halves * N as u8;
         let sources = Sources::of(&[self.fixed(Kind::Uniform, uniform, halves)]).and_group(data);
-        self.emit(native(Op::NativeEffect, isa::Op::UniformStore, Field::Halves.is((1 << halves) - 1)), &sources, &[]);
+        self.emit_inline(
+            native(Op::NativeEffect, isa::Op::UniformStore, Field::Halves.is((1 << halves) - 1)),
+            &sources,
+            &[],
+        );
     }
 
     /// Defines the values that arrive in registers.
     fn start(&mut self) {
         let (mid, mut defined) = (self.mid, Values::new());
-        let arguments = mid.order.iter().filter(|&&inst| mid.op(inst) == Op::LaneArgument);
-        for &inst in arguments.take_while(|_| mid.info.stage == kiln_engine::pipeline::Stage::Vertex) {
+        let searched = if mid.info.stage == kiln_engine::pipeline::Stage::Vertex { &mid.order[..] } else { &[] };
+        let arguments = searched.iter().filter(|&&inst| mid.op(inst) == Op::LaneArgument);
+        for &inst in arguments {
             let register = Register(mid.immediate::<u64>(inst) as u16);
             let value =
                 defined.iter().copied().find(|&value| self.out.register(value) == register).unwrap_or_else(|| {
@@ -154,7 +162,7 @@ impl Selector<'_> {
         self.push(Op::Start.into(), &[], &defined, Constraints::default());
     }
 
-    #[inline]
+    #[inline(always)]
     fn instruction(&mut self, inst: Inst) -> Result<()> {
         let (mid, opcode) = (self.mid, self.mid.get::<Opcode>(inst));
         if let Some(op) = machine_op(opcode) {
@@ -185,6 +193,7 @@ impl Selector<'_> {
     }
 
     /// What computes no single new value.
+    #[inline(never)]
     fn without_result(&mut self, inst: Inst) {
         let mid = self.mid;
         match mid.op(inst) {
@@ -214,6 +223,7 @@ impl Selector<'_> {
     }
 
     /// An instruction that the lowering chose.
+    #[inline(never)]
     fn native(&mut self, inst: Inst, op: isa::Op) {
         use isa::Op::*;
         let (mid, mut new) = (self.mid, self.mid.describe(inst));
@@ -248,12 +258,13 @@ impl Selector<'_> {
 
     /// New registers for the instruction's results.
     fn define_words(&mut self, inst: Inst) -> Values {
-        let define = |&result: &Value| {
+        let mut words = Values::new();
+        for &result in self.mid.results(inst) {
             let word = self.out.add_value(WORD);
-            self.known[result.index()].words[0] = word.into();
-            word
-        };
-        self.mid.results(inst).iter().map(define).collect()
+            self.set(result, word.into());
+            words.push(word);
+        }
+        words
     }
 
     #[cold]
@@ -273,27 +284,36 @@ impl Selector<'_> {
         self.out.order.push(inst);
     }
 
-    #[inline]
-    fn emit(&mut self, mut new: NewInst, sources: &Sources, results: &[Value]) {
-        (new.modifiers, new.opsel) = (Modifiers(sources.flags.into()), Opsel(sources.halves));
-        let flags = if results.len() > 1 { Constraints::JOINED_RESULTS } else { 0 };
-        self.push(
-            new,
-            &sources.values,
-            results,
-            Constraints { joined_operands: sources.joined, flags, ..Constraints::default() },
-        );
+    #[inline(never)]
+    fn emit(&mut self, new: NewInst, sources: &Sources, results: &[Value]) {
+        self.emit_inline(new, sources, results);
     }
 
-    #[inline]
-    fn compute(&mut self, kind: Op, op: isa::Op, ty: Type, sources: &[Source], control: Control) -> Source {
+    #[inline(always)]
+    fn emit_inline(&mut self, mut new: NewInst, sources: &Sources, results: &[Value]) {
+        (new.modifiers, new.opsel) = (Modifiers(sources.flags.into()), Opsel(sources.halves));
+        let flags = if results.len() > 1 { Constraints::JOINED_RESULTS } else { 0 };
+        let constraints = Constraints { joined_operands: sources.joined, flags, ..Constraints::default() };
+        self.push(new, sources.values(), results, constraints);
+    }
+
+    /// Each number of sources has a copy of its own, which has no loop.
+    #[inline(never)]
+    fn compute<const N: usize>(
+        &mut self,
+        kind: Op,
+        op: isa::Op,
+        ty: Type,
+        sources: &[Source; N],
+        control: Control,
+    ) -> Source {
         let result = self.out.add_value(ty);
-        self.emit(native(kind, op, control), &Sources::of(sources), &[result]);
+        self.emit_inline(native(kind, op, control), &Sources::of(sources), &[result]);
         result.into()
     }
 
-    #[inline]
-    fn alu(&mut self, op: isa::Op, ty: Type, sources: &[Source]) -> Source {
+    #[inline(always)]
+    fn alu<const N: usize>(&mut self, op: isa::Op, ty: Type, sources: &[Source; N]) -> Source {
         self.compute(Op::Native, op, ty, sources, Control::NONE)
     }
 }

@@ -8,6 +8,7 @@ use crate::abi::Abi;
 use crate::code::SCALED_INDEX;
 use crate::isa::device::{LOW_UNIFORMS, UNIFORMS};
 use kiln_engine::ir::*;
+use kiln_engine::store::ValueTable;
 use kiln_engine::{Inst, Shader, Value};
 use smallvec::SmallVec;
 
@@ -18,7 +19,10 @@ const MOST_POINTERS: u32 = 48;
 const PLAIN_POINTERS: u32 = 12;
 
 #[derive(Clone, Copy, Default)]
+#[repr(align(8))]
 pub(super) struct Place {
+    /// A constant, or uniform.
+    is_known: bool,
     is_uniform: bool,
     pub in_preamble: bool,
     in_main: bool,
@@ -37,17 +41,24 @@ pub(super) struct Pointer {
 
 #[derive(Default)]
 pub(super) struct Plan {
-    /// By value.
-    pub places: Vec<Place>,
+    pub places: ValueTable<Place>,
     pub pointers: SmallVec<[Pointer; 16]>,
     /// The preamble's instructions, last first.
     pub insts: Vec<Inst>,
 }
 
+#[inline(always)]
 fn accesses_device(shader: &Shader, inst: Inst) -> bool {
     let opcode = shader.get::<Opcode>(inst);
     matches!(opcode.op, Op::Load | Op::LoadInvariant | Op::Store | Op::Atomic)
         && matches!(shader.immediate::<MemoryAccess>(inst).space, Space::Buffer | Space::Global)
+}
+
+/// The padded operands and the result.
+#[inline(always)]
+fn arithmetic(shader: &Shader, inst: Inst) -> Option<([Value; 3], Value)> {
+    let parts = || (shader.get::<Operands>(inst).0.padded(), shader.get::<Results>(inst).0.padded()[0]);
+    shader.op(inst).is(Traits::ARITHMETIC).then(parts)
 }
 
 /// Whether users absorb the instruction, so that storing its result would gain nothing.
@@ -64,8 +75,9 @@ fn halves(shader: &Shader, value: Value) -> u16 {
 
 impl Plan {
     pub fn make(&mut self, shader: &Shader, abi: &mut Abi) {
-        self.places.clear();
-        self.places.resize(shader.count::<Value>(), Place::default());
+        let place = |is_known: bool| Place { is_known, ..Place::default() };
+        let definitions = shader.column::<Definition>().iter();
+        self.places.collect(place(true), definitions.map(|definition| place(definition.op <= Op::Const)));
         self.pointers.clear();
         self.insts.clear();
         let accesses = self.find_uniform(shader);
@@ -73,21 +85,27 @@ impl Plan {
         let mut room =
             (UNIFORMS - CONSTANT_ROOM).saturating_sub(abi.program.uniforms + 4 * accesses.min(most_pointers));
         for &inst in shader.order.iter().rev() {
+            if let Some((operands, result)) = arithmetic(shader, inst)
+                && !self.places[result].is_uniform
+            {
+                operands.into_iter().for_each(|operand| self.places[operand].in_main = true);
+                continue;
+            }
             let (results, mut operands) = (shader.results(inst), shader.operands(inst));
-            if results.first().is_some_and(|result| self.places[result.index()].is_uniform) {
-                let read = results.iter().filter(|result| self.places[result.index()].in_main);
+            if results.first().is_some_and(|&result| self.places[result].is_uniform) {
+                let read = results.iter().filter(|&&result| self.places[result].in_main);
                 let size: u32 = read.map(|&result| u32::from(halves(shader, result))).sum();
                 let stores = size <= room && !is_free(shader, inst) && shader.op(inst) != Op::Argument;
                 room -= if stores { size } else { 0 };
                 let mut runs = false;
-                for result in results {
-                    let place = &mut self.places[result.index()];
+                for &result in results {
+                    let place = &mut self.places[result];
                     place.is_stored = stores && place.in_main;
                     runs |= place.is_stored || place.in_preamble;
                 }
                 if runs {
                     self.insts.push(inst);
-                    operands.iter().for_each(|operand| self.places[operand.index()].in_preamble = true);
+                    operands.iter().for_each(|&operand| self.places[operand].in_preamble = true);
                 }
                 if stores || size == 0 {
                     continue;
@@ -96,7 +114,7 @@ impl Plan {
             if accesses_device(shader, inst) && self.take_pointer(shader, inst, most_pointers) {
                 operands = &operands[1..];
             }
-            operands.iter().for_each(|operand| self.places[operand.index()].in_main = true);
+            operands.iter().for_each(|&operand| self.places[operand].in_main = true);
         }
         self.assign_uniforms(shader, abi);
     }
@@ -105,11 +123,16 @@ impl Plan {
     fn find_uniform(&mut self, shader: &Shader) -> u32 {
         let mut accesses = 0;
         for &inst in &shader.order {
+            if let Some(([a, b, c], result)) = arithmetic(shader, inst) {
+                let is_uniform = self.places[a].is_known & self.places[b].is_known & self.places[c].is_known;
+                self.set_uniform(result, is_uniform);
+                continue;
+            }
             let (opcode, operands) = (shader.get::<Opcode>(inst), shader.operands(inst));
             let can_move = match opcode.op {
                 Op::Phi => {
                     // The backward walk would come too late for what a back edge carries.
-                    operands.iter().for_each(|operand| self.places[operand.index()].in_main = true);
+                    operands.iter().for_each(|&operand| self.places[operand].in_main = true);
                     false
                 }
                 Op::Argument | SCALED_INDEX => true,
@@ -117,21 +140,25 @@ impl Plan {
                     accesses += 1;
                     op == Op::LoadInvariant
                 }
-                op => op.is(Traits::ARITHMETIC),
+                _ => false,
             };
-            let is_known =
-                |&value: &Value| self.places[value.index()].is_uniform || shader.producer(value) <= Op::Const;
-            if can_move && operands.iter().all(is_known) {
-                shader.results(inst).iter().for_each(|result| self.places[result.index()].is_uniform = true);
+            if can_move && operands.iter().all(|&operand| self.places[operand].is_known) {
+                shader.results(inst).iter().for_each(|&result| self.set_uniform(result, true));
             }
         }
         accesses
     }
 
+    #[inline(always)]
+    fn set_uniform(&mut self, value: Value, is_uniform: bool) {
+        let place = &mut self.places[value];
+        (place.is_known, place.is_uniform) = (is_uniform, is_uniform);
+    }
+
     /// Whether the access can take its base from a pointer that the preamble stores.
     fn take_pointer(&mut self, shader: &Shader, inst: Inst, most: u32) -> bool {
         let base = shader.operand(inst, 0);
-        if !self.places[base.index()].is_uniform {
+        if !self.places[base].is_uniform {
             return false;
         }
         let is_indexed = shader.constant(shader.operand(inst, 1)).is_none();
@@ -142,7 +169,7 @@ impl Plan {
             }
             if (self.pointers.len() as u32) < limit && (offset != 0 || shader.producer(base) != Op::Argument) {
                 self.pointers.push(Pointer { base, offset, uniform: 0 });
-                self.places[base.index()].in_preamble = true;
+                self.places[base].in_preamble = true;
                 return true;
             }
         }
@@ -161,7 +188,7 @@ impl Plan {
         self.pointers.iter_mut().for_each(|pointer| pointer.uniform = abi.take_uniforms(4));
         for wants_halves in [true, false] {
             for &result in self.insts.iter().rev().flat_map(|&inst| shader.results(inst)) {
-                let (place, size) = (&mut self.places[result.index()], halves(shader, result));
+                let (place, size) = (&mut self.places[result], halves(shader, result));
                 if place.is_stored && (size == 1) == wants_halves {
                     place.uniform = abi.take_uniforms(size.min(2));
                     abi.program.uniforms += u32::from(size.saturating_sub(2));
@@ -171,11 +198,10 @@ impl Plan {
     }
 
     /// Whether the main shader runs the instruction.
-    #[inline]
+    #[inline(always)]
     pub fn keeps(&self, shader: &Shader, inst: Inst) -> bool {
-        let results = shader.results(inst);
-        let is_computed =
-            |result: &Value| self.places[result.index()].in_main && !self.places[result.index()].is_stored;
-        results.first().is_none_or(|result| !self.places[result.index()].is_uniform) || results.iter().any(is_computed)
+        let is_computed = |&result: &Value| self.places[result].in_main && !self.places[result].is_stored;
+        let first = shader.get::<Results>(inst).0.short().map_or_else(|| shader.result(inst), |[first]| first);
+        !self.places[first].is_uniform || shader.results(inst).iter().any(is_computed)
     }
 }

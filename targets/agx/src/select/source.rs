@@ -24,6 +24,7 @@ pub(super) const HIGH: u8 = 1;
 impl Source {
     const NONE: Source = Source { value: Value::NONE, flags: 0, half: 0 };
 
+    #[inline]
     pub fn toggled(self, flag: u8) -> Source {
         Source { flags: self.flags ^ flag, ..self }
     }
@@ -49,40 +50,63 @@ impl Known {
 }
 
 /// The operands of an instruction.
-#[derive(Default)]
 pub(super) struct Sources {
-    pub values: Values,
+    /// A sample with gradients has the most.
+    values: [Value; 18],
+    len: u8,
     pub joined: u32,
     pub flags: u16,
     pub halves: u8,
-    count: u32,
+    count: u8,
+}
+
+impl Default for Sources {
+    #[inline]
+    fn default() -> Sources {
+        Sources { values: [Value::NONE; _], len: 0, joined: 0, flags: 0, halves: 0, count: 0 }
+    }
 }
 
 impl Sources {
-    #[inline]
-    pub fn of(sources: &[Source]) -> Sources {
+    #[inline(always)]
+    pub fn of<const N: usize>(sources: &[Source; N]) -> Sources {
         let mut all = Sources::default();
-        sources.iter().for_each(|&source| all.add(source));
+        for &source in sources {
+            all.add(source);
+        }
         all
     }
 
-    #[inline]
+    #[inline(always)]
+    pub fn values(&self) -> &[Value] {
+        &self.values[..self.len.into()]
+    }
+
+    #[inline(always)]
+    fn push(&mut self, value: Value) {
+        self.values[usize::from(self.len)] = value;
+        self.len += 1;
+    }
+
+    #[inline(always)]
     fn add(&mut self, source: Source) {
         debug_assert!(self.count < 4 || source.flags | source.half == 0);
-        self.values.push(source.value);
-        self.flags |= u16::from(source.flags).unbounded_shl(4 * self.count);
-        self.halves |= source.half.unbounded_shl(self.count);
+        self.push(source.value);
+        self.flags |= (u32::from(source.flags) << (4 * self.count)) as u16;
+        self.halves |= source.half << self.count;
         self.count += 1;
     }
 
+    #[inline(always)]
     pub fn and(mut self, source: Source) -> Sources {
         self.add(source);
         self
     }
 
+    #[inline(always)]
     pub fn and_group(mut self, members: &[Value]) -> Sources {
-        self.joined |= ((1 << members.len()) - 2) << self.values.len();
-        self.values.extend_from_slice(members);
+        self.joined |= ((1 << members.len()) - 2) << self.len;
+        members.iter().for_each(|&member| self.push(member));
         self.count += 1;
         self
     }
@@ -111,7 +135,7 @@ impl Selector<'_> {
     #[inline]
     pub(super) fn view(&self, value: Value) -> (Op, [Value; 3]) {
         let Definition { inst, op } = self.mid.get(value);
-        if op.is(Traits::ARITHMETIC) && (self.epoch == 0 || !self.plan.places[value.index()].is_stored) {
+        if op.is(Traits::ARITHMETIC) && (self.epoch == 0 || !self.plan.places[value].is_stored) {
             return (op, self.mid.get::<Operands>(inst).0.padded());
         }
         (Op::Undef, [Value::NONE; 3])
@@ -160,12 +184,14 @@ impl Selector<'_> {
     }
 
     /// The bits of a value of at most a word.
-    #[inline]
+    #[inline(always)]
     pub(super) fn get(&mut self, value: Value) -> Source {
         let source = self.known[value.index()].words[0];
-        if source.value.is_some() {
-            return source;
-        }
+        if source.value.is_some() { source } else { self.get_unknown(value) }
+    }
+
+    #[inline(never)]
+    fn get_unknown(&mut self, value: Value) -> Source {
         match self.mid.producer(value) {
             Op::Const => self.constant(self.mid.get::<Constant>(value).0 as u32, self.mid.ty(value).halves),
             Op::Undef => self.immediate(0),
@@ -237,7 +263,9 @@ impl Selector<'_> {
     }
 
     pub(super) fn registers(&mut self, values: &[Value]) -> Values {
-        values.iter().map(|&value| self.register(value)).collect()
+        let mut registers = Values::new();
+        values.iter().for_each(|&value| registers.push(self.register(value)));
+        registers
     }
 
     pub(super) fn pair(&mut self, value: Value) -> [Value; 2] {

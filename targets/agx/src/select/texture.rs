@@ -68,7 +68,7 @@ impl Selector<'_> {
         sources = match *lod {
             [] => sources.and(self.immediate(0)),
             [level] => {
-                let place = self.plan.places[level.index()];
+                let place = self.plan.places[level];
                 if place.is_stored
                     && self.register_type(level) == HALF
                     && u32::from(place.uniform) < device::LOW_UNIFORMS

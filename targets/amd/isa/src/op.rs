@@ -302,7 +302,7 @@ impl Op {
     /// Whether the generation's first chip has it. Chips of one generation differ, so prefer [`Device::has`].
     #[inline]
     pub fn exists_on(self, generation: Generation) -> bool {
-        ENCODINGS[self as usize][generation.column() as usize].is_some()
+        self.encoding_in(generation.column().into()).is_some()
     }
 
     #[inline]
@@ -312,7 +312,7 @@ impl Op {
 
     #[inline]
     pub(crate) const fn encoding_in(self, column: usize) -> Option<Encoding> {
-        ENCODINGS[self as usize][column]
+        ENCODINGS[column][self as usize]
     }
 
     /// The shortest format on this chip.
@@ -386,6 +386,14 @@ impl Op {
         let named = matches!(self, Op::v_mac_f16 | Op::v_madak_f16 | Op::v_madmk_f16 | Op::v_interp_p2_f16) || info.mix;
         let gfx9 = device.generation == Generation::Gfx9 && (named || self.opsel_mask(device) & 8 != 0);
         info.dst[0].ty.is_half() && info.dst[0].file == File::Vgpr && (gfx9 || device.generation >= Generation::Gfx10)
+    }
+}
+
+impl Device {
+    /// By opcode, for loops that ask about many.
+    #[inline]
+    pub fn encodings(&self) -> &'static [Option<Encoding>; COUNT] {
+        &ENCODINGS[self.column as usize]
     }
 }
 

@@ -7,12 +7,12 @@ mod layout;
 
 use crate::Amd;
 use crate::abi::Abi;
-use crate::code::{TO_CONSTANT_DATA, machine_op};
+use crate::code::{TO_CONSTANT_DATA, form, isa_modifiers, machine_op};
 use crate::flow::{Linear, Site};
-use crate::isa::{self, Class, Device, Format, Instruction, Location, Op, Program, Type};
+use crate::isa::{self, Class, Device, Form, Format, Instruction, Location, Op, Program, ShortCuts, Type};
 use crate::statistics::{self, Counts, Tally};
 use crate::summary::{Range, Summaries, Summary, Traits, literal};
-use kiln_engine::ir::Register;
+use kiln_engine::ir::{Opsel, Register};
 use kiln_engine::store::Code;
 use kiln_engine::{Error, Inst, Result, Shader, System};
 use layout::Layout;
@@ -50,24 +50,32 @@ fn is_branch(summary: &Summary) -> bool {
 fn encode(code: Linear, program: &mut Program, scratch: &mut Scratch) -> Result<Counts> {
     let (shader, device, layout) = (code.shader, program.device, &mut scratch.layout);
     let mut tally = Tally::new(shader, program, &mut scratch.statistics);
+    let short_cuts = ShortCuts::new(device);
     layout.clear();
     for block in shader.blocks() {
         layout.add_label();
         for (position, summary) in code.summaries(shader.span(block)) {
-            let ([a, b, c, _], [result, _]) = (summary.slots.src, summary.slots.dst);
-            // Most instructions are arithmetic in one dword.
-            if summary.is(Traits::PLAIN)
-                && let Some(word) = isa::encode_short(summary.op, [result, a, b, c], device)
+            let ([a, b, c, _], [result, _]) = (summary.slots.sources(), summary.slots.results());
+            let operands = [result, a, b, c];
+            let has_literal = if summary.is(Traits::PLAIN)
+                && let Some(([word], has_literal)) = short_cuts.plain(summary.op, operands)
             {
                 layout.words.push(word);
-                if (a == Location::LITERAL) | (b == Location::LITERAL) | (c == Location::LITERAL) {
-                    layout.words.push(literal(shader, shader.order[position]));
-                }
-                tally.add_arithmetic(summary);
-            } else if !encode_any(&code.site(position), device, layout, &mut tally) {
-                let opcode = shader.describe(shader.order[position]).opcode;
-                return Err(Error::internal(format_args!("{device} cannot encode {opcode:?}")));
+                has_literal
+            } else if summary.is(Traits::NARROW)
+                && let Some(modifiers) = vop3_modifiers(shader, shader.order[position])
+                && let Some((words, has_literal)) = short_cuts.vop3(summary.op, operands, modifiers)
+            {
+                layout.words.extend_from_slice(&words);
+                has_literal
+            } else {
+                encode_any(&code.site(position), device, layout, &mut tally)?;
+                continue;
+            };
+            if has_literal {
+                layout.words.push(literal(shader, shader.order[position]));
             }
+            tally.add_arithmetic(summary);
         }
         tally.end_block(block);
     }
@@ -78,19 +86,31 @@ fn encode(code: Linear, program: &mut Program, scratch: &mut Scratch) -> Result<
     Ok(tally.finish(program, shader.order.len() as u32 + added))
 }
 
-/// Tells whether the chip has the instruction.
+/// Those of an instruction in the form `Vop3` that has no opsel.
+#[inline(always)]
+fn vop3_modifiers(shader: &Shader, inst: Inst) -> Option<isa::Modifiers> {
+    let modifiers = shader.get(inst);
+    (form(modifiers) == Form::Vop3 && shader.get::<Opsel>(inst).0 == 0).then(|| isa_modifiers(modifiers))
+}
+
+#[cold]
+fn unencodable(site: &Site, device: &Device) -> Error {
+    Error::internal(format_args!("{device} cannot encode {:?}", site.shader.describe(site.inst).opcode))
+}
+
 #[inline(never)]
-fn encode_any(site: &Site, device: &Device, layout: &mut Layout, tally: &mut Tally) -> bool {
-    if site.is(Traits::ABSTRACT) || !device.has(site.op) {
-        return false;
-    }
+fn encode_any(site: &Site, device: &Device, layout: &mut Layout, tally: &mut Tally) -> Result<()> {
     if site.format() == Format::Sopp {
         let mut immediate = site.control() as u32;
         if is_branch(site) {
             layout.add_branch(std::mem::take(&mut immediate));
         }
-        layout.words.push(isa::encode_immediate(site.op, immediate as u16, device));
+        let word = ShortCuts::new(device).immediate(site.op, immediate as u16).filter(|_| !site.is(Traits::ABSTRACT));
+        layout.words.push(word.ok_or_else(|| unencodable(site, device))?);
     } else {
+        if !device.has(site.op) {
+            return Err(unencodable(site, device));
+        }
         let mut instruction = site.instruction(site.shader, site.inst);
         match site.op {
             Op::s_getpc_b64 => layout.add_program_counter(),
@@ -103,7 +123,7 @@ fn encode_any(site: &Site, device: &Device, layout: &mut Layout, tally: &mut Tal
         isa::encode(&instruction, device, &mut layout.words);
     }
     tally.add(site);
-    true
+    Ok(())
 }
 
 /// Makes the constant operand a literal, to which the layout adds.
@@ -147,7 +167,7 @@ pub fn check_encodings(shader: &Shader, device: &Device, wave_size: u32) -> Resu
             .take(slots)
             .enumerate()
             .map(|(slot, value)| (value, instruction.src_dwords(slot, device, wave_size)));
-        for (&value, dwords) in results.chain(sources).filter(|_| instruction.form != isa::Form::Dual) {
+        for (&value, dwords) in results.chain(sources).filter(|_| instruction.form != Form::Dual) {
             let range = Range::of(shader, value);
             if range.holds_data() && u32::from(range.count) < dwords {
                 return Err((

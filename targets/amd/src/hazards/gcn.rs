@@ -79,7 +79,7 @@ impl Rules for Gcn {
         self.valu_scalar_writes.skip(1);
         self.salu_writes.skip(1);
         if target.has_dpp {
-            self.valu_vector_writes.push(vector(summary.slots.dst[0]));
+            self.valu_vector_writes.push(vector(summary.slots.results()[0]));
         }
         self.interpolated.clear();
         true

@@ -88,8 +88,11 @@ trait Rules: State {
 
     /// The same for [ordinary](Traits::ORDINARY) arithmetic, which is most of a program, if it surely needs no cure.
     /// Tells whether it has done the step.
+    fn pass_ordinary(&mut self, summary: &Summary, target: &Target) -> bool;
+
+    /// Whether an instruction surely makes no difference.
     #[inline]
-    fn pass_ordinary(&mut self, _: &Summary, _: &Target) -> bool {
+    fn ignores(_: &Summary, _: &Target) -> bool {
         false
     }
 }
@@ -145,7 +148,9 @@ fn fix<R: Rules>(shader: &mut Shader, summaries: &mut Summaries, flow: &mut Flow
     let code = Linear::new(shader, summaries);
     flow.run(shader, |rules, block, edits| {
         for (position, summary) in code.summaries(shader.span(block)) {
-            if !(summary.is(Traits::ORDINARY) && rules.pass_ordinary(summary, target)) {
+            let is_ordinary = summary.is(Traits::ORDINARY);
+            let is_done = if is_ordinary { rules.pass_ordinary(summary, target) } else { R::ignores(summary, target) };
+            if !is_done {
                 rules.step(&code.site(position), &mut Cures { target, position, edits });
             }
         }

@@ -214,7 +214,6 @@ impl Rdna3 {
             Op::s_sendmsg if cures.has(DeallocMessage) && site.control() == DEALLOCATE_VGPRS.into() => {
                 return cures.wait_states(1);
             }
-            _ if (site.format() == Format::Sopp) & !site.is(Traits::IMPLICIT) => return,
             _ => {}
         }
         let writes = site.scalar_writes();
@@ -236,7 +235,7 @@ impl Rdna3 {
             Format::Smem => {}
             Format::Exp => self.drain(VALU_VGPR_WRITES | MEMORY_READS),
             Format::Ldsdir => {
-                let waits = self.lds_direct(site, vector(site.slots.dst[0]), cures);
+                let waits = self.lds_direct(site, vector(site.slots.results()[0]), cures);
                 self.cure(waits, cures);
             }
             _ => {
@@ -252,7 +251,7 @@ impl Rdna3 {
 impl Rules for Rdna3 {
     #[inline(always)]
     fn pass_ordinary(&mut self, summary: &Summary, target: &Target) -> bool {
-        let [a, b, c, _] = summary.slots.src;
+        let [a, b, c, _] = summary.slots.sources();
         let (reads, pairs) = (vector(a) | vector(b) | vector(c), pair(a) | pair(b) | pair(c));
         if self.may_be_unsafe(pairs)
             || (target.transcendental_use | target.partial_forwarding) && self.reads_too_soon(reads)
@@ -266,8 +265,14 @@ impl Rules for Rdna3 {
             self.watched &= both_of(if pairs == 0 { Pairs::MAX } else { 0 });
         }
         (self.after_cmpx, self.wmma_result) = (false, 0);
-        self.record_valu(summary, reads, vector(summary.slots.dst[0]), target);
+        self.record_valu(summary, reads, vector(summary.slots.results()[0]), target);
         true
+    }
+
+    #[inline(always)]
+    fn ignores(summary: &Summary, target: &Target) -> bool {
+        let matters = summary.is(Traits::IMPLICIT) | matches!(summary.op, Op::s_waitcnt_depctr | Op::s_sendmsg);
+        (summary.format() == Format::Sopp) & !matters & !target.raises_priority
     }
 
     #[inline(never)]

@@ -99,14 +99,14 @@ impl Site<'_> {
     #[inline]
     pub(super) fn scalar_writes(&self) -> Scalars {
         let implicit = if self.is(Traits::IMPLICIT) && self.info().writes_exec { EXEC } else { 0 };
-        let carry = if self.slots.dst[1].is_some() { scalars(self.slots.result(1)) } else { 0 };
+        let carry = if self.slots.results()[1].is_some() { scalars(self.slots.result(1)) } else { 0 };
         implicit | carry | scalars(self.slots.result(0))
     }
 
     #[inline]
     pub(super) fn vector_reads(&self) -> Vectors {
         if self.is(Traits::NARROW) {
-            return vector(self.slots.src[0]) | vector(self.slots.src[1]) | vector(self.slots.src[2]);
+            return vector(self.slots.sources()[0]) | vector(self.slots.sources()[1]) | vector(self.slots.sources()[2]);
         }
         let mut reads = 0;
         self.each_source(|_, range| reads |= vectors(range));
@@ -115,13 +115,13 @@ impl Site<'_> {
 
     #[inline]
     pub(super) fn vector_writes(&self) -> Vectors {
-        vectors(self.slots.result(0)) | vector(self.slots.dst[1])
+        vectors(self.slots.result(0)) | vector(self.slots.results()[1])
     }
 
     /// The pairs of SGPRs that it may read, which is quicker to find than the registers.
     #[inline(always)]
     pub(super) fn pairs_read(&self) -> Pairs {
-        let [a, b, c, _] = self.slots.src;
+        let [a, b, c, _] = self.slots.sources();
         if self.is(Traits::SMALL.and(Traits::NARROW)) && !self.is(Traits::IMPLICIT) {
             pair(a) | pair(b) | pair(c)
         } else {

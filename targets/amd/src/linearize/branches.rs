@@ -15,14 +15,24 @@ pub(super) const UNSKIPPABLE: u32 = SKIP_THRESHOLD;
 /// What running the instruction without active lanes costs. Some must not run that way at all.
 #[inline]
 pub(super) fn skip_cost(op: isa::Op) -> u32 {
-    match Nature::of(op).class {
-        Class::Smem | Class::Export | Class::Branch | Class::Message | Class::Barrier => UNSKIPPABLE,
-        Class::Sample => 16,
-        Class::Vmem | Class::Ds => 6,
-        Class::QuarterRate | Class::Transcendental => 3,
-        Class::Double | Class::DoubleAdd | Class::DoubleConvert | Class::DoubleTranscendental | Class::Wmma => 12,
-        _ => 1,
-    }
+    const COSTS: [u8; Class::ALL.len()] = {
+        let (mut costs, mut index) = ([0; _], 0);
+        while index < Class::ALL.len() {
+            costs[index] = match Class::ALL[index] {
+                Class::Smem | Class::Export | Class::Branch | Class::Message | Class::Barrier => UNSKIPPABLE as u8,
+                Class::Sample => 16,
+                Class::Vmem | Class::Ds => 6,
+                Class::QuarterRate | Class::Transcendental => 3,
+                Class::Double | Class::DoubleAdd | Class::DoubleConvert | Class::DoubleTranscendental | Class::Wmma => {
+                    12
+                }
+                _ => 1,
+            };
+            index += 1;
+        }
+        costs
+    };
+    COSTS[Nature::of(op).class as usize].into()
 }
 
 fn opposite(branch: isa::Op) -> Option<isa::Op> {
@@ -71,7 +81,7 @@ impl Linearizer<'_> {
     /// Adds an instruction that is final.
     #[inline(never)]
     pub(super) fn push(&mut self, inst: Inst, cost: u32) {
-        self.push_summarised(inst, Summary::of(self.shader, inst), cost);
+        self.push_summarised(inst, Summary::with_slots(self.shader, inst, |value| self.slot(value)), cost);
     }
 
     #[inline(always)]

@@ -4,7 +4,7 @@ use super::{Linearizer, branches};
 use crate::code;
 use crate::isa::control::{Sdwa, Select, Unused};
 use crate::isa::{self, Form, Format, Location};
-use crate::summary::{Nature, Slots, Summary, Traits};
+use crate::summary::{Nature, Slot, Slots, Summary};
 use kiln_engine::ir::{Immediate, Modifiers, Opcode, Opsel};
 use kiln_engine::{Inst, Value};
 
@@ -21,23 +21,18 @@ fn short_multiply_adds(op: isa::Op) -> Option<[isa::Op; 3]> {
     }
 }
 
-/// A vector instruction while its encoding is chosen. The store gets the result.
-struct Choice {
-    op: isa::Op,
-    slots: Slots,
-    /// Its first two operands have changed places.
-    swapped: bool,
-}
+/// An opcode, its form, and whether the first two operands change places.
+#[derive(Clone, Copy)]
+struct Choice(isa::Op, Form, bool);
 
-impl Choice {
-    #[inline(always)]
-    fn replace(&mut self, op: isa::Op, swapped: bool) -> Form {
-        (self.op, self.swapped) = (op, swapped);
-        Form::Native
-    }
+/// The form that holds any operands and modifiers.
+#[inline(always)]
+fn long_form(op: isa::Op) -> Form {
+    if Nature::of(op).format == Format::Vop3p { Form::Native } else { Form::Vop3 }
 }
 
 impl Linearizer<'_> {
+    #[inline(always)]
     fn set_op(&mut self, inst: Inst, op: isa::Op) {
         self.shader.get_mut::<Opcode>(inst).machine = op as u16;
     }
@@ -65,32 +60,64 @@ impl Linearizer<'_> {
 
     #[inline(never)]
     pub(super) fn vector_instruction(&mut self, inst: Inst, op: isa::Op) {
-        let given = self.shader.get::<Modifiers>(inst);
-        let mut choice = Choice { op, slots: Slots::of(self.shader, inst), swapped: false };
-        let mut modifiers = given;
-        if code::form(given) == Form::Native && Nature::of(op).format <= Format::Vop3p {
-            let form = self.choose_form(inst, &mut choice, given);
-            modifiers = Modifiers(given.0 & !code::ROUND_TO_EVEN.0) | code::form_bits(form);
-            self.shader.set(inst, modifiers);
-            self.set_op(inst, choice.op);
-            if choice.swapped {
-                choice.slots.swap_first_sources();
-                self.shader.operands_mut(inst).swap(0, 1);
-            }
-            if !self.device.vop3_literal && form == Form::Vop3 && choice.slots.src.contains(&Location::LITERAL) {
+        let modifiers = self.shader.get::<Modifiers>(inst);
+        if code::form(modifiers) == Form::Native && Nature::of(op).format <= Format::Vop3p {
+            let (slots, _) = Slots::of(self.shader, inst, |value| self.slot(value));
+            let ([a, b, c, _], [result, _]) = (slots.sources(), slots.results());
+            let choice = match self.forced_form(inst, op, slots) {
+                Some(form) => Choice(op, form, false),
+                None => self.choose(op, modifiers, [result, a, b, c]),
+            };
+            self.apply(inst, choice, Modifiers(modifiers.0 & !code::ROUND_TO_EVEN.0));
+            if !self.device.vop3_literal && choice.1 == Form::Vop3 {
                 self.move_literal(inst);
-                choice.slots = Summary::of(self.shader, inst).slots;
             }
         }
-        if given.has(code::ROUND_TO_EVEN) {
-            return self.round_to_even(inst);
+        if modifiers.has(code::ROUND_TO_EVEN) {
+            self.round_to_even(inst)
+        } else {
+            self.push(inst, branches::skip_cost(op))
         }
-        let summary = Summary::new(choice.op, modifiers, self.shader.get(inst), choice.slots);
-        self.push_summarised(inst, summary, branches::skip_cost(choice.op));
+    }
+
+    /// The same for a [regular](crate::summary::Traits::REGULAR) opcode, if nothing forces a form. Tells whether it did.
+    #[inline(always)]
+    pub(super) fn regular_instruction(&mut self, inst: Inst, op: isa::Op) -> bool {
+        let (modifiers, opsel) = (self.shader.get::<Modifiers>(inst), self.shader.get::<Opsel>(inst));
+        let Some(([a, b, c], result)) = self.shader.short_form(inst) else { return false };
+        let (a, b, c, result) = (self.slot(a), self.slot(b), self.slot(c), self.slot(result));
+        let has_halves = a.is_high_half() | b.is_high_half() | c.is_high_half() | result.is_high_half();
+        if has_halves || opsel.0 != 0 || modifiers.target_bits() != code::isa_modifiers(modifiers).0 {
+            return false;
+        }
+        let locations = [result.location(), a.location(), b.location(), c.location()];
+        let choice @ Choice(op, form, swaps) = self.choose(op, modifiers, locations);
+        if !self.device.vop3_literal
+            && form == Form::Vop3
+            && [a, b, c].iter().any(|slot| slot.location() == Location::LITERAL)
+        {
+            return false;
+        }
+        let modifiers = self.apply(inst, choice, modifiers);
+        let (a, b) = if swaps { (b, a) } else { (a, b) };
+        let slots = Slots { src: [a, b, c, Slot::ABSENT], dst: [result, Slot::ABSENT] };
+        self.current = inst;
+        self.push_summarised(inst, Summary::new(op, modifiers, opsel, slots), branches::skip_cost(op));
+        true
+    }
+
+    /// Returns the modifiers with the form.
+    #[inline(always)]
+    fn apply(&mut self, inst: Inst, Choice(op, form, swaps): Choice, modifiers: Modifiers) -> Modifiers {
+        self.shader.set(inst, modifiers | code::form_bits(form));
+        self.set_op(inst, op);
+        if swaps {
+            self.shader.operands_mut(inst).swap(0, 1);
+        }
+        modifiers | code::form_bits(form)
     }
 
     /// Selection has kept the literal in the hope of a short encoding.
-    #[cold]
     fn move_literal(&mut self, inst: Inst) {
         let is_literal = |&operand: &Value| self.location(operand) == Location::LITERAL;
         if let Some(slot) = self.shader.operands(inst).iter().position(is_literal) {
@@ -101,76 +128,59 @@ impl Linearizer<'_> {
         }
     }
 
+    /// The operands are the result and the sources.
     #[inline(always)]
-    fn choose_form(&mut self, inst: Inst, choice: &mut Choice, modifiers: Modifiers) -> Form {
-        let (op, [a, b, ..], nature) = (choice.op, choice.slots.src, Nature::of(choice.op));
-        let long = if nature.format == Format::Vop3p { Form::Native } else { Form::Vop3 };
-        let selects_halves = choice.slots.may_have_halves() | (self.shader.get::<Opsel>(inst).0 != 0);
-        if nature.traits.has(Traits::IRREGULAR) | selects_halves
-            && let Some(form) = self.forced_form(inst, op, choice.slots, long)
-        {
-            return form;
-        }
-        if code::isa_modifiers(modifiers) != isa::Modifiers::NONE {
-            return long;
-        }
-        if let Some(short_forms) = short_multiply_adds(op) {
-            return self.shorten_multiply_add(choice, short_forms).unwrap_or(long);
-        }
-        let is_short = |op: isa::Op| op.encoding(self.device).is_some_and(|encoding| encoding.format.is_short_valu());
+    fn choose(&self, op: isa::Op, modifiers: Modifiers, operands @ [_, a, b, _]: [Location; 4]) -> Choice {
+        let (long, encodings) = (Choice(op, long_form(op), false), self.device.encodings());
+        let is_short = |op: isa::Op| encodings[op as usize].is_some_and(|encoding| encoding.format.is_short_valu());
         match () {
-            _ if !is_short(op) => long,
-            _ if b.is_vgpr() | b.is_none() => Form::Native,
-            _ => match op.info().swapped {
-                Some(swapped) if a.is_vgpr() && is_short(swapped) => choice.replace(swapped, true),
-                _ => Form::Vop3,
+            _ if code::isa_modifiers(modifiers) != isa::Modifiers::NONE => long,
+            _ if is_short(op) && (b.is_vgpr() | b.is_none()) => Choice(op, Form::Native, false),
+            _ if is_short(op) => match op.info().swapped {
+                Some(swapped) if a.is_vgpr() && is_short(swapped) => Choice(swapped, Form::Native, true),
+                _ => long,
             },
+            _ => short_multiply_adds(op).and_then(|forms| self.shorten_multiply_add(forms, operands)).unwrap_or(long),
         }
     }
 
     /// The form that halves, lane masks or the opcode leave no choice of.
-    #[inline(never)]
-    fn forced_form(&mut self, inst: Inst, op: isa::Op, slots: Slots, long: Form) -> Option<Form> {
-        let (info, [a, b, c, d], [result, carry]) = (op.info(), slots.src, slots.dst);
-        if d.is_some() {
-            return Some(Form::Native);
-        }
-        let mut opsel = self.shader.get::<Opsel>(inst).0;
-        if slots.may_have_halves() {
-            let is_high = |value: Value| u8::from(self.shader.register(value).is_high_half());
-            opsel |= self.shader.operands(inst).iter().rev().fold(0, |bits, &operand| bits << 1 | is_high(operand));
-            opsel |= is_high(self.shader.result(inst)) << 3;
-        }
+    #[inline(always)]
+    fn forced_form(&mut self, inst: Inst, op: isa::Op, slots: Slots) -> Option<Form> {
+        let (info, [a, b, c, d], [result, carry]) = (op.info(), slots.sources(), slots.results());
+        let high = |slot: Slot, bit: u8| u8::from(slot.is_high_half()) << bit;
+        let halves = high(slots.src[0], 0) | high(slots.src[1], 1) | high(slots.src[2], 2) | high(slots.dst[0], 3);
+        let opsel = self.shader.get::<Opsel>(inst).0 | halves;
         // 32-bit encodings with true halves name only the first 128 VGPRs.
-        let is_far = |location: Location| location.is_vgpr() && location.number() >= 128;
+        let is_far = |location: Location| location.0 >> 7 == Location::vgpr(128).0 >> 7;
+        let reaches_far = self.device.true16 && is_far(a) | is_far(b) | is_far(c) | is_far(result);
         let masks_are_vcc = (info.src[2].ty != isa::Type::Mask || c == Location::VCC)
             && (info.dst_count < 2 || carry == Location::VCC)
             && (info.dst[0].ty != isa::Type::Mask || matches!(result, Location::VCC | Location::EXEC));
         match () {
+            _ if d.is_some() => Some(Form::Native),
             _ if opsel != 0 => Some(self.select_halves(inst, op, opsel)),
-            _ if self.device.true16 && [a, b, c, result].into_iter().any(is_far) && op.opsel_mask(self.device) != 0 => {
-                Some(long)
-            }
+            _ if reaches_far && op.opsel_mask(self.device) != 0 => Some(long_form(op)),
             _ if info.short_only => Some(Form::Native),
-            _ => (!masks_are_vcc).then_some(long),
+            _ => (!masks_are_vcc).then(|| long_form(op)),
         }
     }
 
     #[inline(always)]
-    fn shorten_multiply_add(&self, choice: &mut Choice, forms: [isa::Op; 3]) -> Option<Form> {
-        let ([accumulate, literal_factor, literal_addend], [a, b, addend, _]) = (forms, choice.slots.src);
+    fn shorten_multiply_add(&self, forms: [isa::Op; 3], [result, a, b, addend]: [Location; 4]) -> Option<Choice> {
+        let [accumulate, literal_factor, literal_addend] = forms;
         // The second factor must be a VGPR.
         let swaps = !b.is_vgpr();
-        let [first, second] = if swaps { [b, a] } else { [a, b] };
+        let (first, second) = if swaps { (b, a) } else { (a, b) };
         let beside_literal = || self.device.constant_bus > 1 || first.is_vgpr() || first.is_inline();
         let (short, swaps) = match () {
             _ if !second.is_vgpr() => return None,
-            _ if addend == choice.slots.dst[0] && self.device.has(accumulate) => (accumulate, swaps),
+            _ if addend == result && self.device.has(accumulate) => (accumulate, swaps),
             _ if first == Location::LITERAL && addend.is_vgpr() => (literal_factor, !swaps),
             _ if addend == Location::LITERAL && first != addend && beside_literal() => (literal_addend, swaps),
             _ => return None,
         };
-        (short != isa::Op::v_nop && self.device.has(short)).then(|| choice.replace(short, swaps))
+        (short != isa::Op::v_nop && self.device.has(short)).then_some(Choice(short, Form::Native, swaps))
     }
 
     /// Selection has made sure that one of the two ways is there.

@@ -16,7 +16,7 @@ use crate::Amd;
 use crate::abi::Abi;
 use crate::code::{self, native};
 use crate::isa::{self, Device, Location};
-use crate::summary::{self, Nature, Summaries};
+use crate::summary::{self, Nature, Slot, Summaries};
 use kiln_engine::ir::*;
 use kiln_engine::machine::RegisterPlan;
 use kiln_engine::store::{Code, NewInst};
@@ -34,6 +34,8 @@ pub struct LinearizeScratch {
     sequencer: Sequencer,
     moves: Vec<Move>,
     collapsed: Vec<Value>,
+    /// For `Value::NONE` and then for each value that allocation left.
+    slots: Vec<Slot>,
 }
 
 impl System for Linearize {
@@ -48,6 +50,10 @@ impl System for Linearize {
         shader.with_resource(|shader, abi: &mut Abi| {
             let [sgprs, vgprs] = [0, 1].map(|file| (used.0[file] as u16).div_ceil(2).max(abi.argument_registers[file]));
             scratch.code.clear();
+            scratch.slots.clear();
+            scratch.slots.push(Slot::ABSENT);
+            let values = shader.column::<Register>().iter().zip(shader.column::<Type>());
+            scratch.slots.extend(values.map(|(&register, &ty)| Slot::new(register, ty)));
             let mut linearizer = Linearizer {
                 device: self.0.device,
                 wave64: abi.program.wave_size == 64,
@@ -107,24 +113,34 @@ impl Linearizer<'_> {
         for block in self.shader.blocks() {
             let span = self.shader.span(block);
             for position in self.enter_block(block)..span.end - 1 {
-                self.instruction(self.shader.order[position]);
+                self.instruction_inline(self.shader.order[position]);
             }
             self.terminator(block);
         }
         self.finish_flow();
     }
 
-    #[inline]
+    #[inline(never)]
     fn instruction(&mut self, inst: Inst) {
-        let is_narrow_vector = |nature: Nature| nature.traits.has(summary::Traits::NARROW) & nature.format.is_valu();
+        self.instruction_inline(inst);
+    }
+
+    #[inline(always)]
+    fn instruction_inline(&mut self, inst: Inst) {
         match code::machine_op(self.shader.get(inst)) {
-            Some(op) if is_narrow_vector(Nature::of(op)) => {
-                self.current = inst;
-                self.vector_instruction(inst, op)
-            }
+            Some(op) if Nature::of(op).traits.has(summary::Traits::REGULAR) && self.regular_instruction(inst, op) => {}
             Some(op) => self.other_instruction(inst, op),
             None => self.expand(inst),
         }
+    }
+
+    #[inline(always)]
+    fn slot(&self, value: Value) -> Slot {
+        self.scratch
+            .slots
+            .get(value.0.wrapping_add(1) as usize)
+            .copied()
+            .unwrap_or_else(|| Slot::of(self.shader, value))
     }
 
     #[inline(never)]

@@ -50,14 +50,14 @@ impl Selector<'_> {
     fn comparison(&mut self, inst: Inst) -> Option<([isa::Op; 5], [Source; 2])> {
         let row = comparisons(self.mid.op(inst))?;
         let [a, b, _] = self.operands(inst);
-        (a.halves != 0).then_some((row, [a, b]))
+        (a.halves() != 0).then_some((row, [a, b]))
     }
 
     /// The scalar instruction for a comparison, if there is one that can read its operands.
     fn scalar_comparison(&mut self, inst: Inst) -> Option<(isa::Op, [Source; 2])> {
         let (row, sources) = self.comparison(inst)?;
-        let op = row[if sources[0].halves == 4 { 4 } else { 3 }];
-        let readable = |&source: &Source| source.flags == 0 && source.halves != 1 && self.is_scalar(source);
+        let op = row[if sources[0].halves() == 4 { 4 } else { 3 }];
+        let readable = |&source: &Source| source.flags() == 0 && source.halves() != 1 && self.is_scalar(source);
         (op != isa::Op::v_nop && sources.iter().all(readable) && self.device.has(op)).then_some((op, sources))
     }
 
@@ -89,7 +89,7 @@ impl Selector<'_> {
     /// The vector instruction and the sources of a deferred comparison, with its inversion.
     pub(super) fn vector_comparison(&mut self, condition: Source) -> Option<(isa::Op, [Source; 2])> {
         let (row, sources) = self.comparison(self.deferred(condition)?)?;
-        let op = row[usize::from(sources[0].halves / 2)];
+        let op = row[usize::from(sources[0].halves() / 2)];
         Some((if condition.has(Source::NEG) { op.info().inverse? } else { op }, sources))
     }
 
@@ -103,15 +103,15 @@ impl Selector<'_> {
             return condition.has(Source::NEG);
         }
         let mask = self.forced(condition);
-        let inst = self.out.definition(mask.value);
-        let is_in_scc = self.scc == mask.value && inst >= self.epoch && self.out.order.last() == Some(&inst);
+        let inst = self.out.definition(mask.value());
+        let is_in_scc = self.scc == mask.value() && inst >= self.epoch && self.out.order.last() == Some(&inst);
         if !mask.has(Source::CLEAN) || !is_in_scc && self.device.generation < Generation::Gfx8 {
-            self.mask_op(masks::AND, mask.value, self.exec);
+            self.mask_op(masks::AND, mask.value(), self.exec);
         } else if !is_in_scc {
             let zero = self.mask_constant(false);
             self.emit(
                 native(Op::Native, self.by_wave(masks::IS_NOT)),
-                &[mask.value, zero],
+                &[mask.value(), zero],
                 &[],
                 Constraints::default(),
             );
@@ -122,7 +122,7 @@ impl Selector<'_> {
     /// Whether the last instruction gave the first source and set SCC where that is not the second, which is zero.
     fn left_scc_nonzero(&self, [value, other]: [Source; 2]) -> bool {
         use isa::Op::*;
-        let inst = self.out.definition(value.value);
+        let inst = self.out.definition(value.value());
         self.constant_of(other) == Some(0)
             && inst >= self.epoch
             && self.out.order.last() == Some(&inst)
@@ -143,7 +143,7 @@ impl Selector<'_> {
     }
 
     fn compare_scalars(&mut self, op: isa::Op, sources: [Source; 2]) {
-        if sources[0].halves == 4 {
+        if sources[0].halves() == 4 {
             self.salu_wide(op, &sources);
         } else {
             let operands = self.scalars(&sources);
@@ -175,19 +175,19 @@ impl Selector<'_> {
     /// The mask of the active lanes in which the condition holds.
     pub(super) fn active_where(&mut self, condition: Source) -> Value {
         if let Some((op, sources)) = self.vector_comparison(condition) {
-            return self.valu(op, &sources).value;
+            return self.valu(op, &sources).value();
         }
         let mask = self.forced(condition);
         if mask.has(Source::NEG) {
-            return self.mask_op(masks::AND_NOT, self.exec, mask.value);
+            return self.mask_op(masks::AND_NOT, self.exec, mask.value());
         }
-        let inst = self.out.definition(mask.value);
+        let inst = self.out.definition(mask.value());
         let is_comparison =
             || code::machine_op(self.out.get(inst)).is_some_and(|op| op.info().format == isa::Format::Vopc);
         if inst.is_some() && inst >= self.epoch && is_comparison() {
-            mask.value
+            mask.value()
         } else {
-            self.mask_op(masks::AND, mask.value, self.exec)
+            self.mask_op(masks::AND, mask.value(), self.exec)
         }
     }
 
@@ -199,13 +199,13 @@ impl Selector<'_> {
         match op {
             Op::Not => a.negated(),
             Op::And | Op::Or | Op::Xor => self.logic(op, a, b),
-            Op::IEq if a.halves == 0 => self.logic(Op::Xor, a, b).negated(),
-            Op::INe if a.halves == 0 => self.logic(Op::Xor, a, b),
+            Op::IEq if a.halves() == 0 => self.logic(Op::Xor, a, b).negated(),
+            Op::INe if a.halves() == 0 => self.logic(Op::Xor, a, b),
             Op::Select if self.is_scalar_condition(a) => {
                 let [b, c] = [b, c].map(|source| self.plain(source));
-                let operands = if self.test(a) { [c.value, b.value] } else { [b.value, c.value] };
+                let operands = if self.test(a) { [c.value(), b.value()] } else { [b.value(), c.value()] };
                 let select = native(Op::Native, self.by_wave(masks::SELECT)).flagged(Modifiers::GLUED);
-                Source::new(self.emit_value(select, self.mask, &operands), 0).with(b.flags & c.flags)
+                Source::new(self.emit_value(select, self.mask, &operands), 0).with(b.flags() & c.flags())
             }
             Op::Select => self.select_masks(a, b, c),
             _ => match (self.scalar_comparison(inst), comparisons(op)) {
@@ -213,7 +213,7 @@ impl Selector<'_> {
                     self.compare_scalars(op, sources);
                     self.mask_from_scc()
                 }
-                (_, Some(row)) => self.valu(row[usize::from(a.halves / 2)], &[a, b]),
+                (_, Some(row)) => self.valu(row[usize::from(a.halves() / 2)], &[a, b]),
                 _ => Source::NONE,
             },
         }
@@ -243,17 +243,17 @@ impl Selector<'_> {
             return self.logic(Op::And, a.negated(), b.negated()).negated();
         }
         let (a, b) = if a.has(Source::NEG) { (b, a) } else { (a, b) };
-        let both = a.flags & b.flags;
+        let both = a.flags() & b.flags();
         let (ops, flags) = match op {
             Op::Xor => (
                 masks::XOR,
-                (a.flags ^ b.flags) & Source::NEG | if both & Source::FULL != 0 { both & !Source::NEG } else { 0 },
+                (a.flags() ^ b.flags()) & Source::NEG | if both & Source::FULL != 0 { both & !Source::NEG } else { 0 },
             ),
             _ if a.has(Source::NEG) => (masks::OR, both),
             // Lanes that a wider comparison covered may be set in one mask and not in the other.
-            _ if b.has(Source::NEG) => (masks::AND_NOT, if b.has(Source::FULL) { a.flags } else { 0 }),
+            _ if b.has(Source::NEG) => (masks::AND_NOT, if b.has(Source::FULL) { a.flags() } else { 0 }),
             _ => (masks::AND, both),
         };
-        Source::new(self.mask_op(ops, a.value, b.value), 0).with(flags)
+        Source::new(self.mask_op(ops, a.value(), b.value()), 0).with(flags)
     }
 }

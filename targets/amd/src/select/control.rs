@@ -99,13 +99,13 @@ impl Selector<'_> {
         let save = self.by_wave(if inverted { masks::AND_NOT_SAVE } else { masks::AND_SAVE });
         if saves && known.is_none() && self.device.has(save) {
             let saved = self.out.add_value(self.mask);
-            self.change_mask(native(Op::MaskChange, save), &[mask.value], saved, Constraints::default());
+            self.change_mask(native(Op::MaskChange, save), &[mask.value()], saved, Constraints::default());
             return saved;
         }
         let saved = if saves { self.saved_exec() } else { known };
         // Where EXEC is not read, a restore just before becomes dead.
         let active = if known.is_some() && (saves || is_prologue) { known } else { self.exec };
-        self.set_exec(if inverted { masks::AND_NOT } else { masks::AND }, &[active, mask.value]);
+        self.set_exec(if inverted { masks::AND_NOT } else { masks::AND }, &[active, mask.value()]);
         saved
     }
 
@@ -113,7 +113,7 @@ impl Selector<'_> {
     pub(super) fn first_lanes(&mut self, inst: Inst) -> Source {
         let (all, field) = (self.constant_source(Type::B64, u64::MAX), self.get(self.mid.operand(inst, 0)));
         let words = self.salu_wide(isa::Op::s_bfe_u64, &[all, field]);
-        Source::new(if self.wave64 { self.joined(self.mask, [words.value, words.high]) } else { words.value }, 0)
+        Source::new(if self.wave64 { self.joined(self.mask, [words.value(), words.high()]) } else { words.value() }, 0)
     }
 
     /// The marker with the branch that is taken where a uniform condition holds, once that has been tested.
@@ -175,7 +175,7 @@ impl Selector<'_> {
                     marker.opcode.machine =
                         self.by_wave(if mask.has(Source::NEG) { masks::AND } else { masks::AND_NOT }) as u16;
                     marker = marker.flagged(Modifiers::GLUED.when(fresh.is_some()));
-                    (leaving, self.exec_copy) = (Some(mask.value), Value::NONE);
+                    (leaving, self.exec_copy) = (Some(mask.value()), Value::NONE);
                 } else {
                     marker = self.branch_on(marker, condition);
                 }
@@ -195,7 +195,7 @@ impl Selector<'_> {
         let is_divergent_merge = open.divergent && before == Op::EndIf;
         for &phi in phis.iter().filter(|&&phi| !(is_divergent_merge && needs_no_phi(mid, phi))) {
             let source = self.scratch.sources[mid.result(phi)];
-            for value in [source.value, source.high].into_iter().filter(|value| value.is_some()) {
+            for value in [source.value(), source.high()].into_iter().filter(|value| value.is_some()) {
                 self.out.order.push(self.out.definition(value));
             }
         }
@@ -215,7 +215,7 @@ impl Selector<'_> {
                     let [from_then, from_else, _] = self.operands(phi);
                     self.select_masks(open.condition, from_then, from_else)
                 } else {
-                    let sources = [self.uint(0), Source::word(self.scratch.sources[mid.result(phi)].value)];
+                    let sources = [self.uint(0), Source::word(self.scratch.sources[mid.result(phi)].value())];
                     self.valu(isa::Op::v_cmp_ne_u32, &sources)
                 };
                 self.set(mid.result(phi), source);
@@ -226,7 +226,7 @@ impl Selector<'_> {
     /// Whether a uniform value is or will probably be in a VGPR.
     fn tends_to_vgpr(&self, value: Value, depth: u32) -> bool {
         let source = self.scratch.sources[value];
-        if source.value.is_some() && !source.has(Source::DEFERRED) {
+        if source.value().is_some() && !source.has(Source::DEFERRED) {
             return !self.is_scalar(source);
         }
         match self.mid.producer(value) {
@@ -261,8 +261,7 @@ impl Selector<'_> {
             self.out.set(inst, Constraints::default());
             value
         };
-        let source =
-            Source { value: create(), high: if halves == 4 { create() } else { Value::NONE }, flags: 0, halves };
+        let source = Source::pair(create(), if halves == 4 { create() } else { Value::NONE }).sized(halves);
         self.set(result, source);
     }
 
@@ -279,30 +278,30 @@ impl Selector<'_> {
             let (result, operand) = (mid.result(phi), mid.operand(phi, phi_slot as usize));
             let mut source = self.get(operand);
             if is_divergent_merge && needs_no_phi(mid, phi) {
-                if source.halves != 0 && (phi_slot == 0 || !self.is_undefined(source)) {
+                if source.halves() != 0 && (phi_slot == 0 || !self.is_undefined(source)) {
                     let words = self.words_or_whole(source);
                     let [value, high] =
-                        words.map(|word| if word.value.is_some() { self.scalar(word) } else { Value::NONE });
-                    self.set(result, Source { value, high, flags: 0, halves: source.halves });
+                        words.map(|word| if word.value().is_some() { self.scalar(word) } else { Value::NONE });
+                    self.set(result, Source::pair(value, high).sized(source.halves()));
                 }
                 continue;
             }
             if phi_slot == 0 {
                 self.create_phi(phi, boolean_as_word);
             }
-            if source.halves == 0 && boolean_as_word && !self.is_undefined(source) {
+            if source.halves() == 0 && boolean_as_word && !self.is_undefined(source) {
                 let (one, zero) = (self.uint(1), self.uint(0));
                 source = Source::word(self.select_word(false, source, one, zero));
             }
             let target = self.scratch.sources[result];
-            for (word, value) in self.words_or_whole(source).into_iter().zip([target.value, target.high]) {
+            for (word, value) in self.words_or_whole(source).into_iter().zip([target.value(), target.high()]) {
                 let operand = match value.is_some().then(|| self.out.ty(value)) {
                     None => continue,
-                    _ if self.is_undefined(word) => word.value,
+                    _ if self.is_undefined(word) => word.value(),
                     Some(Type { file: File::Scalar, .. }) => self.scalar(word),
-                    _ if in_vgprs && !self.is_vgpr(word.value) => self.fresh(VECTOR, word.value),
-                    Some(VECTOR) if self.is_vgpr(word.value) => self.vgpr(word),
-                    _ => word.value,
+                    _ if in_vgprs && !self.is_vgpr(word.value()) => self.fresh(VECTOR, word.value()),
+                    Some(VECTOR) if self.is_vgpr(word.value()) => self.vgpr(word),
+                    _ => word.value(),
                 };
                 self.out.operands_mut(self.out.definition(value))[phi_slot as usize] = operand;
             }
@@ -310,7 +309,7 @@ impl Selector<'_> {
     }
 
     fn words_or_whole(&mut self, source: Source) -> [Source; 2] {
-        if source.halves == 4 { self.words(source) } else { [self.plain(source), Source::NONE] }
+        if source.halves() == 4 { self.words(source) } else { [self.plain(source), Source::NONE] }
     }
 }
 

@@ -25,13 +25,13 @@ impl Selector<'_> {
             Op::Derivative => self.derivative(Derivative::unpack(immediate), a),
             Op::QuadSwizzle => {
                 let value = self.vgpr(a);
-                Source::new(self.quad_swizzle(value, immediate as u16 & 0xff), a.halves)
+                Source::new(self.quad_swizzle(value, immediate as u16 & 0xff), a.halves())
             }
             Op::Ballot => {
                 let mask = self.active_where(a);
                 let [low, high] =
                     if self.wave64 { self.words(Source::new(mask, 4)) } else { [Source::word(mask), self.uint(0)] };
-                Source::pair(low.value, high.value)
+                Source::pair(low.value(), high.value())
             }
             Op::InverseBallot => {
                 let [low, high] = self.words(a).map(|word| self.sgpr(word));
@@ -39,7 +39,7 @@ impl Selector<'_> {
             }
             Op::VoteAny => {
                 let mask = self.forced(a);
-                self.mask_op(if mask.has(Source::NEG) { masks::AND_NOT } else { masks::AND }, self.exec, mask.value);
+                self.mask_op(if mask.has(Source::NEG) { masks::AND_NOT } else { masks::AND }, self.exec, mask.value());
                 self.mask_from_scc()
             }
             Op::Elect => {
@@ -49,19 +49,16 @@ impl Selector<'_> {
                 let shift = native(Op::Native, self.by_wave([isa::Op::s_lshl_b32, isa::Op::s_lshl_b64]));
                 Source::new(self.emit_value(shift, self.mask, &[one, lane]), 0)
             }
-            Op::ReadFirstLane => Source::new(self.scalar(a), a.halves),
+            Op::ReadFirstLane => Source::new(self.scalar(a), a.halves()),
             Op::ReadLane => match self.plain(a) {
                 uniform if self.is_scalar(uniform) => uniform,
                 value => {
                     let lane = self.constant_of(b).map_or(b, |lane| self.uint(lane as u32 & 63));
-                    Source {
-                        halves: a.halves,
-                        ..self.valu(isa::Op::v_readlane_b32, &[Source::word(value.value), lane])
-                    }
+                    self.valu(isa::Op::v_readlane_b32, &[Source::word(value.value()), lane]).sized(a.halves())
                 }
             },
             Op::NativeCrossLane => {
-                let present = [a, b].into_iter().filter(|source| source.value.is_some());
+                let present = [a, b].into_iter().filter(|source| source.value().is_some());
                 let operands: SmallVec<[Value; 2]> = present.map(|source| self.vgpr(source)).collect();
                 Source::word(self.emit_value(self.mid.describe(inst), VECTOR, &operands))
             }

@@ -115,13 +115,13 @@ impl Selector<'_> {
     #[inline(always)]
     fn multiply_and_add(&mut self, inst: Inst, a: Source, b: Source, addend: Value) -> Source {
         let c = self.get(addend);
-        match self.multiply_add(c.halves).filter(|_| !self.is_exact(inst)) {
+        match self.multiply_add(c.halves()).filter(|_| !self.is_exact(inst)) {
             Some(quick) => self.fused(quick, a, b, c),
             None if self.mid.has(inst, Modifiers::SEPARABLE) => {
                 let product = self.multiply(inst, a, b);
                 self.add(inst, product, c)
             }
-            None => self.fused(instruction(Op::FFma, c.halves), a, b, c),
+            None => self.fused(instruction(Op::FFma, c.halves()), a, b, c),
         }
     }
 
@@ -138,8 +138,8 @@ impl Selector<'_> {
                 if self.mid.is_uniform(result) && !self.mid.get::<Uses>(result).user.is(Traits::FLOAT) =>
             {
                 // What follows is integer work, which the scalar unit can take over.
-                let converted = self.simple_float(op, a.halves, &[a]);
-                converted.value.is_some().then(|| Source::word(self.scalar(converted)))
+                let converted = self.simple_float(op, a.halves(), &[a]);
+                converted.value().is_some().then(|| Source::word(self.scalar(converted)))
             }
             Op::UToF if ty == Type::B32 => self.byte_to_float(a),
             Op::FSin | Op::FCos if self.device.generation < Generation::Gfx9 => {
@@ -150,17 +150,17 @@ impl Selector<'_> {
             Op::FLdexp if ty == Type::B16 => {
                 let [least, most] = [-0x8000i32, 0x7fff].map(|bound| self.uint(bound as u32));
                 let exponent = self.valu(isa::Op::v_med3_i32, &[b, least, most]);
-                Some(self.valu(isa::Op::v_ldexp_f16, &[a, Source::new(exponent.value, 1)]))
+                Some(self.valu(isa::Op::v_ldexp_f16, &[a, Source::new(exponent.value(), 1)]))
             }
-            Op::FrexpExponent if a.halves == 1 => {
+            Op::FrexpExponent if a.halves() == 1 => {
                 let wide = self.valu(isa::Op::v_cvt_f32_f16, &[a]);
                 Some(self.valu(isa::Op::v_frexp_exp_i32_f32, &[wide]))
             }
             _ => None,
         };
         special.unwrap_or_else(|| {
-            let halves = if matches!(op, Op::IToF | Op::UToF) { ty.halves } else { a.halves };
-            self.simple_float(op, halves, &[a, b][..1 + usize::from(b.value.is_some())])
+            let halves = if matches!(op, Op::IToF | Op::UToF) { ty.halves } else { a.halves() };
+            self.simple_float(op, halves, &[a, b][..1 + usize::from(b.value().is_some())])
         })
     }
 
@@ -179,15 +179,15 @@ impl Selector<'_> {
     /// The same as `simple_float`, with a short cut for 32 bits on the vector unit.
     #[inline(always)]
     fn sum_or_product(&mut self, op: Op, a: Source, b: Source) -> Source {
-        match a.halves == 2 && !self.are_scalar_floats(&[a, b]) {
+        match a.halves() == 2 && !self.are_scalar_floats(&[a, b]) {
             true => self.valu_of(instruction(op, 2), [a, b]),
-            false => self.simple_float(op, a.halves, &[a, b]),
+            false => self.simple_float(op, a.halves(), &[a, b]),
         }
     }
 
     #[inline(always)]
     fn are_scalar_floats(&self, sources: &[Source]) -> bool {
-        self.has_scalar_floats() && sources.iter().all(|&source| source.flags == 0 && self.is_scalar(source))
+        self.has_scalar_floats() && sources.iter().all(|&source| source.flags() == 0 && self.is_scalar(source))
     }
 
     /// The factors of a deferred product, with its sign.
@@ -201,23 +201,23 @@ impl Selector<'_> {
 
     #[inline(never)]
     fn add(&mut self, inst: Inst, mut a: Source, mut b: Source) -> Source {
-        if (a.flags | b.flags) & Source::DEFERRED != 0 && !self.is_exact(inst) {
+        if (a.flags() | b.flags()) & Source::DEFERRED != 0 && !self.is_exact(inst) {
             // Of two products, the one that has other users is emitted, and so serves them all.
-            let count = |source: Source| self.mid.use_count(source.value);
+            let count = |source: Source| self.mid.use_count(source.value());
             if !self.is_waiting(a) || self.is_waiting(b) && count(b) <= count(a) {
                 (a, b) = (b, a);
             }
-            if let (Some([x, y]), Some(op)) = (self.factors(a), self.multiply_add(a.halves)) {
+            if let (Some([x, y]), Some(op)) = (self.factors(a), self.multiply_add(a.halves())) {
                 return self.fused(op, x, y, b);
             }
         }
         let (a, b) = (self.forced(a), self.forced(b));
-        if (a.flags | b.flags) & Source::WIDENED != 0 {
+        if (a.flags() | b.flags()) & Source::WIDENED != 0 {
             let one = self.uint(1f32.to_bits());
             return self.fused(isa::Op::v_fma_f32, a, one, b);
         }
         let (a, b) = if a.has(Source::NEG) { (b, a) } else { (a, b) };
-        match (b.halves, b.has(Source::NEG)) {
+        match (b.halves(), b.has(Source::NEG)) {
             (2, true) if self.are_scalar_floats(&[a, b.negated()]) => self.salu(isa::Op::s_sub_f32, &[a, b.negated()]),
             (2, true) => self.valu_of(isa::Op::v_sub_f32, [a, b.negated()]),
             (1, true) => self.valu(isa::Op::v_sub_f16, &[a, b.negated()]),
@@ -229,14 +229,14 @@ impl Selector<'_> {
     fn fused(&mut self, op: isa::Op, a: Source, b: Source, c: Source) -> Source {
         let [a, b] = self.sign_into_constant(a, b);
         let (a, b, c) = (self.forced(a), self.forced(b), self.forced(c));
-        let mixes = (a.flags | b.flags | c.flags) & Source::WIDENED != 0 && op == isa::Op::v_fma_f32;
+        let mixes = (a.flags() | b.flags() | c.flags()) & Source::WIDENED != 0 && op == isa::Op::v_fma_f32;
         self.valu_of(if mixes { isa::Op::v_fma_mix_f32 } else { op }, [a, b, c])
     }
 
     /// Factors with as few negations as possible, which would need a longer encoding.
     #[inline(always)]
     fn sign_into_constant(&mut self, a: Source, b: Source) -> [Source; 2] {
-        if (a.flags | b.flags) & Source::NEG == 0 { [a, b] } else { self.move_signs(a, b) }
+        if (a.flags() | b.flags()) & Source::NEG == 0 { [a, b] } else { self.move_signs(a, b) }
     }
 
     #[inline(never)]
@@ -245,7 +245,7 @@ impl Selector<'_> {
         let (a, b) = (a.without(Source::NEG), b.without(Source::NEG));
         match self.constant_of(b) {
             Some(bits) if negative => {
-                let ty = Type::of_bits(u32::from(b.halves) * 16);
+                let ty = Type::of_bits(u32::from(b.halves()) * 16);
                 [a, self.constant_source(ty, bits ^ 1 << (ty.bits() - 1))]
             }
             _ => [if negative { a.negated() } else { a }, b],
@@ -254,7 +254,7 @@ impl Selector<'_> {
 
     #[inline(never)]
     fn multiply(&mut self, inst: Inst, a: Source, b: Source) -> Source {
-        let scale = self.constant_of(b).filter(|_| b.halves == 2);
+        let scale = self.constant_of(b).filter(|_| b.halves() == 2);
         if let Some(scale) = scale
             && let Some(omod) = OUTPUT_SCALES.iter().position(|known| u64::from(known.to_bits()) == scale)
             && !self.fp_mode().keep_denormals_32
@@ -268,7 +268,7 @@ impl Selector<'_> {
         }
         let [a, b] = self.sign_into_constant(a, b);
         let (a, b) = (self.forced(a), self.forced(b));
-        if (a.flags | b.flags) & Source::WIDENED != 0 {
+        if (a.flags() | b.flags()) & Source::WIDENED != 0 {
             let negative_zero = self.uint(0).negated();
             return self.valu(isa::Op::v_fma_mix_f32, &[a, b, negative_zero]);
         }
@@ -280,12 +280,13 @@ impl Selector<'_> {
         let producer = self.mid.producer(mid);
         let is_own =
             producer.is(Traits::FLOAT) && !matches!(producer, Op::FNeg | Op::FAbs) && self.mid.use_count(mid) == 1;
-        let inst =
-            (is_own && source.flags == 0).then(|| self.out.definition(source.value)).filter(|inst| inst.is_some())?;
+        let inst = (is_own && source.flags() == 0)
+            .then(|| self.out.definition(source.value()))
+            .filter(|inst| inst.is_some())?;
         let op = code::machine_op(self.out.get(inst))?;
         let has_literal = self.out.operands(inst).iter().any(|&operand| self.is_literal(operand));
         let has_room = code::form(self.out.get(inst)) == Form::Native && (self.device.vop3_literal || !has_literal);
-        let is_same_size = op.info().dst[0].ty.bits() == u32::from(source.halves) * 16;
+        let is_same_size = op.info().dst[0].ty.bits() == u32::from(source.halves()) * 16;
         (has_room && is_same_size && op.info().dst[0].ty.is_float() && op.takes_clamp(self.device)).then_some(inst)
     }
 
@@ -299,7 +300,7 @@ impl Selector<'_> {
             return source;
         }
         let source = self.forced(source);
-        self.valu_with(instruction(Op::FMax, source.halves), isa::Modifiers::CLAMP, &[source, source])
+        self.valu_with(instruction(Op::FMax, source.halves()), isa::Modifiers::CLAMP, &[source, source])
     }
 
     fn min_max3(&mut self, op: Op, a: Source, b: Source) -> Option<Source> {
@@ -310,7 +311,7 @@ impl Selector<'_> {
             return None;
         }
         let [x, y, _] = self.operands(inst).map(|source| source.signed_like(inner));
-        let size = usize::from(inner.halves / 2);
+        let size = usize::from(inner.halves() / 2);
         // -min(x, y) is max(-x, -y).
         if (self.mid.op(inst) == op) != inner.has(Source::NEG) {
             let three = if op == Op::FMin { [v_min3_f16, v_min3_f32] } else { [v_max3_f16, v_max3_f32] };
@@ -318,7 +319,7 @@ impl Selector<'_> {
         }
         // Floats of one sign are ordered like their bits.
         let order = |source: Source| {
-            let (bits, sign) = (self.constant_of(source)? as i64, 1 << (source.halves * 16 - 1));
+            let (bits, sign) = (self.constant_of(source)? as i64, 1 << (source.halves() * 16 - 1));
             Some(if bits & sign != 0 { sign - bits } else { bits })
         };
         // A NaN gives the median's lower bound, as a maximum and then a minimum do.
@@ -335,11 +336,11 @@ impl Selector<'_> {
     fn convert_float(&mut self, op: Op, result: Value, source: Source) -> Source {
         use isa::Op::*;
         let uses = self.mid.get::<Uses>(result);
-        match (source.halves, self.mid.ty(result).halves) {
+        match (source.halves(), self.mid.ty(result).halves) {
             (1, 2) if self.has_mix() && matches!(uses.user, Op::FAdd | Op::FMul | Op::FFma) => {
                 let half = self.forced(source);
-                if self.out.ty(half.value).is_allocated() {
-                    Source { halves: 2, ..half.with(Source::WIDENED) }
+                if self.out.ty(half.value()).is_allocated() {
+                    half.with(Source::WIDENED).sized(2)
                 } else {
                     self.valu(v_cvt_f32_f16, &[half])
                 }
@@ -349,7 +350,7 @@ impl Selector<'_> {
             (4, 2) => self.valu(v_cvt_f32_f64, &[source]),
             (2, 1) if op == Op::FToHalfZero && !self.fp_mode().toward_zero_16_64 => {
                 let zero = self.uint(0);
-                Source::new(self.valu(v_cvt_pkrtz_f16_f32, &[source, zero]).value, 1)
+                Source::new(self.valu(v_cvt_pkrtz_f16_f32, &[source, zero]).value(), 1)
             }
             (2, 1) if op == Op::FToHalfEven && self.fp_mode().toward_zero_16_64 => {
                 self.valu_as(native(Op::Native, v_cvt_f16_f32).flagged(code::ROUND_TO_EVEN), v_cvt_f16_f32, &[source])

@@ -20,7 +20,7 @@ impl Selector<'_> {
         let op = code::machine_op(mid.get(inst)).expect("it was lowered");
         let mut sources = Sources::new();
         mid.operands(inst).iter().for_each(|&operand| sources.push(self.get(operand)));
-        sources[0].value = self.resource(sources[0]);
+        sources[0] = Source::new(self.resource(sources[0]), sources[0].halves());
         let mut kept = Kept::from_slice(mid.results(inst));
         if op.info().atomic && kept.iter().all(|&result| mid.use_count(result) == 0) {
             kept.clear();
@@ -60,8 +60,8 @@ impl Selector<'_> {
                 channel.next().is_some_and(|channel| channel >= channels || control.dmask >> channel & 1 != 0)
             });
         }
-        let sampler = if sources[1].halves == 8 { self.resource(sources[1]) } else { self.absent };
-        let mut operands = Grouped::of(&[sources[0].value, sampler]);
+        let sampler = if sources[1].halves() == 8 { self.resource(sources[1]) } else { self.absent };
+        let mut operands = Grouped::of(&[sources[0].value(), sampler]);
         let tied = self.push_data(&mut operands, data, if control.tfe { kept.len() } else { 0 });
         if tied.is_none() {
             operands.push(self.absent);
@@ -90,7 +90,7 @@ impl Selector<'_> {
         control.offset -= excess;
         let offset = sources.get(2).copied().unwrap_or_else(|| self.uint(excess));
         let address = if control.idxen || control.offen { self.vgpr(sources[1]) } else { self.absent };
-        let mut operands = Grouped::of(&[sources[0].value, address, self.scalar_offset(offset)]);
+        let mut operands = Grouped::of(&[sources[0].value(), address, self.scalar_offset(offset)]);
         let tied =
             self.push_data(&mut operands, sources.get(3..).unwrap_or(&[]), if control.tfe { kept.len() } else { 0 });
         Chosen { op, control: control.pack(), operands, tied }

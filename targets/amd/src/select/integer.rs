@@ -108,23 +108,23 @@ impl Selector<'_> {
             Op::Select => return self.select(result, a, b, c),
             Op::Pack => return self.pack(inst, a, b),
             Op::Low | Op::High => return self.half_of(a, op == Op::High),
-            _ if a.halves == 4 => return self.wide_integer(op, a, b),
+            _ if a.halves() == 4 => return self.wide_integer(op, a, b),
             _ => {}
         }
-        if (a.flags | b.flags) & Source::DEFERRED != 0
+        if (a.flags() | b.flags()) & Source::DEFERRED != 0
             && let Some(fused) =
                 self.fuse(op, result, a, b).or_else(|| (op != Op::Shl).then(|| self.fuse(op, result, b, a))?)
         {
             return fused;
         }
         let sources = [self.plain(a), self.plain(b), self.plain(c)];
-        Source { halves: self.mid.ty(result).halves, ..self.unfused(inst, op, sources) }
+        self.unfused(inst, op, sources).sized(self.mid.ty(result).halves)
     }
 
     #[inline]
     fn unfused(&mut self, inst: Inst, op: Op, [a, b, c]: [Source; 3]) -> Source {
         use isa::Op::*;
-        let scalar = self.is_scalar(a) && (b.value.is_none() || self.is_scalar(b));
+        let scalar = self.is_scalar(a) && (b.value().is_none() || self.is_scalar(b));
         match op {
             Op::IMul if !scalar && self.has_24_bit_factors(inst) => self.valu(v_mul_u32_u24, &[a, b]),
             Op::IAbs if scalar => self.salu(s_abs_i32, &[a]),
@@ -177,8 +177,8 @@ impl Selector<'_> {
     /// A 32-bit operation of one or two sources without flags, on the scalar unit if it can read them.
     pub(super) fn word_op(&mut self, op: Op, a: Source, b: Source) -> Source {
         let ([on_scalar, _], on_vector) = (instructions(op), self.vector_op(op));
-        let scalar = self.is_scalar(a) && (b.value.is_none() || self.is_scalar(b));
-        let sources = &[a, b][..1 + usize::from(b.value.is_some())];
+        let scalar = self.is_scalar(a) && (b.value().is_none() || self.is_scalar(b));
+        let sources = &[a, b][..1 + usize::from(b.value().is_some())];
         match op {
             _ if on_vector == isa::Op::v_nop => Source::NONE,
             _ if scalar && self.device.has(on_scalar) => self.salu(on_scalar, sources),
@@ -194,9 +194,9 @@ impl Selector<'_> {
         let fused = fusion(outer, inner).filter(|&fused| self.device.has(fused))?;
         let [a, b, _] = self.operands(inst).map(|source| self.plain(source));
         let other = self.plain(other);
-        let inner_is_scalar = self.is_scalar(a) && (b.value.is_none() || self.is_scalar(b));
+        let inner_is_scalar = self.is_scalar(a) && (b.value().is_none() || self.is_scalar(b));
         if inner_is_scalar && self.is_scalar(other) && self.mid.is_uniform(result) {
-            let shift = b.value.is_some().then(|| self.constant_of(b)).flatten();
+            let shift = b.value().is_some().then(|| self.constant_of(b)).flatten();
             let (op, sources) = match (outer, inner, shift) {
                 (Op::And, Op::Not, _) => (isa::Op::s_andn2_b32, [other, a]),
                 (Op::IAdd, Op::Shl, Some(shift @ 1..=4)) => (SHIFT_ADDS[shift as usize - 1], [a, other]),
@@ -225,9 +225,10 @@ impl Selector<'_> {
             }
             _ => {
                 // Two instructions are no worse than one and a copy that makes room on the constant bus.
-                let literals = [a, b, other].iter().filter(|source| self.is_literal(source.value)).count() as u32;
+                let literals = [a, b, other].iter().filter(|source| self.is_literal(source.value())).count() as u32;
                 let sgprs =
-                    [a, b, other].iter().filter(|source| self.out.ty(source.value).file == File::Scalar).count() as u32;
+                    [a, b, other].iter().filter(|source| self.out.ty(source.value()).file == File::Scalar).count()
+                        as u32;
                 let fits = sgprs + literals <= self.device.constant_bus && literals <= self.device.vop3_literal.into();
                 fits.then(|| self.valu(fused, &[a, b, other]))
             }
@@ -262,7 +263,7 @@ impl Selector<'_> {
         if self.is_scalar(a) && self.is_scalar(b) {
             let [low_op, high_op] = if op == Op::IAdd { [s_add_u32, s_addc_u32] } else { [s_sub_u32, s_subb_u32] };
             let highs = self.scalars(&[a_high, b_high]);
-            let low = self.salu(low_op, &[a_low, b_low]).value;
+            let low = self.salu(low_op, &[a_low, b_low]).value();
             return Source::pair(
                 low,
                 self.emit_value(native(Op::Native, high_op).flagged(Modifiers::GLUED), SCALAR, &highs),
@@ -271,9 +272,9 @@ impl Selector<'_> {
         let [low_op, high_op] =
             if op == Op::IAdd { [v_add_co_u32, v_add_co_ci_u32] } else { [v_sub_co_u32, v_sub_co_ci_u32] };
         let low = self.valu(low_op, &[a_low, b_low]);
-        let carry = Source::new(self.out.results(self.out.definition(low.value))[1], 0);
+        let carry = Source::new(self.out.results(self.out.definition(low.value()))[1], 0);
         let high = self.valu(high_op, &[a_high, b_high, carry]);
-        Source::pair(low.value, high.value)
+        Source::pair(low.value(), high.value())
     }
 
     fn select(&mut self, result: Value, condition: Source, if_true: Source, if_false: Source) -> Source {
@@ -281,12 +282,12 @@ impl Selector<'_> {
         let on_scalar = self.mid.is_uniform(result)
             && [if_true, if_false].iter().all(|&source| self.is_scalar(source) && !source.has(Source::WIDENED))
             && self.is_scalar_condition(condition);
-        if if_true.halves == 4 {
+        if if_true.halves() == 4 {
             let ([true_low, true_high], [false_low, false_high]) = (self.words(if_true), self.words(if_false));
             let low = self.select_word(on_scalar, condition, true_low, false_low);
             return Source::pair(low, self.select_word(on_scalar, condition, true_high, false_high));
         }
-        Source::new(self.select_word(on_scalar, condition, if_true, if_false), if_true.halves)
+        Source::new(self.select_word(on_scalar, condition, if_true, if_false), if_true.halves())
     }
 
     pub(super) fn select_word(
@@ -309,7 +310,7 @@ impl Selector<'_> {
         }
         let condition = self.forced(condition);
         let [first, second] = if condition.has(Source::NEG) { [if_true, if_false] } else { [if_false, if_true] };
-        let mask = self.mask_register(condition.value);
-        self.valu(isa::Op::v_cndmask_b32, &[first, second, Source::new(mask, 0)]).value
+        let mask = self.mask_register(condition.value());
+        self.valu(isa::Op::v_cndmask_b32, &[first, second, Source::new(mask, 0)]).value()
     }
 }

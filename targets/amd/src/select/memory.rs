@@ -129,11 +129,11 @@ impl Selector<'_> {
             None => register = Source::word(self.sgpr(offset)),
         }
         if constant > self.device.max_smem_offset.min(i32::MAX as u32)
-            || register.value.is_some() && !self.device.smem_both_offsets
+            || register.value().is_some() && !self.device.smem_both_offsets
         {
             register = self.offset_by(register, std::mem::take(&mut constant));
         }
-        operands.push(if register.value.is_some() { self.sgpr(register) } else { self.absent });
+        operands.push(if register.value().is_some() { self.sgpr(register) } else { self.absent });
         let flags = if results.len() > 1 { Constraints::JOINED_RESULTS } else { 0 };
         let flags = flags | if self.device.xnack { Constraints::EARLY_CLOBBER } else { 0 };
         let new = new.with(Smem { offset: constant as i32, ..Smem::default() }.pack());
@@ -143,8 +143,8 @@ impl Selector<'_> {
     /// A buffer's or an image's descriptor.
     pub(super) fn resource(&mut self, source: Source) -> Value {
         match self.is_undefined(source) {
-            true => self.emit_value(Op::Regroup.into(), Type { halves: source.halves, file: File::Scalar }, &[]),
-            false => source.value,
+            true => self.emit_value(Op::Regroup.into(), Type { halves: source.halves(), file: File::Scalar }, &[]),
+            false => source.value(),
         }
     }
 
@@ -154,7 +154,7 @@ impl Selector<'_> {
         let (mut base, offset) = (self.get(operands[0]), self.get(operands[1]));
         let (how, behaviour) = (mid.immediate::<MemoryAccess>(inst), mid.op(inst));
         if how.space == Space::Buffer {
-            base.value = self.resource(base);
+            base = Source::new(self.resource(base), base.halves());
         }
         if Amd::is_scalar_load(behaviour, how, mid.is_uniform(operands[0]) && mid.is_uniform(operands[1])) {
             let size = if results.len() == 3 { 5 } else { results.len().ilog2() as usize };
@@ -167,7 +167,7 @@ impl Selector<'_> {
         let mut access = Access { how, behaviour, base, offset: Source::NONE, data: SmallVec::new(), returned: 0 };
         for &datum in &operands[2..] {
             let source = self.get(datum);
-            if source.halves == 4 { access.data.extend(self.words(source)) } else { access.data.push(source) }
+            if source.halves() == 4 { access.data.extend(self.words(source)) } else { access.data.push(source) }
         }
         let is_wide = results.first().is_some_and(|&result| mid.ty(result) == Type::B64);
         if behaviour != Op::Atomic || results.iter().any(|&result| mid.use_count(result) > 0) {
@@ -221,14 +221,14 @@ impl Selector<'_> {
     /// `offset + more`, where the offset may be absent.
     fn offset_by(&mut self, offset: Source, more: u32) -> Source {
         match () {
-            _ if offset.value.is_none() => self.uint(more),
+            _ if offset.value().is_none() => self.uint(more),
             _ if more == 0 => offset,
             _ => Source::word(self.remembered(
                 Made::Sum,
-                u64::from(offset.value.0) << 32 | u64::from(more),
+                u64::from(offset.value().0) << 32 | u64::from(more),
                 |selector| {
                     let more = selector.uint(more);
-                    selector.word_op(Op::IAdd, offset, more).value
+                    selector.word_op(Op::IAdd, offset, more).value()
                 },
             )),
         }
@@ -245,20 +245,21 @@ impl Selector<'_> {
 
     fn buffer_access(&mut self, access: &Access) -> Result<Chosen> {
         let excess = access.how.offset & !self.device.max_buffer_offset;
-        let mut offset = if access.offset.value.is_some() || excess != 0 {
+        let mut offset = if access.offset.value().is_some() || excess != 0 {
             self.offset_by(access.offset, excess)
         } else {
             Source::NONE
         };
         // Up to GFX7 a scalar offset escapes the bounds check.
-        let is_scalar = offset.value.is_some() && self.is_scalar(offset) && self.device.generation >= Generation::Gfx8;
+        let is_scalar =
+            offset.value().is_some() && self.is_scalar(offset) && self.device.generation >= Generation::Gfx8;
         let scalar = if is_scalar { std::mem::replace(&mut offset, Source::NONE) } else { self.uint(0) };
-        let address = if offset.value.is_some() { self.vgpr(offset) } else { self.absent };
-        let mut operands = Grouped::of(&[access.base.value, address, self.scalar_offset(scalar)]);
+        let address = if offset.value().is_some() { self.vgpr(offset) } else { self.absent };
+        let mut operands = Grouped::of(&[access.base.value(), address, self.scalar_offset(scalar)]);
         self.push_vgprs(&mut operands, &access.data);
         let control = Buffer {
             offset: access.how.offset - excess,
-            offen: offset.value.is_some(),
+            offen: offset.value().is_some(),
             cache: self.cache(access),
             ..Buffer::default()
         };
@@ -327,7 +328,7 @@ impl Selector<'_> {
             operands = Grouped::of(&[self.absent; 2]);
         } else if is_scratch && self.is_scalar(offset) && has_global {
             let register =
-                if self.constant_of(offset).is_some() { self.sgpr_constant(offset.value) } else { self.sgpr(offset) };
+                if self.constant_of(offset).is_some() { self.sgpr_constant(offset.value()) } else { self.sgpr(offset) };
             operands = Grouped::of(&[self.absent, register]);
         } else if is_scratch {
             operands = Grouped::of(&[self.vgpr(offset), self.absent]);
@@ -348,7 +349,7 @@ impl Selector<'_> {
         if self.constant_of(offset) == Some(0) {
             return self.words(base);
         }
-        let wide = Source::pair(offset.value, self.constant(0));
+        let wide = Source::pair(offset.value(), self.constant(0));
         let sum = self.wide_sum(Op::IAdd, base, wide);
         self.words(sum)
     }

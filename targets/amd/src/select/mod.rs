@@ -38,6 +38,9 @@ use kiln_engine::store::{Code, NewInst, ValueTable};
 use kiln_engine::{Block, Error, Inst, Result, Shader, System, Value};
 use source::{Memo, Source};
 
+/// A [`Source`] has room for four machine values for each of these.
+const MOST_VALUES: usize = 1 << (source::VALUE_BITS - 3);
+
 pub struct Select(pub Amd);
 
 #[derive(Default)]
@@ -61,6 +64,9 @@ impl System for Select {
     type Scratch = SelectScratch;
 
     fn run(&self, shader: &mut Shader, scratch: &mut SelectScratch, spare: &mut Shader) -> Result<()> {
+        if shader.count::<Value>() > MOST_VALUES {
+            return Err(Error::limit(format_args!("the shader has more than {MOST_VALUES} values")));
+        }
         spare.reset();
         scratch.sources.fill(shader, Source::NONE);
         scratch.memo.clear();
@@ -297,7 +303,7 @@ impl<'a> Selector<'a> {
             _ => self.other_arithmetic(inst, op, result),
         };
         self.set(result, source);
-        if source.value.is_some() { Ok(()) } else { Err(self.unselectable(inst)) }
+        if source.value().is_some() { Ok(()) } else { Err(self.unselectable(inst)) }
     }
 
     #[inline(never)]

@@ -10,47 +10,47 @@ use kiln_engine::ir::{Constraints, File, Op, Type};
 
 impl Selector<'_> {
     pub(super) fn half_of(&mut self, whole: Source, high: bool) -> Source {
-        if whole.halves == 4 {
+        if whole.halves() == 4 {
             return self.words(whole)[usize::from(high)];
         }
         let word = self.plain(whole);
         match self.constant_of(word) {
             Some(bits) => self.constant_source(Type::B16, if high { bits >> 16 } else { bits & 0xffff }),
-            None if high && !self.is_undefined(word) => Source::new(word.value, 1).with(Source::HIGH_HALF),
-            None => Source::new(word.value, 1),
+            None if high && !self.is_undefined(word) => Source::new(word.value(), 1).with(Source::HIGH_HALF),
+            None => Source::new(word.value(), 1),
         }
     }
 
     pub(super) fn pack(&mut self, inst: Inst, low: Source, high: Source) -> Source {
-        if low.halves == 1 {
+        if low.halves() == 1 {
             let halves = [0, 1].map(|lane| self.mid.operand(inst, lane));
             return self.packed(halves).unwrap_or_else(|| self.pack_halves(low, high));
         }
         let (low, high) = (self.plain(low), self.plain(high));
         if self.mid.constant(self.mid.operand(inst, 1)) == Some(ADDRESS_HIGH.into()) && self.is_scalar(low) {
             // Each pointer gets a high word of its own, so that the pair is put together only once.
-            let parts = [self.sgpr(low), self.fresh(SCALAR, high.value)];
+            let parts = [self.sgpr(low), self.fresh(SCALAR, high.value())];
             return Source::new(self.joined(Type::B64.in_file(File::Scalar), parts), 4);
         }
-        Source::pair(low.value, high.value)
+        Source::pair(low.value(), high.value())
     }
 
     pub(super) fn pack_halves(&mut self, low: Source, high: Source) -> Source {
         let (low, high) = (self.forced(low), self.forced(high));
-        let signed = (low.flags | high.flags) & Source::SIGN != 0;
+        let signed = (low.flags() | high.flags()) & Source::SIGN != 0;
         if signed && self.device.has(v_pack_b32_f16) {
             return self.valu(v_pack_b32_f16, &[low, high]);
         }
         let [low, high] = [low, high].map(|half| if signed { self.plain(half) } else { half });
-        let are_halves = [low, high].iter().all(|half| self.out.ty(half.value) == VECTOR_HALF);
+        let are_halves = [low, high].iter().all(|half| self.out.ty(half.value()) == VECTOR_HALF);
         if are_halves {
             // Where both can be written in place, the pair costs nothing.
-            let flags = self.out.get::<Constraints>(self.out.definition(high.value)).flags;
+            let flags = self.out.get::<Constraints>(self.out.definition(high.value())).flags;
             if flags & (Constraints::LOW_RESULT | Constraints::WIDE_WRITE) == 0 {
-                return Source::word(self.joined(VECTOR, [low.value, high.value]));
+                return Source::word(self.joined(VECTOR, [low.value(), high.value()]));
             }
         }
-        let [low_word, high_word] = [low, high].map(|half| self.as_word(half.value));
+        let [low_word, high_word] = [low, high].map(|half| self.as_word(half.value()));
         let (from_high, to_high) = (low.has(Source::HIGH_HALF), !high.has(Source::HIGH_HALF));
         let [low_is_zero, high_is_zero] =
             [low, high].map(|half| self.constant_of(half) == Some(0) || self.is_undefined(half));

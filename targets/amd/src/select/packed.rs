@@ -110,7 +110,7 @@ impl Selector<'_> {
         let waits = |value: Value| {
             let source = self.scratch.sources[value];
             source.has(Source::DEFERRED)
-                && source.high.0 == self.block.0
+                && source.high().0 == self.block.0
                 && self.scratch.pairing.is_paired[value.index()]
         };
         !self.scratch.pairing.is_paired.is_empty() && waits(pair[0]) && waits(pair[1])
@@ -143,14 +143,14 @@ impl Selector<'_> {
             signs = [0, 1].map(|lane| signs[lane] | u8::from(negated[lane]) << slot);
         }
         let result = self.valu_with(op, isa::Modifiers::new(signs[0], signs[1], false, 0), &sources[..slots.len()]);
-        self.out.set(self.out.definition(result.value), Opsel(opsel));
+        self.out.set(self.out.definition(result.value()), Opsel(opsel));
         Some(result)
     }
 
     /// A register with both halves, and whether each lane takes its high one.
     fn packed_operand(&mut self, pair: Pair) -> (Value, [bool; 2]) {
         if let [Some(low), Some(high)] = pair.map(|half| self.mid.constant(half)) {
-            let half = self.get(pair[0]).value;
+            let half = self.get(pair[0]).value();
             if low == high && !self.is_literal(half) {
                 return (half, [false; 2]);
             }
@@ -159,7 +159,7 @@ impl Selector<'_> {
         }
         if self.is_at_hand(pair) {
             let whole = self.get(self.holder(pair[0]));
-            let register = self.plain(whole).value;
+            let register = self.plain(whole).value();
             let register = if self.is_literal(register) { self.sgpr_constant(register) } else { register };
             return (register, pair.map(|half| self.mid.producer(half) == Op::High));
         }
@@ -167,6 +167,6 @@ impl Selector<'_> {
             let [low, high] = pair.map(|half| self.get(half));
             self.pack_halves(low, high)
         });
-        (word.value, [false, true])
+        (word.value(), [false, true])
     }
 }

@@ -6,16 +6,15 @@ use crate::isa::{self, Location};
 use kiln_engine::ir::{Constraints, File, Modifiers, Op, Type};
 use kiln_engine::{Block, Inst, Value};
 
+/// One word, so that it travels in a register. From the top: value, high word, size and flags.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Source {
-    /// A machine value. A 16-bit one may be either half of 32 bits, and a 64-bit one whole or just the low word.
-    pub value: Value,
-    /// The high word of a 64-bit value that is not whole. In a deferred source, the number of its block.
-    pub high: Value,
-    pub flags: u8,
-    /// The mid-level size.
-    pub halves: u8,
-}
+pub(super) struct Source(i64);
+
+/// Each of the two values has this many bits. The top one extends, which gives `Value::NONE`.
+pub(super) const VALUE_BITS: u32 = 26;
+const FLAG_BITS: u32 = 7;
+const HIGH_AT: u32 = 64 - 2 * VALUE_BITS;
+const VALUE_AT: u32 = 64 - VALUE_BITS;
 
 impl Source {
     pub const NONE: Source = Source::new(Value::NONE, 0);
@@ -33,9 +32,37 @@ impl Source {
     /// A lane mask that, if its Boolean is uniform, is zero exactly where that is false.
     pub const CLEAN: u8 = 64;
 
+    /// A machine value. A 16-bit one may be either half of 32 bits, and a 64-bit one whole or just the low word.
+    #[inline(always)]
+    pub const fn value(self) -> Value {
+        Value((self.0 >> VALUE_AT) as u32)
+    }
+
+    /// The high word of a 64-bit value that is not whole. In a deferred source, the number of its block.
+    #[inline(always)]
+    pub const fn high(self) -> Value {
+        Value((self.0 << VALUE_BITS >> VALUE_AT) as u32)
+    }
+
+    #[inline(always)]
+    pub const fn flags(self) -> u8 {
+        self.0 as u8 % (1 << FLAG_BITS)
+    }
+
+    /// The mid-level size.
+    #[inline(always)]
+    pub const fn halves(self) -> u8 {
+        ((self.0 as u32 % (1 << HIGH_AT)) >> FLAG_BITS) as u8
+    }
+
+    #[inline(always)]
+    pub const fn sized(self, halves: u8) -> Source {
+        Source(self.0 & !((1 << HIGH_AT) - (1 << FLAG_BITS)) | (halves as i64) << FLAG_BITS)
+    }
+
     #[inline(always)]
     pub const fn new(value: Value, halves: u8) -> Source {
-        Source { value, high: Value::NONE, flags: 0, halves }
+        Source::pair(value, Value::NONE).sized(halves)
     }
 
     #[inline(always)]
@@ -45,36 +72,37 @@ impl Source {
 
     #[inline(always)]
     pub const fn pair(low: Value, high: Value) -> Source {
-        Source { value: low, high, flags: 0, halves: 4 }
+        Source((low.0 as i64) << VALUE_AT | ((high.0 % (1 << VALUE_BITS)) as i64) << HIGH_AT).sized(4)
     }
 
+    #[inline(always)]
     pub const fn full_mask(value: Value) -> Source {
         Source::new(value, 0).with(Source::FULL | Source::CLEAN)
     }
 
     #[inline(always)]
     pub const fn deferred(mid: Value, ty: Type, block: Block) -> Source {
-        Source { value: mid, high: Value(block.0), flags: Source::DEFERRED, halves: ty.halves }
+        Source::pair(mid, Value(block.0)).sized(ty.halves).with(Source::DEFERRED)
     }
 
     #[inline(always)]
     pub const fn has(self, flags: u8) -> bool {
-        self.flags & flags != 0
+        self.0 as u8 & flags != 0
     }
 
     #[inline(always)]
     pub const fn with(self, flags: u8) -> Source {
-        Source { flags: self.flags | flags, ..self }
+        Source(self.0 | flags as i64)
     }
 
     #[inline(always)]
     pub const fn without(self, flags: u8) -> Source {
-        Source { flags: self.flags & !flags, ..self }
+        Source(self.0 & !(flags as i64))
     }
 
     #[inline(always)]
     pub const fn negated(self) -> Source {
-        Source { flags: self.flags ^ Source::NEG, ..self }
+        Source(self.0 ^ Source::NEG as i64)
     }
 
     #[inline(always)]
@@ -83,6 +111,7 @@ impl Source {
     }
 
     /// With the negation and absolute value of `outer` applied on top.
+    #[inline]
     pub const fn signed_like(self, outer: Source) -> Source {
         let inner = if outer.has(Source::ABS) { self.absolute() } else { self };
         if outer.has(Source::NEG) { inner.negated() } else { inner }
@@ -157,7 +186,7 @@ impl Selector<'_> {
     #[inline(always)]
     pub(super) fn get(&mut self, mid: Value) -> Source {
         let source = self.scratch.sources[mid];
-        if source.value.is_some() | mid.is_none() { source } else { self.floating(mid) }
+        if source.value().is_some() | mid.is_none() { source } else { self.floating(mid) }
     }
 
     #[inline(never)]
@@ -199,15 +228,15 @@ impl Selector<'_> {
     /// The bits of a constant that has no flags.
     #[inline]
     pub(super) fn constant_of(&self, source: Source) -> Option<u64> {
-        if source.flags & !(Source::FULL | Source::CLEAN) != 0 {
+        if source.flags() & !(Source::FULL | Source::CLEAN) != 0 {
             return None;
         }
-        let high = if source.high.is_some() { self.out.constant(source.high)? } else { 0 };
-        Some(self.out.constant(source.value)? | high << 32)
+        let high = if source.high().is_some() { self.out.constant(source.high())? } else { 0 };
+        Some(self.out.constant(source.value())? | high << 32)
     }
 
     pub(super) fn is_undefined(&self, source: Source) -> bool {
-        !source.has(Source::DEFERRED) && self.out.producer(source.value) == Op::Undef
+        !source.has(Source::DEFERRED) && self.out.producer(source.value()) == Op::Undef
     }
 
     #[inline]
@@ -223,19 +252,19 @@ impl Selector<'_> {
     /// Whether the scalar unit can read it. It is not deferred.
     #[inline]
     pub(super) fn is_scalar(&self, source: Source) -> bool {
-        !self.is_vgpr(source.value) && (source.high.is_none() || !self.is_vgpr(source.high))
+        !self.is_vgpr(source.value()) && (source.high().is_none() || !self.is_vgpr(source.high()))
     }
 
     /// Whether it is deferred, and nothing has emitted it since.
     #[inline(always)]
     pub(super) fn is_waiting(&self, source: Source) -> bool {
-        source.has(Source::DEFERRED) && self.scratch.sources[source.value].has(Source::DEFERRED)
+        source.has(Source::DEFERRED) && self.scratch.sources[source.value()].has(Source::DEFERRED)
     }
 
     /// The mid-level instruction of a source that is waiting.
     #[inline(always)]
     pub(super) fn deferred(&self, source: Source) -> Option<Inst> {
-        self.is_waiting(source).then(|| self.mid.definition(source.value))
+        self.is_waiting(source).then(|| self.mid.definition(source.value()))
     }
 
     /// Emits what was deferred.
@@ -246,17 +275,17 @@ impl Selector<'_> {
 
     #[inline(never)]
     fn force(&mut self, source: Source) -> Source {
-        let mid = source.value;
+        let mid = source.value();
         let Some(inst) = self.deferred(source) else { return self.scratch.sources[mid].signed_like(source) };
         let op = self.mid.op(inst);
-        if source.halves == 0 {
+        if source.halves() == 0 {
             // The comparison stays deferred, since other users may want it in SCC.
-            let mask = self.remembered(Made::Forced, mid.0.into(), |selector| selector.boolean(inst, op).value);
+            let mask = self.remembered(Made::Forced, mid.0.into(), |selector| selector.boolean(inst, op).value());
             let is_full = self.out.has(self.out.definition(mask), Modifiers::GLUED);
             return Source::full_mask(mask).without(if is_full { 0 } else { Source::FULL }).signed_like(source);
         }
         let emitted = self.arithmetic(inst, op, mid);
-        if source.high.0 == self.block.0 {
+        if source.high().0 == self.block.0 {
             self.set(mid, emitted);
         }
         emitted.signed_like(source)
@@ -264,16 +293,17 @@ impl Selector<'_> {
 
     /// The 32-bit float that a widened source stands for.
     pub(super) fn converted(&mut self, source: Source) -> Source {
-        let half = Source { halves: 1, ..source.without(Source::WIDENED | Source::SIGN) };
-        let key = u64::from(source.value.0) << 8 | u64::from(half.flags | Source::WIDENED);
-        let value = self.remembered(Made::Plain, key, |selector| selector.valu(isa::Op::v_cvt_f32_f16, &[half]).value);
+        let half = source.without(Source::WIDENED | Source::SIGN).sized(1);
+        let key = u64::from(source.value().0) << 8 | u64::from(half.flags() | Source::WIDENED);
+        let value =
+            self.remembered(Made::Plain, key, |selector| selector.valu(isa::Op::v_cvt_f32_f16, &[half]).value());
         Source::word(value).signed_like(source)
     }
 
     /// A source without flags, other than those of a lane mask.
     #[inline(always)]
     pub(super) fn plain(&mut self, source: Source) -> Source {
-        if source.flags & !(Source::FULL | Source::CLEAN) == 0 { source } else { self.apply_flags(source) }
+        if source.flags() & !(Source::FULL | Source::CLEAN) == 0 { source } else { self.apply_flags(source) }
     }
 
     #[inline(never)]
@@ -285,33 +315,33 @@ impl Selector<'_> {
         if !source.has(Source::SIGN | Source::HIGH_HALF) {
             return source;
         }
-        if source.halves == 4 {
+        if source.halves() == 4 {
             let [low, high] = self.words(source.without(Source::SIGN));
-            return Source::pair(low.value, self.plain(high.signed_like(source)).value);
+            return Source::pair(low.value(), self.plain(high.signed_like(source)).value());
         }
-        if source.halves == 0 {
+        if source.halves() == 0 {
             let not = native(Op::Native, self.by_wave([isa::Op::s_not_b32, isa::Op::s_not_b64]));
-            let mask = self.emit_value(not, self.mask, &[source.value]);
+            let mask = self.emit_value(not, self.mask, &[source.value()]);
             return if source.has(Source::FULL) { Source::full_mask(mask) } else { Source::new(mask, 0) };
         }
-        let key = u64::from(source.value.0) << 8 | u64::from(source.flags) | u64::from(source.halves) << 40;
+        let key = u64::from(source.value().0) << 8 | u64::from(source.flags()) | u64::from(source.halves()) << 40;
         let value = self.remembered(Made::Plain, key, |selector| {
-            let mut word = selector.as_word(source.value);
+            let mut word = selector.as_word(source.value());
             if source.has(Source::HIGH_HALF) {
                 let sixteen = selector.uint(16);
                 word = selector.word_op(Op::UShr, word, sixteen);
             }
-            let sign = 1 << (u32::from(source.halves) * 16 - 1);
-            let (op, bits) = match source.flags & Source::SIGN {
-                0 => return word.value,
+            let sign = 1 << (u32::from(source.halves()) * 16 - 1);
+            let (op, bits) = match source.flags() & Source::SIGN {
+                0 => return word.value(),
                 Source::NEG => (Op::Xor, sign),
                 Source::ABS => (Op::And, !sign),
                 _ => (Op::Or, sign),
             };
             let bits = selector.uint(bits);
-            selector.word_op(op, word, bits).value
+            selector.word_op(op, word, bits).value()
         });
-        Source::new(value, source.halves)
+        Source::new(value, source.halves())
     }
 
     /// A value as the operand of a 32-bit operation. A 16-bit constant has another inline form there.
@@ -326,13 +356,13 @@ impl Selector<'_> {
     /// The low and the high word of a 64-bit source.
     pub(super) fn words(&mut self, source: Source) -> [Source; 2] {
         let source = self.plain(source);
-        if source.high.is_some() {
-            return [Source::word(source.value), Source::word(source.high)];
+        if source.high().is_some() {
+            return [Source::word(source.value()), Source::word(source.high())];
         }
-        let ty = Type::B32.in_file(self.out.ty(source.value).file);
+        let ty = Type::B32.in_file(self.out.ty(source.value()).file);
         let words = [(); 2].map(|()| self.out.add_value(ty));
         let constraints = Constraints { tied: 1, flags: Constraints::JOINED_RESULTS, ..Constraints::default() };
-        self.emit(Op::Regroup.into(), &[source.value], &words, constraints);
+        self.emit(Op::Regroup.into(), &[source.value()], &words, constraints);
         words.map(Source::word)
     }
 
@@ -350,7 +380,7 @@ impl Selector<'_> {
             return self.emit_value(Op::Regroup.into(), ty, &[]);
         }
         let (op, word) = (if ty == VECTOR { isa::Op::v_mov_b32 } else { isa::Op::s_mov_b32 }, self.as_word(value));
-        self.emit_value(native(Op::Native, op), ty, &[word.value])
+        self.emit_value(native(Op::Native, op), ty, &[word.value()])
     }
 
     /// A value of at most 32 bits in a VGPR.
@@ -369,14 +399,18 @@ impl Selector<'_> {
     /// A source of at most 32 bits in the low end of a whole VGPR.
     #[inline(always)]
     pub(super) fn vgpr(&mut self, source: Source) -> Value {
-        if source.flags == 0 && self.out.ty(source.value) == VECTOR { source.value } else { self.moved_to_vgpr(source) }
+        if source.flags() == 0 && self.out.ty(source.value()) == VECTOR {
+            source.value()
+        } else {
+            self.moved_to_vgpr(source)
+        }
     }
 
     #[inline(never)]
     fn moved_to_vgpr(&mut self, source: Source) -> Value {
-        let value = self.plain(source).value;
+        let value = self.plain(source).value();
         if self.out.ty(value) == code::VECTOR_HALF {
-            self.valu(isa::Op::v_mov_b32, &[source]).value
+            self.valu(isa::Op::v_mov_b32, &[source]).value()
         } else {
             self.in_vgpr(value)
         }
@@ -385,11 +419,11 @@ impl Selector<'_> {
     /// A uniform value of at most 32 bits as a scalar register or a constant.
     #[inline]
     pub(super) fn scalar(&mut self, source: Source) -> Value {
-        let value = self.plain(source).value;
+        let value = self.plain(source).value();
         if !self.is_vgpr(value) {
             return value;
         }
-        let read = |selector: &mut Self| selector.valu(isa::Op::v_readfirstlane_b32, &[Source::word(value)]).value;
+        let read = |selector: &mut Self| selector.valu(isa::Op::v_readfirstlane_b32, &[Source::word(value)]).value();
         self.remembered(Made::Sgpr, value.0.into(), read)
     }
 
@@ -414,9 +448,9 @@ impl Selector<'_> {
     pub(super) fn push_vgprs(&mut self, operands: &mut Grouped, words: &[Source]) {
         for (index, &word) in words.iter().enumerate() {
             let plain = self.plain(word);
-            let is_own = words.len() > 1 && !self.is_vgpr(plain.value);
+            let is_own = words.len() > 1 && !self.is_vgpr(plain.value());
             operands.push_joined(
-                if is_own { self.copy_in_vgpr(plain.value, 1 + index as u64) } else { self.vgpr(plain) },
+                if is_own { self.copy_in_vgpr(plain.value(), 1 + index as u64) } else { self.vgpr(plain) },
                 index > 0,
             );
         }
@@ -424,8 +458,8 @@ impl Selector<'_> {
 
     /// Adds a uniform source of 64 bits or more as a scalar operand.
     pub(super) fn push_sgprs(&mut self, operands: &mut Grouped, source: Source) {
-        if source.high.is_none() && source.flags == 0 && self.is_scalar(source) {
-            return operands.push(source.value);
+        if source.high().is_none() && source.flags() == 0 && self.is_scalar(source) {
+            return operands.push(source.value());
         }
         for (index, word) in self.words(source).into_iter().enumerate() {
             operands.push_joined(self.sgpr(word), index > 0);

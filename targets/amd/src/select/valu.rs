@@ -15,10 +15,10 @@ use kiln_engine::store::NewInst;
 const PLAIN: u8 = 1;
 const FLOAT_SOURCES: u8 = 2;
 /// It has a shorter form that adds to its result.
-const ACCUMULATES: u8 = 4;
+const ACCUMULATES: u8 = Constraints::PREFERS_LAST_OPERAND;
 const GIVES_MASK: u8 = 8;
 /// Its third source is a lane mask.
-const TAKES_MASK: u8 = 16;
+const TAKES_MASK: u8 = 4;
 
 /// By opcode.
 static SHAPES: [u8; isa::Op::COUNT] = {
@@ -78,10 +78,10 @@ impl Selector<'_> {
     #[inline]
     pub(super) fn scalars(&mut self, sources: &[Source]) -> [Value; 2] {
         let first = self.scalar(sources[0]);
-        let first = self.as_word(first).value;
+        let first = self.as_word(first).value();
         let Some(&second) = sources.get(1) else { return [first, Value::NONE] };
         let second = self.scalar(second);
-        let second = self.as_word(second).value;
+        let second = self.as_word(second).value();
         let clash = self.is_literal(first) && self.is_literal(second);
         [if clash { self.sgpr_constant(first) } else { first }, second]
     }
@@ -90,7 +90,7 @@ impl Selector<'_> {
     pub(super) fn salu_wide(&mut self, op: isa::Op, sources: &[Source]) -> Source {
         let mut operands = Grouped::default();
         for &source in sources {
-            if source.halves != 4 {
+            if source.halves() != 4 {
                 operands.push(self.scalar(source));
             } else if let Some(inline) = self.inline64(source) {
                 operands.push(inline);
@@ -121,55 +121,54 @@ impl Selector<'_> {
 
     #[inline(always)]
     pub(super) fn valu_of<const N: usize>(&mut self, op: isa::Op, sources: [Source; N]) -> Source {
-        let shape = SHAPES[op as usize];
-        // A byte of flags for each source, and whatever shows that one has another size.
-        let (mut operands, mut flags, mut misfit) = ([Value::NONE; N], 0, !shape & PLAIN);
-        for slot in 0..N {
-            operands[slot] = sources[slot].value;
-            flags |= u32::from(sources[slot].flags) << (8 * slot);
-            misfit |= if slot == 2 && shape & TAKES_MASK != 0 { 0 } else { sources[slot].halves ^ 2 };
-        }
-        let result = if misfit == 0 { self.plain_valu(op, shape, operands, flags) } else { Value::NONE };
-        match result {
-            Value::NONE => self.valu_as(native(Op::Native, op), op, &{ sources }),
-            mask if shape & GIVES_MASK != 0 => Source::new(mask, 0).with(Source::CLEAN),
-            word => Source::word(word),
-        }
+        let source = |slot: usize| sources.get(slot).copied().unwrap_or(Source::NONE);
+        self.plain_valu::<N>(op, source(0), source(1), source(2))
     }
 
-    /// The usual case: 32 bits throughout, and sources that the instruction can read as they are. Otherwise it gives
-    /// `Value::NONE`.
+    /// The usual case: 32 bits throughout, and `N` sources that the instruction can read as they are.
     #[inline(never)]
-    fn plain_valu<const N: usize>(&mut self, op: isa::Op, shape: u8, operands: [Value; N], flags: u32) -> Value {
-        const EACH: u32 = 0x01_0101;
+    fn plain_valu<const N: usize>(&mut self, op: isa::Op, a: Source, b: Source, c: Source) -> Source {
+        let (shape, sources) = (SHAPES[op as usize], &[a, b, c][..N]);
+        let general = |selector: &mut Self| selector.valu_as(native(Op::Native, op), op, &[a, b, c][..N]);
+        let (mut flags, mut sizes) = (0, 0);
+        for source in sources {
+            (flags, sizes) = (flags | source.flags(), sizes | source.halves() ^ 2);
+        }
+        let takes_mask = N == 3 && shape & TAKES_MASK != 0;
+        if takes_mask {
+            sizes = a.halves() ^ 2 | b.halves() ^ 2;
+        }
         let mut modifiers = isa::Modifiers::NONE;
-        if flags != 0 {
-            if flags & !(EACH * u32::from(Source::SIGN)) != 0 || shape & FLOAT_SOURCES == 0 {
-                return Value::NONE;
+        if flags | sizes | !shape & PLAIN != 0 {
+            if flags & !Source::SIGN | sizes | !shape & (PLAIN | FLOAT_SOURCES) != 0 {
+                return general(self);
             }
-            let gather = |bytes: u32| (bytes & 1 | bytes >> 7 & 2 | bytes >> 14 & 4) as u8;
-            modifiers = isa::Modifiers::new(gather(flags), gather(flags >> 1), false, 0);
+            let gather = |flag: u8| u8::from(a.has(flag)) | u8::from(b.has(flag)) << 1 | u8::from(c.has(flag)) << 2;
+            modifiers = isa::Modifiers::new(gather(Source::NEG), gather(Source::ABS), false, 0);
         }
-        let (mut on_bus, mut literals, mut misfit) = (0, 0, 0);
+        let operands = &[a.value(), b.value(), c.value()][..N];
+        let (mut on_bus, mut literals) = (0, 0);
         for (slot, &operand) in operands.iter().enumerate() {
-            let (ty, location) = (self.out.ty(operand), code::location(self.out.register(operand)));
-            // Only what is not allocated has its register yet.
-            let is_fixed = ty.file == File::None;
-            misfit |= if slot == 2 && shape & TAKES_MASK != 0 { 0 } else { ty.halves ^ 2 };
-            literals += u32::from(is_fixed & (location == Location::LITERAL));
-            let is_inline = (Location::ZERO..Location::LITERAL).contains(&location);
-            on_bus += u32::from((ty.file == File::Scalar) | is_fixed & !is_inline);
+            let ty = self.out.ty(operand);
+            if ty.halves != 2 && !(slot == 2 && takes_mask) {
+                return general(self);
+            }
+            on_bus += u32::from(ty.file == File::Scalar);
+            if ty.file == File::None {
+                let location = code::location(self.out.register(operand));
+                literals += u32::from(location == Location::LITERAL);
+                on_bus += u32::from(!(Location::ZERO..Location::LITERAL).contains(&location));
+            }
         }
-        if (misfit != 0) | (on_bus > self.device.constant_bus) | (literals > self.device.vop3_literal.into()) {
-            return Value::NONE;
+        if on_bus > self.device.constant_bus || literals > self.device.vop3_literal.into() {
+            return general(self);
         }
-        let flag = |bit: u8, flag: u8| if shape & bit != 0 { flag } else { 0 };
-        let flags =
-            flag(ACCUMULATES, Constraints::PREFERS_LAST_OPERAND) | flag(GIVES_MASK, Constraints::PREFERS_FAVOURED);
-        let result = self.out.add_value(if shape & GIVES_MASK != 0 { self.mask } else { VECTOR });
+        let gives_mask = N == 2 && shape & GIVES_MASK != 0;
+        let result = self.out.add_value(if gives_mask { self.mask } else { VECTOR });
+        let flags = if gives_mask { Constraints::PREFERS_FAVOURED } else { shape & ACCUMULATES };
         let new = native(Op::Native, op).flagged(Modifiers(modifiers.0.into()));
-        self.emit_inline(new, &operands, &[result], Constraints { flags, ..Constraints::default() });
-        result
+        self.emit_inline(new, operands, &[result], Constraints { flags, ..Constraints::default() });
+        if gives_mask { Source::new(result, 0).with(Source::CLEAN) } else { Source::word(result) }
     }
 
     pub(super) fn valu_with(&mut self, op: isa::Op, modifiers: isa::Modifiers, sources: &[Source]) -> Source {
@@ -184,25 +183,25 @@ impl Selector<'_> {
         let sources = &mut sources[..given.len()];
         let mut narrow = info.dst[0].ty.is_half();
         for (slot, (source, &given)) in sources.iter_mut().zip(given).enumerate() {
-            *source = if given.flags == 0 { given } else { self.absorb_flags(info, slot, given) };
-            narrow |= (source.halves == 1) | source.has(Source::WIDENED) | (self.out.ty(source.value).halves == 1);
+            *source = if given.flags() == 0 { given } else { self.absorb_flags(info, slot, given) };
+            narrow |= (source.halves() == 1) | source.has(Source::WIDENED) | (self.out.ty(source.value()).halves == 1);
         }
         let mut constraints = Constraints::default();
         if narrow {
             new.opsel = self.select_halves(op, sources, &mut constraints);
         }
         for (slot, source) in sources.iter().enumerate() {
-            let (neg, abs) = (source.flags & Source::NEG, u8::from(source.has(Source::ABS)));
+            let (neg, abs) = (source.flags() & Source::NEG, u8::from(source.has(Source::ABS)));
             new.modifiers.0 |= u32::from(isa::Modifiers::new(neg << slot, abs << slot, false, 0).0);
         }
         let mut bus = Bus { room: self.device.constant_bus_of(op), sgprs: [Value::NONE; 2], literal: None };
         bus.room -= u32::from(info.src[2].ty == isa::Type::Mask);
         let mut operands = Grouped::default();
         for (slot, &source) in sources.iter().enumerate() {
-            if source.halves == 4 {
+            if source.halves() == 4 {
                 self.push_wide(&mut operands, source.without(Source::SIGN), &mut bus);
-            } else if self.is_vgpr(source.value) && info.src[slot].file != isa::File::Scalar {
-                operands.push(source.value);
+            } else if self.is_vgpr(source.value()) && info.src[slot].file != isa::File::Scalar {
+                operands.push(source.value());
             } else {
                 let literal_fits =
                     self.device.vop3_literal && !info.mix || self.has_short_literal_form(new, op, sources);
@@ -237,17 +236,17 @@ impl Selector<'_> {
         let mut source = Source::new(self.out.add_value(ty), halves);
         let second = if halves == 4 {
             constraints.flags |= Constraints::JOINED_RESULTS;
-            source.high = self.out.add_value(VECTOR);
-            source.high
+            source = Source::pair(source.value(), self.out.add_value(VECTOR));
+            source.high()
         } else if info.dst_count == 2 {
             constraints.flags |= Constraints::PREFERS_FAVOURED;
             self.out.add_value(self.mask)
         } else {
             constraints.flags |= if halves == 0 { Constraints::PREFERS_FAVOURED } else { 0 };
-            source.flags = if halves == 0 { Source::CLEAN } else { 0 };
+            source = source.with(if halves == 0 { Source::CLEAN } else { 0 });
             Value::NONE
         };
-        self.emit(new, operands, &[source.value, second][..1 + usize::from(second.is_some())], constraints);
+        self.emit(new, operands, &[source.value(), second][..1 + usize::from(second.is_some())], constraints);
         source
     }
 
@@ -258,7 +257,7 @@ impl Selector<'_> {
             source = self.converted(source);
         }
         let ty = info.src[slot].ty;
-        let sign_fits = info.takes_input_modifiers(slot) && ty.bits() == u32::from(source.halves) * 16;
+        let sign_fits = info.takes_input_modifiers(slot) && ty.bits() == u32::from(source.halves()) * 16;
         let half_fits = ty.is_half() || source.has(Source::WIDENED);
         if source.has(Source::SIGN) && !sign_fits || source.has(Source::HIGH_HALF) && !half_fits {
             return self.plain(source);
@@ -271,7 +270,7 @@ impl Selector<'_> {
         let (info, device) = (op.info(), self.device);
         let by_opsel = op.opsel_mask(device);
         let sdwa_reads =
-            |source: &Source| self.is_vgpr(source.value) || device.sdwa_scalar && !self.is_literal(source.value);
+            |source: &Source| self.is_vgpr(source.value()) || device.sdwa_scalar && !self.is_literal(source.value());
         let sdwa_writes = device.sdwa_scalar || info.format != Format::Vopc;
         let by_sdwa = by_opsel == 0 && op.has_sdwa(device) && sdwa_writes && sources.iter().all(sdwa_reads);
         let mut opsel = 0;
@@ -279,17 +278,17 @@ impl Selector<'_> {
             let is_half = info.src[slot].ty.is_half() || source.has(Source::WIDENED);
             // From GFX11 only a VGPR has halves.
             let selects =
-                is_half && (by_sdwa || by_opsel >> slot & 1 != 0) && (!device.true16 || self.is_vgpr(source.value));
+                is_half && (by_sdwa || by_opsel >> slot & 1 != 0) && (!device.true16 || self.is_vgpr(source.value()));
             if source.has(Source::HIGH_HALF) && !selects {
-                let kept = source.flags & (Source::SIGN | Source::WIDENED);
-                let shifted = self.plain(Source { halves: 1, ..source.without(kept) });
-                *source = Source { halves: source.halves, ..shifted.with(kept) };
-            } else if !is_half && source.halves == 1 {
-                *source = self.as_word(source.value);
+                let kept = source.flags() & (Source::SIGN | Source::WIDENED);
+                let shifted = self.plain(source.without(kept).sized(1));
+                *source = shifted.with(kept).sized(source.halves());
+            } else if !is_half && source.halves() == 1 {
+                *source = self.as_word(source.value());
             }
             opsel |=
                 u8::from(source.has(Source::HIGH_HALF)) << slot | u8::from(source.has(Source::WIDENED)) << (slot + 4);
-            constraints.low_operands |= u8::from(!selects && self.out.ty(source.value) == VECTOR_HALF) << slot;
+            constraints.low_operands |= u8::from(!selects && self.out.ty(source.value()) == VECTOR_HALF) << slot;
         }
         if info.dst[0].ty.is_half() {
             if !op.keeps_other_half(device) {
@@ -307,14 +306,14 @@ impl Selector<'_> {
         let is_short = op.format(self.device).is_short_valu() || op == isa::Op::v_mad_f32;
         is_short
             && new.modifiers.target_bits() == 0
-            && sources.iter().filter(|source| !self.is_vgpr(source.value)).count() == 1
-            && (!self.is_vgpr(sources[0].value) || info.swapped.is_some_and(|swapped| self.device.has(swapped)))
+            && sources.iter().filter(|source| !self.is_vgpr(source.value())).count() == 1
+            && (!self.is_vgpr(sources[0].value()) || info.swapped.is_some_and(|swapped| self.device.has(swapped)))
             && info.src[2].ty != isa::Type::Mask
     }
 
     /// A scalar or constant operand as it is if the bus has room for it, or else a copy.
     fn over_bus(&mut self, info: &OpInfo, slot: usize, source: Source, literal_fits: bool, bus: &mut Bus) -> Value {
-        let mut value = source.value;
+        let mut value = source.value();
         match info.src[slot] {
             isa::Operand { ty: isa::Type::Mask, .. } => return value,
             isa::Operand { file: isa::File::Scalar, .. } => return self.sgpr_or_inline(source),

@@ -105,8 +105,8 @@ impl<'a> Walk<'a> {
             return self.code.find(span, |summary| !summary.is(Traits::SMALL));
         }
         self.code.find(span, |summary| {
-            let [a, b, c, _] = summary.slots.src;
-            !summary.is(Traits::SMALL) || pending.may_own_small([a, b, c, summary.slots.dst[0]])
+            let [a, b, c, _] = summary.slots.sources();
+            !summary.is(Traits::SMALL) || pending.may_own_small([a, b, c, summary.slots.results()[0]])
         })
     }
 
@@ -129,7 +129,7 @@ impl<'a> Walk<'a> {
             });
             let in_order = kind.filter(|kind| kind.writes_in_order(self.device.generation));
             require(site.slots.result(0), true, in_order);
-            if site.slots.dst[1].is_some() {
+            if site.slots.results()[1].is_some() {
                 require(site.slots.result(1), true, in_order);
             }
             if site.is(Traits::IMPLICIT) && site.info().writes_exec {

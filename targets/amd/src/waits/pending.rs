@@ -212,7 +212,7 @@ impl Pending {
 
     pub(super) fn wait(&mut self, counts: WaitCounts, position: usize) {
         let (mut kept, mut done_at) = (0, 0);
-        self.owned.0[..usize::from(Range::NOWHERE) / 8].fill(0);
+        self.owned.0[..PLACES / 16].fill(0);
         for index in 0..self.owners.len() {
             let owner = self.owners[index];
             if owner.later < counts[owner.counter] {

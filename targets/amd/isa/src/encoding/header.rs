@@ -125,7 +125,7 @@ pub(super) const fn prefix(format: Format, generation: Generation) -> (u32, u8) 
 }
 
 #[inline(always)]
-fn first_word(encoding: Encoding, generation: Generation) -> u32 {
+pub(super) fn first_word(encoding: Encoding, generation: Generation) -> u32 {
     let header = HEADERS[generation as usize][encoding.format as usize];
     header.prefix | u32::from(encoding.number) << header.at
 }

@@ -5,15 +5,15 @@
 mod coder;
 mod header;
 mod memory;
-mod one_dword;
 mod scalar;
+mod short_cuts;
 mod typed_format;
 mod vector;
 
 use std::fmt;
 
 use coder::Coder;
-pub use one_dword::{encode_immediate, encode_short};
+pub use short_cuts::ShortCuts;
 pub use typed_format::{split_format, unified_format};
 
 use crate::{Device, Encoding, File, Form, Format, Instruction, Location, Op};
@@ -47,33 +47,9 @@ impl std::error::Error for DecodeError {}
 ///
 /// # Panics
 /// If the chip lacks the opcode.
-#[inline(always)]
 pub fn encode(instruction: &Instruction, device: &Device, code: &mut Vec<u32>) {
-    let encoding = encoding_of(instruction.op, device);
-    if encoding.format <= Format::Vop3 && encoding.format.is_valu() && instruction.form == Form::Vop3 {
-        append_vop3(instruction, encoding, device, code);
-    } else {
-        append_any(instruction, encoding, device, code);
-    }
-}
-
-/// The same code as for any instruction, compiled for this frequent form alone.
-#[inline(never)]
-fn append_vop3(instruction: &Instruction, encoding: Encoding, device: &Device, code: &mut Vec<u32>) {
-    let encoding = Encoding { format: Format::Vop3, ..header::widen(encoding, Form::Vop3, device.generation) };
-    let (words, count) = assemble(&Instruction { form: Form::Vop3, ..*instruction }, encoding, device);
-    append(code, [words[0], words[1], words[2]], count);
-}
-
-#[inline(never)]
-fn append_any(instruction: &Instruction, encoding: Encoding, device: &Device, code: &mut Vec<u32>) {
-    let (words, count) = assemble(instruction, encoding, device);
-    append(code, words, count);
-}
-
-/// A copy of fixed size is much faster than one of the true size.
-#[inline(always)]
-fn append<const N: usize>(code: &mut Vec<u32>, words: [u32; N], count: usize) {
+    let (words, count) = assemble(instruction, encoding_of(instruction.op, device), device);
+    // A copy of fixed size is much faster than one of the true size.
     let end = code.len() + count;
     code.extend_from_slice(&words);
     code.truncate(end);

@@ -20,16 +20,28 @@ fn the_short_cuts_agree_with_the_general_layouts() {
     for (device, wave_size) in sample::targets() {
         let mut short = 0;
         for instruction in sample::instructions(device, wave_size, 4) {
-            let Instruction { op, form, opsel, dst: [result, _], src: [a, b, c, _], .. } = instruction;
-            let is_plain = form == Form::Native && opsel == 0 && instruction.control == 0 && op.info().src_count != 0;
-            let word = match op.info().format {
-                Format::Sopp => Some(encode_immediate(op, instruction.immediate(), device)),
-                _ => encode_short(op, [result, a, b, c], device).filter(|_| is_plain),
+            let Instruction { op, form, opsel, modifiers, dst: [result, carry], src: [a, b, c, d], .. } = instruction;
+            let (cuts, operands) = (ShortCuts::new(device), [result, a, b, c]);
+            let finish = |words: &[u32], has_literal: bool| {
+                Vec::from_iter(words.iter().copied().chain(has_literal.then_some(instruction.literal)))
             };
-            let mut code = Vec::new();
-            encode(&instruction, device, &mut code);
-            assert_eq!(word.unwrap_or(code[0]), code[0], "{device}: {instruction:?}");
-            short += usize::from(word.is_some());
+            let words = match form {
+                _ if op.info().format == Format::Sopp => {
+                    cuts.immediate(op, instruction.immediate()).map(|word| vec![word])
+                }
+                _ if opsel != 0 || instruction.control != 0 || a.is_none() => None,
+                Form::Native => cuts.plain(op, operands).map(|(words, literal)| finish(&words, literal)),
+                Form::Vop3 if carry.is_none() && d.is_none() => {
+                    cuts.vop3(op, operands, modifiers).map(|(words, literal)| finish(&words, literal))
+                }
+                _ => None,
+            };
+            if let Some(words) = words {
+                let mut code = Vec::new();
+                encode(&instruction, device, &mut code);
+                assert_eq!(words, code, "{device}: {instruction:?}");
+                short += 1;
+            }
         }
         assert!(short > 200, "{device}: {short}");
     }
