@@ -110,6 +110,18 @@ impl Shader {
         (inst, Value(first))
     }
 
+    /// The same for results of which only the type is known.
+    #[inline(always)]
+    pub fn add_typed(&mut self, new: NewInst, operands: &[Value], ty: Type, count: usize) -> (Inst, Value) {
+        let (first, operands) = (self.count::<Value>() as u32, ValueList::new(operands, &mut self.long_lists));
+        let results = ValueList::of_run(first..first + count as u32, &mut self.long_lists);
+        let inst = self.add_inst_row(new, Operands(operands), Results(results));
+        for _ in 0..count {
+            self.pool.take_row().with(Definition { inst, op: new.opcode.op }).with(ty);
+        }
+        (inst, Value(first))
+    }
+
     /// Adds an instruction with at most three operands, padded with `Value::NONE`, and its one result.
     #[inline(always)]
     pub fn add_arithmetic(&mut self, new: NewInst, operands: [Value; 3], result: NewValue) -> (Inst, Value) {

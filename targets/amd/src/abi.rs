@@ -151,6 +151,7 @@ impl Abi {
         matches!(&self.program.stage, Stage::Vertex(vertex) if vertex.ngg)
     }
 
+    #[inline]
     pub fn is_merged(&self) -> bool {
         matches!(&self.program.stage, Stage::Vertex(vertex) if vertex.is_merged(self.program.device))
     }
@@ -312,8 +313,12 @@ fn instance_id_component(device: &Device, vertex: &Vertex) -> u8 {
     }
 }
 
-fn pixel_vgprs(inputs: u32) -> u16 {
-    (0..).zip(Pixel::INPUT_VGPRS).map(|(bit, vgprs)| (inputs >> bit & 1) as u16 * u16::from(vgprs)).sum()
+fn pixel_vgprs(mut inputs: u32) -> u16 {
+    let mut count = 0;
+    while let Some(&vgprs) = Pixel::INPUT_VGPRS.get(inputs.trailing_zeros() as usize) {
+        (count, inputs) = (count + u16::from(vgprs), inputs & (inputs - 1));
+    }
+    count
 }
 
 /// Where the FMASK descriptor and the sampler lie behind a sampled image's.

@@ -6,7 +6,7 @@
 
 use crate::Amd;
 use crate::flow::{Edits, Linear, Site};
-use crate::isa::{Class, Device, Format, Generation, Hazard, Instruction, Op};
+use crate::isa::{Device, Generation, Hazard, Instruction, Op};
 use crate::summary::{Summaries, Summary};
 use kiln_engine::ir::Register;
 use kiln_engine::store::Code;
@@ -40,7 +40,7 @@ impl System for FormClauses {
 fn find_runs(code: Linear, device: &Device, edits: &mut Edits) {
     for block in code.shader.blocks() {
         let mut span = code.shader.span(block);
-        while let Some(first) = code.find(&mut span, |summary| summary.format().is_vmem()) {
+        while let Some(first) = next_pair(code, &mut span) {
             let joins = |position: &usize| {
                 let site = code.site(*position);
                 site.format() == first.format() && Key::of(&site) == Key::of(&first) && may_join(&site, device)
@@ -54,6 +54,24 @@ fn find_runs(code: Linear, device: &Device, edits: &mut Edits) {
     }
 }
 
+/// Takes instructions from `span` up to an access that another follows. Every second one is enough to look at.
+#[inline(always)]
+fn next_pair<'a>(code: Linear<'a>, span: &mut std::ops::Range<usize>) -> Option<Site<'a>> {
+    let accesses = |position: usize| code.site(position).format().is_vmem();
+    while span.start + 1 < span.end {
+        let first = span.start;
+        if !accesses(first + 1) {
+            span.start += 2;
+            continue;
+        }
+        span.start += 1;
+        if accesses(first) {
+            return Some(code.site(first));
+        }
+    }
+    None
+}
+
 #[inline]
 fn may_join(site: &Site, device: &Device) -> bool {
     (site.info().loads || (site.info().stores && device.generation >= Generation::Gfx11))
@@ -62,12 +80,13 @@ fn may_join(site: &Site, device: &Device) -> bool {
 
 /// Memory instructions with equal keys belong together: they are of one kind and use one descriptor, if any.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Key(Format, Class, bool, u16);
+pub(crate) struct Key(u32);
 
 impl Key {
     #[inline]
     pub(crate) fn of(access: &Summary) -> Key {
         let base = access.slots.source(0);
-        Key(access.format(), access.class(), access.returns(), if base.count > 2 { base.first } else { 0 })
+        let kind = access.format() as u32 | (access.class() as u32) << 8 | u32::from(access.returns()) << 15;
+        Key(kind | u32::from(if base.count > 2 { base.first } else { 0 }) << 16)
     }
 }

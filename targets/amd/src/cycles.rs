@@ -22,6 +22,7 @@ pub(crate) const CLASSES: usize = Class::ALL.len();
 
 /// All times count from the start of the instruction.
 #[derive(Clone, Copy)]
+#[repr(align(8))]
 pub(crate) struct Cost {
     /// Until the next instruction can start.
     pub issue: u8,

@@ -42,9 +42,26 @@ impl<'a> Linear<'a> {
     /// Takes instructions from `span` up to one that is wanted.
     #[inline(always)]
     pub fn find(self, span: &mut std::ops::Range<usize>, wanted: impl Fn(&Summary) -> bool) -> Option<Site<'a>> {
-        let passed = self.shader.order[span.clone()].iter().position(|inst| wanted(&self.rows[inst.index()]));
-        span.start = passed.map_or(span.end, |passed| span.start + passed + 1);
-        passed.map(|_| self.site(span.start - 1))
+        self.find_inst(span, |_, summary| wanted(summary))
+    }
+
+    #[inline(always)]
+    pub fn find_inst(
+        self,
+        span: &mut std::ops::Range<usize>,
+        mut wanted: impl FnMut(Inst, &Summary) -> bool,
+    ) -> Option<Site<'a>> {
+        let mut insts = &self.shader.order[span.clone()];
+        while let &[inst, ref later @ ..] = insts {
+            insts = later;
+            let summary = &self.rows[inst.index()];
+            if wanted(inst, summary) {
+                span.start = span.end - insts.len();
+                return Some(Site { shader: self.shader, summary, position: span.start - 1, inst });
+            }
+        }
+        span.start = span.end;
+        None
     }
 }
 
@@ -134,29 +151,41 @@ impl Edits {
         if self.list.is_empty() {
             return;
         }
-        let mut edits = self.list.iter().peekable();
-        shader.rewrite_order(&mut self.old_order, |shader, block, insts| {
-            let (Span { start, end }, mut copied) = (shader.get(block), 0);
-            while let Some((position, edit)) = edits.next_if(|(position, _)| *position < end) {
-                let index = (position - start) as usize;
-                shader.order.extend_from_slice(&insts[copied.min(index)..index]);
-                copied = copied.max(index);
-                match edit {
-                    Edit::Insert(instruction) => {
-                        let inst = add_instruction(shader, summaries, instruction, insts[index], device, wave_size);
-                        shader.order.push(inst);
-                    }
-                    Edit::Remove => copied = index + 1,
-                    Edit::SetControl(control) => shader.set(insts[index], Immediate(*control)),
-                }
+        let old = &mut self.old_order;
+        std::mem::swap(old, &mut shader.order);
+        shader.order.clear();
+        let (mut copied, mut block, mut start) = (0, 0, 0);
+        // Moves the blocks that end by `position`, with all edits so far made.
+        let mut move_blocks = |shader: &mut Shader, copied: usize, position: u32| {
+            let growth = shader.order.len().wrapping_sub(copied) as u32;
+            while let Some(span) = shader.column_mut::<Span>().get_mut(block).filter(|span| span.end <= position) {
+                *span = Span { start, end: span.end.wrapping_add(growth) };
+                (block, start) = (block + 1, span.end);
             }
-            shader.order.extend_from_slice(&insts[copied..]);
-        });
+        };
+        for &(position, ref edit) in &self.list {
+            let index = position as usize;
+            if let Edit::SetControl(control) = *edit {
+                shader.set(old[index], Immediate(control));
+                continue;
+            }
+            move_blocks(shader, copied, position);
+            shader.order.extend_from_slice(&old[copied.min(index)..index]);
+            copied = copied.max(index);
+            if let Edit::Insert(instruction) = edit {
+                let inst = add_instruction(shader, summaries, instruction, old[index], device, wave_size);
+                shader.order.push(inst);
+            } else {
+                copied = index + 1;
+            }
+        }
+        move_blocks(shader, copied, u32::MAX);
+        shader.order.extend_from_slice(&old[copied..]);
     }
 }
 
 /// Adds `instruction` with the source line of `neighbour`.
-#[inline]
+#[inline(always)]
 fn add_instruction(
     shader: &mut Shader,
     summaries: &mut Summaries,
@@ -167,12 +196,24 @@ fn add_instruction(
 ) -> Inst {
     let new = native(Op::NativeEffect, instruction.op).flagged(form_bits(instruction.form));
     let new = NewInst { immediate: instruction.control, line: shader.get(neighbour), ..new };
-    let info = instruction.op.info();
-    if info.src_count == 0 {
-        let inst = shader.add_inst(new, &[], &[]);
-        summaries.set(inst, Summary::without_operands(instruction.op));
-        return inst;
+    if instruction.op.info().src_count != 0 {
+        return add_with_operands(shader, summaries, new, instruction, device, wave_size);
     }
+    let inst = shader.add_inst(new, &[], &[]);
+    summaries.set(inst, Summary::without_operands(instruction.op));
+    inst
+}
+
+#[inline(never)]
+fn add_with_operands(
+    shader: &mut Shader,
+    summaries: &mut Summaries,
+    new: NewInst,
+    instruction: &Instruction,
+    device: &Device,
+    wave_size: u32,
+) -> Inst {
+    let info = instruction.op.info();
     let mut fixed = |location, dwords| add_fixed(shader, location, dwords);
     let sources: SmallVec<[Value; 4]> = (0..info.src_count.into())
         .map(|slot| fixed(instruction.src[slot], instruction.src_dwords(slot, device, wave_size)))
@@ -224,15 +265,21 @@ impl<S> Flow<S> {
         let count = shader.count::<Block>();
         self.edits.clear();
         self.current.reset();
+        if count == 1 && shader.get::<Edges>(Block(0)).successors == [Block::NONE; 2] {
+            return visit(&mut self.current, Block(0), &mut self.edits);
+        }
         self.marks.clear();
         self.marks.resize(count, Mark::default());
         if self.entries.len() < count {
             self.entries.resize_with(count, S::default);
         }
-        let successors =
-            |block| shader.get::<Edges>(block).successors.into_iter().filter(|successor| successor.is_some());
-        for block in shader.blocks() {
-            successors(block).for_each(|successor| self.marks[successor.index()].heads_loop |= successor <= block);
+        let edges = shader.column::<Edges>();
+        for (block, edges) in (0..).map(Block).zip(edges) {
+            // `Block::NONE` lies after all others.
+            let [first, second] = edges.successors;
+            for header in [first, second].into_iter().filter(|&successor| successor <= block) {
+                self.marks[header.index()].heads_loop = true;
+            }
         }
         let (mut index, mut falls_through) = (0, true);
         while index < count {
@@ -255,8 +302,12 @@ impl<S> Flow<S> {
                 }
             }
             visit(&mut self.current, block, &mut self.edits);
-            (index, falls_through) = (index + 1, successors(block).any(|successor| successor == block.next()));
-            for target in successors(block).filter(|&successor| successor != block.next()) {
+            let successors = edges[index].successors;
+            (index, falls_through) = (index + 1, (successors[0] == block.next()) | (successors[1] == block.next()));
+            for target in successors {
+                if target.is_none() || target == block.next() {
+                    continue;
+                }
                 let (entry, mark) = (&mut self.entries[target.index()], &mut self.marks[target.index()]);
                 if !std::mem::replace(&mut mark.is_reached, true) {
                     entry.clone_from(&self.current);

@@ -71,12 +71,14 @@ pub(crate) struct Tally<'a> {
     scratch: &'a mut Scratch,
     device: &'static Device,
     /// The usual costs, and those of the operations that can do both halves of a wave at once.
-    costs: [&'static [Cost; CLASSES]; 2],
+    costs: [[Cost; CLASSES]; 2],
     counts: Counts,
     by_class: [u32; CLASSES],
-    /// The position after the last instruction that was no arithmetic, and its clause.
-    last_access: (usize, Option<Key>),
+    /// The position after the block's last access, and its clause.
+    last_access: Option<(usize, Key)>,
     depth: Nesting,
+    /// How often a block at that depth runs.
+    weight: f64,
     now: u32,
     block_start: u32,
     last_result: u32,
@@ -109,11 +111,15 @@ impl<'a> Tally<'a> {
         Tally {
             scratch,
             device: program.device,
-            costs: [costs(program.device, two_passes), costs(program.device, two_passes && !program.device.dual_issue)],
+            costs: [
+                *costs(program.device, two_passes),
+                *costs(program.device, two_passes && !program.device.dual_issue),
+            ],
             counts: Counts { loops, ..Counts::default() },
             by_class: [0; CLASSES],
-            last_access: (0, None),
+            last_access: None,
             depth: Nesting::default(),
+            weight: 1.0,
             now: 0,
             block_start: 0,
             last_result: 0,
@@ -138,15 +144,15 @@ impl<'a> Tally<'a> {
     }
 
     #[inline(always)]
-    fn earliest_start(&self, summary: &Summary) -> (&'static Cost, u32) {
-        let cost = &self.costs[usize::from(summary.is(Traits::AT_ONCE))][summary.class() as usize];
+    fn earliest_start(&self, summary: &Summary) -> (Cost, u32) {
+        let cost = self.costs[usize::from(summary.is(Traits::AT_ONCE))][summary.class() as usize];
         let ([a, b, c, _], ready) = (summary.slots.sources(), &self.scratch.ready_at.0);
         let operands = ready[place(a)].max(ready[place(b)]).max(ready[place(c)]);
         (cost, self.now.max(self.free_at[cost.unit as usize]).max(operands))
     }
 
     #[inline(always)]
-    fn issue(&mut self, summary: &Summary, cost: &Cost, mut start: u32) {
+    fn issue(&mut self, summary: &Summary, cost: Cost, mut start: u32) {
         let (unit, complex) = (cost.unit as usize, Unit::Complex as usize);
         if cost.complex != 0 {
             start = start.max(self.free_at[complex]);
@@ -174,36 +180,39 @@ impl<'a> Tally<'a> {
                 None => start,
             };
         }
-        let (info, generation) = (site.info(), self.device.generation);
-        let accesses = matches!(info.class, Class::Smem | Class::Vmem | Class::Sample) && info.src_count != 0;
-        let key = accesses.then(|| Key::of(site));
-        let last = std::mem::replace(&mut self.last_access, (site.position + 1, key));
-        let opens_clause = u32::from(last != (site.position, key));
+        let (class, generation) = (site.class(), self.device.generation);
         let gfx12 = generation >= Generation::Gfx12;
-        let (counter, latency) = match info.class {
-            Class::Smem if accesses => {
+        let (counter, latency) = match class {
+            Class::Ds => (Counter::Lgkm, LDS_LATENCY),
+            Class::Export => (Counter::Exp, EXPORT_LATENCY),
+            Class::LdsDirect => (Counter::Exp, PARAMETER_LATENCY),
+            _ if site.info().src_count == 0 => return start,
+            Class::Smem => {
                 self.counts.smem += 1;
-                self.counts.smem_clauses += opens_clause;
-                let cached = info.src[0].ty == Type::I64 || !site.slots.source(1).holds_data();
+                self.counts.smem_clauses += self.opens_clause(site);
+                let cached = site.info().src[0].ty == Type::I64 || !site.slots.source(1).holds_data();
                 (
                     if gfx12 { Counter::Km } else { Counter::Lgkm },
                     if cached { CACHED_SMEM_LATENCY } else { SMEM_LATENCY },
                 )
             }
-            _ if accesses => {
+            Class::Vmem | Class::Sample => {
                 self.counts.vmem += 1;
-                self.counts.vmem_clauses += opens_clause;
-                let loads = if gfx12 && info.class == Class::Sample { Counter::Sample } else { Counter::Vm };
+                self.counts.vmem_clauses += self.opens_clause(site);
+                let loads = if gfx12 && class == Class::Sample { Counter::Sample } else { Counter::Vm };
                 (if site.returns() || generation < Generation::Gfx10 { loads } else { Counter::Vs }, VMEM_LATENCY)
             }
-            Class::Ds => (Counter::Lgkm, LDS_LATENCY),
-            Class::Export => (Counter::Exp, EXPORT_LATENCY),
-            Class::LdsDirect => (Counter::Exp, PARAMETER_LATENCY),
             _ => return start,
         };
         let times = &mut self.scratch.finish_times[counter as usize];
         times.push(times.last().map_or(0, |&last| last).max(start + 1 + latency));
         start
+    }
+
+    #[inline(always)]
+    fn opens_clause(&mut self, access: &Site) -> u32 {
+        let key = Key::of(access);
+        (self.last_access.replace((access.position + 1, key)) != Some((access.position, key))).into()
     }
 
     /// What an earlier wait has finished lies in the past, so it need not be forgotten.
@@ -218,15 +227,18 @@ impl<'a> Tally<'a> {
 
     pub fn end_block(&mut self, block: Block) {
         let (depth, change) = (&mut self.depth, self.scratch.nesting[block.index()]);
-        (depth.loops, depth.uniform) = (depth.loops + change.loops, depth.uniform + change.uniform);
-        depth.divergent += change.divergent;
-        let iterations = [1.0, 8.0, 32.0][depth.loops.min(2) as usize] * 2f64.powi((depth.loops - 2).clamp(0, 30));
-        let weight = iterations * 0.5f64.powi(depth.uniform) * 0.75f64.powi(depth.divergent);
+        if change.loops | change.uniform | change.divergent != 0 {
+            (depth.loops, depth.uniform) = (depth.loops + change.loops, depth.uniform + change.uniform);
+            depth.divergent += change.divergent;
+            let iterations = [1, 8, 32u64 << (depth.loops - 2).clamp(0, 30)][depth.loops.min(2) as usize];
+            self.weight = iterations as f64 * 0.5f64.powi(depth.uniform) * 0.75f64.powi(depth.divergent);
+        }
+        let weight = self.weight;
         self.latency += weight * f64::from(self.now - std::mem::replace(&mut self.block_start, self.now));
         for (total, cycles) in self.usage.iter_mut().zip(std::mem::take(&mut self.block_usage)) {
             *total += weight * f64::from(cycles);
         }
-        self.last_access.1 = None;
+        self.last_access = None;
     }
 
     pub fn finish(self, program: &Program, instructions: u32) -> Counts {
@@ -254,6 +266,9 @@ impl Scratch {
         let Scratch { nesting, open_loops, .. } = self;
         nesting.clear();
         nesting.resize(shader.count::<Block>() + 1, Nesting::default());
+        if shader.count::<Block>() == 1 && shader.get::<Edges>(Block(0)).successors == [Block::NONE; 2] {
+            return 0;
+        }
         let targets = |block| shader.get::<Edges>(block).successors.into_iter().filter(|target| target.is_some());
         for block in shader.blocks() {
             targets(block)

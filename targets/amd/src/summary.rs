@@ -70,7 +70,8 @@ impl Traits {
     pub const NARROW: Traits = Traits(1);
     /// Narrow vector arithmetic within a lane, which has no mask and gives a VGPR.
     pub const ORDINARY: Traits = Traits(1 << 1);
-    /// Arithmetic that touches only its first result and three operands, each a VGPR, an SGPR or a pair of SGPRs.
+    /// Arithmetic that touches only its first result and three operands, each a VGPR, an SGPR or a pair of SGPRs,
+    /// or a branch that reads no register.
     pub const SMALL: Traits = Traits(1 << 2);
     /// Arithmetic in its opcode's own format, without modifiers.
     pub const PLAIN: Traits = Traits(1 << 3);
@@ -82,15 +83,13 @@ impl Traits {
     pub const LONG: Traits = Traits(1 << 7);
     /// It reads or writes M0, VCC or EXEC without naming it.
     pub const IMPLICIT: Traits = Traits(1 << 8);
-    /// Narrow vector arithmetic with a long form, and without the halves and lane masks that restrict encodings.
-    pub const REGULAR: Traits = Traits(1 << 9);
-    pub const COUNTER_WAIT: Traits = Traits(1 << 10);
+    pub const COUNTER_WAIT: Traits = Traits(1 << 9);
     /// A store or an atomic through the vector memory unit.
-    pub const WRITES_MEMORY: Traits = Traits(1 << 11);
-    pub const LOADS_PARAMETER: Traits = Traits(1 << 12);
-    pub const SETS_DENORMALS: Traits = Traits(1 << 13);
+    pub const WRITES_MEMORY: Traits = Traits(1 << 10);
+    pub const LOADS_PARAMETER: Traits = Traits(1 << 11);
+    pub const SETS_DENORMALS: Traits = Traits(1 << 12);
     /// It is no machine instruction yet, but a `barrier`.
-    pub const ABSTRACT: Traits = Traits(1 << 14);
+    pub const ABSTRACT: Traits = Traits(1 << 13);
 
     #[inline(always)]
     pub const fn has(self, any: Traits) -> bool {
@@ -124,7 +123,7 @@ pub(crate) struct Nature {
 impl Nature {
     /// What holds for the opcode in its own format.
     #[inline(always)]
-    pub fn of(op: Op) -> Nature {
+    pub const fn of(op: Op) -> Nature {
         static NATURES: [Nature; Op::COUNT] = {
             let (mut natures, mut index) = ([Nature::work_out(Op::s_nop); Op::COUNT], 0);
             while index < Op::COUNT {
@@ -139,11 +138,10 @@ impl Nature {
     const fn work_out(op: Op) -> Nature {
         use {Class::*, Format::*};
         let info = op.info();
-        let OpInfo { class, format, dst: [result, carry], src: [a, b, c, _], .. } = *info;
+        let OpInfo { class, format, dst: [result, carry], src: [a, _, c, _], .. } = *info;
         let arithmetic = (class as u8) < Class::Smem as u8;
         let narrow = arithmetic && info.narrow && info.dst_count == 1 && info.src_count <= 3;
         let masks = matches!(result.ty, Type::Mask) || matches!(carry.ty, Type::Mask) || matches!(c.ty, Type::Mask);
-        let halves = result.ty.is_half() || a.ty.is_half() || b.ty.is_half() || c.ty.is_half();
         let is_alu = matches!(format, Vop1 | Vop2 | Vop3 | Vop3p);
         let ordinary = is_alu && matches!((result.file, a.file), (File::Vgpr, File::Any));
         let small = (narrow || matches!(class, Salu | ScalarFloat)) && !matches!(format, Vinterp);
@@ -152,7 +150,10 @@ impl Nature {
         let traits = Traits::NARROW
             .when(narrow)
             .and(Traits::ORDINARY.when(narrow && ordinary && !masks && !info.reads_m0))
-            .and(Traits::SMALL.when(small && !info.writes_exec))
+            .and(
+                Traits::SMALL
+                    .when(small && !info.writes_exec || matches!((class, format), (Branch, Sopp)) && !tests_vcc),
+            )
             .and(Traits::PLAIN.when(
                 arithmetic && info.src_count != 0 && !matches!(format, Sopk) && !matches!(op, Op::s_set_gpr_idx_on),
             ))
@@ -160,7 +161,6 @@ impl Nature {
             .and(Traits::TRANSCENDENTAL.when(matches!(class, ScalarTranscendental)))
             .and(Traits::AT_ONCE.when(matches!(info.dual, Some(..16)) || matches!(class, Fma)))
             .and(Traits::IMPLICIT.when(info.reads_m0 || info.writes_exec || tests_vcc))
-            .and(Traits::REGULAR.when(narrow && is_alu && !(halves || masks || info.short_only)))
             .and(Traits::COUNTER_WAIT.when(matches!(class, Wait) && counts))
             .and(Traits::WRITES_MEMORY.when(matches!(class, Vmem | Sample) && (info.stores || info.atomic)))
             .and(Traits::LOADS_PARAMETER.when(matches!(format, Ldsdir)))
@@ -183,7 +183,30 @@ impl Slot {
 
     #[inline(always)]
     pub fn of(shader: &Shader, value: Value) -> Slot {
-        if value.is_some() { Slot::new(shader.register(value), shader.ty(value)) } else { Slot::ABSENT }
+        match (shader.column::<Register>().get(value.index()), shader.column::<ir::Type>().get(value.index())) {
+            (Some(&register), Some(&ty)) => Slot::new(register, ty),
+            _ => Slot::ABSENT,
+        }
+    }
+
+    #[inline(always)]
+    pub fn is(self, location: Location) -> bool {
+        self.0 >> 6 == place(location) as u16
+    }
+
+    #[inline(always)]
+    pub fn is_vgpr(self) -> bool {
+        self.0 >> 14 == 1
+    }
+
+    #[inline(always)]
+    pub fn is_vgpr_or_absent(self) -> bool {
+        self.0 >= Location::vgpr(0).0 << 6
+    }
+
+    #[inline(always)]
+    pub fn any_high_half([a, b, c, d]: [Slot; 4]) -> bool {
+        Slot(a.0 | b.0 | c.0 | d.0).is_high_half()
     }
 
     #[inline(always)]
@@ -212,13 +235,17 @@ pub(crate) struct Slots {
 impl Slots {
     const EMPTY: Slots = Slots { src: [Slot::ABSENT; 4], dst: [Slot::ABSENT; 2] };
 
-    /// Also tells whether there are more operands. `slot` must take `Value::NONE`.
+    /// Also tells whether there are more operands.
     #[inline(always)]
-    pub fn of(shader: &Shader, inst: Inst, slot: impl Fn(Value) -> Slot) -> (Slots, bool) {
+    pub fn of(shader: &Shader, inst: Inst) -> (Slots, bool) {
+        let slot = |value| Slot::of(shader, value);
         let (Operands(operands), Results(results)) = (shader.get(inst), shader.get(inst));
-        let src = match (operands.short(), shader.operands(inst)) {
-            (Some([a, b, c]), _) => [slot(a), slot(b), slot(c), Slot::ABSENT],
-            (None, long) => [slot(long[0]), slot(long[1]), slot(long[2]), slot(long[3])],
+        let src = match operands.short() {
+            Some([a, b, c]) => [slot(a), slot(b), slot(c), Slot::ABSENT],
+            None => {
+                let long = &shader.operands(inst)[..4];
+                [slot(long[0]), slot(long[1]), slot(long[2]), slot(long[3])]
+            }
         };
         let dst = match results.short() {
             Some([result]) => [slot(result), Slot::ABSENT],
@@ -266,13 +293,13 @@ impl Summary {
 
     #[inline(never)]
     pub fn of(shader: &Shader, inst: Inst) -> Summary {
-        Summary::with_slots(shader, inst, |value| Slot::of(shader, value))
+        Summary::gather(shader, inst)
     }
 
     #[inline(always)]
-    pub fn with_slots(shader: &Shader, inst: Inst, slot: impl Fn(Value) -> Slot) -> Summary {
+    pub fn gather(shader: &Shader, inst: Inst) -> Summary {
         let Some(op) = machine_op(shader.get(inst)) else { return Summary::BARRIER };
-        let (slots, is_long) = Slots::of(shader, inst, slot);
+        let (slots, is_long) = Slots::of(shader, inst);
         let mut summary = Summary::new(op, shader.get(inst), shader.get(inst), slots);
         summary.nature.traits = summary.nature.traits.and(Traits::LONG.when(is_long));
         summary
@@ -281,8 +308,11 @@ impl Summary {
     /// For an instruction with at most four operands.
     #[inline(always)]
     pub fn new(op: Op, modifiers: Modifiers, Opsel(opsel): Opsel, slots: Slots) -> Summary {
+        if modifiers.target_bits() | u16::from(opsel) == 0 {
+            return Summary::plain(op, slots);
+        }
         let mut nature = Nature::of(op);
-        nature.traits = nature.traits.without(Traits::PLAIN.when(modifiers.target_bits() | u16::from(opsel) != 0));
+        nature.traits = nature.traits.without(Traits::PLAIN);
         match form(modifiers) {
             Form::Native | Form::Vop3 | Form::Sdwa => {}
             Form::Dual => {
@@ -294,8 +324,13 @@ impl Summary {
     }
 
     #[inline(always)]
+    pub fn plain(op: Op, slots: Slots) -> Summary {
+        Summary { nature: Nature::of(op), op, slots }
+    }
+
+    #[inline(always)]
     pub fn without_operands(op: Op) -> Summary {
-        Summary { nature: Nature::of(op), op, slots: Slots::EMPTY }
+        Summary::plain(op, Slots::EMPTY)
     }
 
     #[inline(always)]
@@ -336,8 +371,18 @@ impl Summary {
     /// The instruction as the encoder takes it. A branch's `control` is still its target block.
     #[inline(always)]
     pub fn instruction(&self, shader: &Shader, inst: Inst) -> Instruction {
+        let mut instruction = self.fields(shader, inst);
+        if instruction.has_literal() || instruction.form == Form::Dual {
+            instruction.literal = literal(shader, inst);
+        }
+        if self.format() == Format::Mimg { with_addresses(shader, inst, instruction) } else { instruction }
+    }
+
+    /// The same without a literal and without an image's further addresses.
+    #[inline(always)]
+    pub fn fields(&self, shader: &Shader, inst: Inst) -> Instruction {
         let modifiers = shader.get::<Modifiers>(inst);
-        let mut instruction = Instruction {
+        Instruction {
             form: form(modifiers),
             modifiers: isa_modifiers(modifiers),
             opsel: shader.get::<Opsel>(inst).0,
@@ -345,11 +390,7 @@ impl Summary {
             dst: self.slots.results(),
             src: self.slots.sources(),
             ..Instruction::new(self.op)
-        };
-        if instruction.has_literal() || instruction.form == Form::Dual {
-            instruction.literal = literal(shader, inst);
         }
-        if self.format() == Format::Mimg { with_addresses(shader, inst, instruction) } else { instruction }
     }
 }
 
@@ -419,8 +460,8 @@ impl Summaries {
         if inst.index() >= self.rows.len() {
             self.grow(inst.index());
         }
-        self.present = self.present.and(summary.nature.traits);
         self.rows[inst.index()] = summary;
+        self.present = self.present.and(summary.nature.traits);
     }
 
     #[inline]

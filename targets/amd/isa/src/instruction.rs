@@ -22,7 +22,7 @@ pub enum Form {
 
 impl Form {
     #[inline]
-    pub fn is_vop3(self) -> bool {
+    pub const fn is_vop3(self) -> bool {
         matches!(self, Form::Vop3 | Form::Vop3Dpp16 | Form::Vop3Dpp8)
     }
 

@@ -50,8 +50,8 @@ impl Format {
 
     /// VOP1, VOP2 or VOPC.
     #[inline]
-    pub fn is_short_valu(self) -> bool {
-        (Format::Vop1..=Format::Vopc).contains(&self)
+    pub const fn is_short_valu(self) -> bool {
+        matches!(self, Format::Vop1 | Format::Vop2 | Format::Vopc)
     }
 
     /// Buffer, image, flat, global or scratch.

@@ -272,6 +272,7 @@ impl Vertex {
     pub const MOST_IN_GROUP: u32 = 256;
 
     /// Whether a wave has lanes of two kinds, each with a count from which it must set EXEC itself.
+    #[inline]
     pub fn is_merged(&self, device: &Device) -> bool {
         self.ngg || device.merged_stages && (self.hull.is_some() || self.geometry.is_some())
     }

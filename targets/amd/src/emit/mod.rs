@@ -54,28 +54,9 @@ fn encode(code: Linear, program: &mut Program, scratch: &mut Scratch) -> Result<
     layout.clear();
     for block in shader.blocks() {
         layout.add_label();
-        for (position, summary) in code.summaries(shader.span(block)) {
-            let ([a, b, c, _], [result, _]) = (summary.slots.sources(), summary.slots.results());
-            let operands = [result, a, b, c];
-            let has_literal = if summary.is(Traits::PLAIN)
-                && let Some(([word], has_literal)) = short_cuts.plain(summary.op, operands)
-            {
-                layout.words.push(word);
-                has_literal
-            } else if summary.is(Traits::NARROW)
-                && let Some(modifiers) = vop3_modifiers(shader, shader.order[position])
-                && let Some((words, has_literal)) = short_cuts.vop3(summary.op, operands, modifiers)
-            {
-                layout.words.extend_from_slice(&words);
-                has_literal
-            } else {
-                encode_any(&code.site(position), device, layout, &mut tally)?;
-                continue;
-            };
-            if has_literal {
-                layout.words.push(literal(shader, shader.order[position]));
-            }
-            tally.add_arithmetic(summary);
+        let mut span = shader.span(block);
+        while let Some(site) = encode_arithmetic(code, &mut span, &short_cuts, &mut layout.words, &mut tally) {
+            encode_any(&site, &short_cuts, device, layout, &mut tally).ok_or_else(|| unencodable(&site, device))?;
         }
         tally.end_block(block);
     }
@@ -84,6 +65,40 @@ fn encode(code: Linear, program: &mut Program, scratch: &mut Scratch) -> Result<
     scratch.constant_data.extend(shader.info.constant_data.iter().flat_map(|word| word.to_le_bytes()));
     program.set_code(&layout.words, &scratch.constant_data);
     Ok(tally.finish(program, shader.order.len() as u32 + added))
+}
+
+/// Takes instructions from `span` up to one that is no usual arithmetic.
+#[inline(always)]
+fn encode_arithmetic<'a>(
+    code: Linear<'a>,
+    span: &mut std::ops::Range<usize>,
+    cuts: &ShortCuts,
+    words: &mut Vec<u32>,
+    tally: &mut Tally,
+) -> Option<Site<'a>> {
+    code.find_inst(span, |inst, summary| {
+        let summary = *summary;
+        let ([a, b, c, _], [result, _]) = (summary.slots.sources(), summary.slots.results());
+        let has_literal = if summary.is(Traits::PLAIN)
+            && let Some(([word], has_literal)) = cuts.plain(summary.op, [result, a, b, c])
+        {
+            words.push(word);
+            has_literal
+        } else if summary.is(Traits::NARROW)
+            && let Some(modifiers) = vop3_modifiers(code.shader, inst)
+            && let Some((both, has_literal)) = cuts.vop3(summary.op, [result, a, b, c], modifiers)
+        {
+            words.extend_from_slice(&both);
+            has_literal
+        } else {
+            return true;
+        };
+        tally.add_arithmetic(&summary);
+        if has_literal {
+            words.push(literal(code.shader, inst));
+        }
+        false
+    })
 }
 
 /// Those of an instruction in the form `Vop3` that has no opsel.
@@ -99,31 +114,48 @@ fn unencodable(site: &Site, device: &Device) -> Error {
 }
 
 #[inline(never)]
-fn encode_any(site: &Site, device: &Device, layout: &mut Layout, tally: &mut Tally) -> Result<()> {
-    if site.format() == Format::Sopp {
-        let mut immediate = site.control() as u32;
-        if is_branch(site) {
-            layout.add_branch(std::mem::take(&mut immediate));
+fn encode_any(site: &Site, cuts: &ShortCuts, device: &Device, layout: &mut Layout, tally: &mut Tally) -> Option<()> {
+    let fields = || site.fields(site.shader, site.inst);
+    match site.format() {
+        Format::Vintrp => cuts.native(Format::Vintrp, fields(), &mut layout.words)?,
+        Format::Vinterp => cuts.native(Format::Vinterp, fields(), &mut layout.words)?,
+        Format::Ldsdir => cuts.native(Format::Ldsdir, fields(), &mut layout.words)?,
+        Format::Smem => cuts.native(Format::Smem, fields(), &mut layout.words)?,
+        Format::Ds => cuts.native(Format::Ds, fields(), &mut layout.words)?,
+        Format::Mubuf => cuts.native(Format::Mubuf, fields(), &mut layout.words)?,
+        Format::Exp => cuts.native(Format::Exp, fields(), &mut layout.words)?,
+        Format::Sopk if site.returns() => {
+            cuts.native(Format::Sopk, Instruction { src: [Location::NONE; 4], ..fields() }, &mut layout.words)?
         }
-        let word = ShortCuts::new(device).immediate(site.op, immediate as u16).filter(|_| !site.is(Traits::ABSTRACT));
-        layout.words.push(word.ok_or_else(|| unencodable(site, device))?);
-    } else {
-        if !device.has(site.op) {
-            return Err(unencodable(site, device));
-        }
-        let mut instruction = site.instruction(site.shader, site.inst);
-        match site.op {
-            Op::s_getpc_b64 => layout.add_program_counter(),
-            Op::s_add_u32 if site.shader.has(site.inst, TO_CONSTANT_DATA) => {
-                use_literal(&mut instruction);
-                layout.add_data_address();
+        Format::Sopp if !site.is(Traits::ABSTRACT) => {
+            let mut immediate = site.control() as u32;
+            if is_branch(site) {
+                layout.add_branch(std::mem::take(&mut immediate));
             }
-            _ => {}
+            cuts.native(Format::Sopp, Instruction::with_immediate(site.op, immediate as u16), &mut layout.words)?
         }
-        isa::encode(&instruction, device, &mut layout.words);
+        _ => encode_unusual(site, device, layout)?,
     }
     tally.add(site);
-    Ok(())
+    Some(())
+}
+
+#[inline(never)]
+fn encode_unusual(site: &Site, device: &Device, layout: &mut Layout) -> Option<()> {
+    if site.is(Traits::ABSTRACT) || !device.has(site.op) {
+        return None;
+    }
+    let mut instruction = site.instruction(site.shader, site.inst);
+    match site.op {
+        Op::s_getpc_b64 => layout.add_program_counter(),
+        Op::s_add_u32 if site.shader.has(site.inst, TO_CONSTANT_DATA) => {
+            use_literal(&mut instruction);
+            layout.add_data_address();
+        }
+        _ => {}
+    }
+    isa::encode(&instruction, device, &mut layout.words);
+    Some(())
 }
 
 /// Makes the constant operand a literal, to which the layout adds.

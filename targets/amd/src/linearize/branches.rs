@@ -14,7 +14,7 @@ pub(super) const UNSKIPPABLE: u32 = SKIP_THRESHOLD;
 
 /// What running the instruction without active lanes costs. Some must not run that way at all.
 #[inline]
-pub(super) fn skip_cost(op: isa::Op) -> u32 {
+pub(super) const fn skip_cost(op: isa::Op) -> u32 {
     const COSTS: [u8; Class::ALL.len()] = {
         let (mut costs, mut index) = ([0; _], 0);
         while index < Class::ALL.len() {
@@ -32,7 +32,7 @@ pub(super) fn skip_cost(op: isa::Op) -> u32 {
         }
         costs
     };
-    COSTS[Nature::of(op).class as usize].into()
+    COSTS[Nature::of(op).class as usize] as u32
 }
 
 fn opposite(branch: isa::Op) -> Option<isa::Op> {
@@ -64,8 +64,10 @@ pub(super) struct Flow {
     early_exit: Option<usize>,
     /// The label of the last instruction, if the prologue branches there.
     pub(super) end: Option<usize>,
-    /// The places at which blocks start, in order, with those blocks.
-    starts: Vec<(usize, Block)>,
+    /// The places of the instructions that were taken back.
+    holes: Vec<usize>,
+    /// The positions at which the plain blocks start, and the end.
+    starts: Vec<u32>,
 }
 
 impl Linearizer<'_> {
@@ -75,13 +77,14 @@ impl Linearizer<'_> {
         flow.labels.resize(self.shader.count::<Block>(), 0);
         flow.skips.clear();
         flow.branches.clear();
+        flow.holes.clear();
         (flow.last_target, flow.early_exit, flow.end) = (0, None, None);
     }
 
     /// Adds an instruction that is final.
     #[inline(never)]
     pub(super) fn push(&mut self, inst: Inst, cost: u32) {
-        self.push_summarised(inst, Summary::with_slots(self.shader, inst, |value| self.slot(value)), cost);
+        self.push_summarised(inst, Summary::gather(self.shader, inst), cost);
     }
 
     #[inline(always)]
@@ -89,6 +92,12 @@ impl Linearizer<'_> {
         self.summaries.set(inst, summary);
         self.scratch.code.push(inst);
         self.scratch.flow.cost += u64::from(cost);
+    }
+
+    pub(super) fn take_back(&mut self, place: usize) {
+        if std::mem::replace(&mut self.scratch.code[place], Inst::NONE).is_some() {
+            self.scratch.flow.holes.push(place);
+        }
     }
 
     pub(super) fn new_label(&mut self) -> usize {
@@ -122,7 +131,7 @@ impl Linearizer<'_> {
                 .eq([Location::VCC, Location::ZERO]);
         match branch {
             isa::Op::s_cbranch_scc0 | isa::Op::s_cbranch_scc1 if tests_vcc => {
-                self.scratch.code[place] = Inst::NONE;
+                self.take_back(place);
                 if branch == isa::Op::s_cbranch_scc0 { isa::Op::s_cbranch_vccz } else { isa::Op::s_cbranch_vccnz }
             }
             _ => branch,
@@ -150,10 +159,9 @@ impl Linearizer<'_> {
             .is_some_and(|marker| self.shader.op(marker) == Op::Else && self.shader.has(marker, Modifiers::DIVERGENT))
         {
             let flip = self.shader.insts(block).iter().position(|&inst| self.shader.op(inst) == Op::MaskChange);
-            for _ in 0..flip.map_or(0, |flip| flip + 1) {
-                self.instruction(self.shader.order[first]);
-                first += 1;
-            }
+            let through_flip = first..first + flip.map_or(0, |flip| flip + 1);
+            first = through_flip.end;
+            self.instructions(through_flip);
             let after = self.shader.get::<Construct>(block.previous()).after;
             let branch = flip.map(|_| self.branch(isa::Op::s_cbranch_execz, after.index()));
             self.open_skip(branch);
@@ -199,7 +207,7 @@ impl Linearizer<'_> {
             }
             Op::Else | Op::EndIf => {
                 if let Some((place, true)) = self.close_skip(if divergent { SKIP_THRESHOLD } else { 1 }) {
-                    self.scratch.code[place] = Inst::NONE;
+                    self.take_back(place);
                 }
             }
             Op::BreakIf => self.break_if(block, marker, branch, after),
@@ -209,7 +217,7 @@ impl Linearizer<'_> {
                     .filter(|&(_, inst, _)| self.shader.immediate::<u64>(inst) == after.0.into());
                 match leaves.and_then(|(place, _, op)| Some((place, opposite(op)?))) {
                     Some((place, stays)) => {
-                        self.scratch.code[place] = Inst::NONE;
+                        self.take_back(place);
                         self.branch(stays, opener.next().index())
                     }
                     None => self.branch(isa::Op::s_branch, opener.next().index()),
@@ -249,7 +257,7 @@ impl Linearizer<'_> {
                     &[leaving],
                     &[exec, condition],
                 );
-                by_lane.for_each(|position| self.instruction(self.shader.order[position]));
+                self.instructions(by_lane);
                 self.emit(self.by_wave(masks::AND_NOT), &[new_exec], &[saved, exec]);
             } else if !self.compare_into_exec(marker, new_exec) {
                 self.emit(leaves, &[new_exec], &[exec, condition]);
@@ -264,7 +272,7 @@ impl Linearizer<'_> {
         if let Some(stays) = opposite(leaves) {
             self.branch(stays, stay);
         }
-        edge.for_each(|position| self.instruction(self.shader.order[position]));
+        self.instructions(edge);
         self.branch(isa::Op::s_branch, exit.index());
         self.place_label(stay);
     }
@@ -319,7 +327,7 @@ impl Linearizer<'_> {
             let Some(op) = code::machine_op(self.shader.get(inst)) else { return };
             let is_arithmetic = matches!(op.info().format, Format::Sop1 | Format::Sop2 | Format::Sopc);
             if is_arithmetic && self.writes_only_exec(inst, op) {
-                self.scratch.code[place] = Inst::NONE;
+                self.take_back(place);
             } else if !is_arithmetic || op.info().writes_exec || self.reads_exec(inst) {
                 return;
             }
@@ -340,45 +348,52 @@ impl Linearizer<'_> {
             );
             self.emit_as(native(Op::NativeEffect, isa::Op::s_endpgm), &[], &[]);
         }
-        let (shader, code, flow) = (&mut *self.shader, &self.scratch.code, &mut self.scratch.flow);
-        flow.branches.retain(|&place| code[place].is_some());
-        flow.starts.clear();
-        flow.starts.push((0, Block::NONE));
-        for &place in &flow.branches {
-            let target = flow.labels[shader.immediate::<u64>(code[place]) as usize];
-            flow.starts.extend([(place + 1, Block::NONE), (target, Block::NONE)]);
-        }
-        flow.starts.sort_unstable_by_key(|&(place, _)| place);
-        flow.starts.dedup();
+        self.make_blocks();
+    }
+
+    fn make_blocks(&mut self) {
+        let (shader, code) = (&mut *self.shader, &self.scratch.code);
+        let Flow { labels, branches, holes, starts, .. } = &mut self.scratch.flow;
+        holes.sort_unstable();
         shader.order.clear();
-        shader.truncate_blocks(Block(0));
-        let (mut block, mut mode) = (Block::NONE, shader.info.fp_mode);
-        let mut changes = self.scratch.modes.changes.iter().peekable();
-        for index in 0..flow.starts.len() {
-            let (place, end) = (flow.starts[index].0, flow.starts.get(index + 1).map_or(code.len(), |next| next.0));
-            if block.is_none() || shader.span(block).start < shader.order.len() {
-                while let Some(&(_, next)) = changes.next_if(|(start, _)| *start <= place) {
-                    mode = next;
-                }
-                block = shader.add_block(mode);
-            }
-            flow.starts[index].1 = block;
-            code[place..end].split(|inst| inst.is_none()).for_each(|run| shader.order.extend_from_slice(run));
+        let rest = holes.iter().fold(0, |start, &hole| {
+            shader.order.extend_from_slice(&code[start..hole]);
+            hole + 1
+        });
+        shader.order.extend_from_slice(&code[rest..]);
+        let position = |place: usize| (place - holes.partition_point(|&hole| hole < place)) as u32;
+        branches.retain(|&place| code[place].is_some());
+        starts.clear();
+        starts.push(0);
+        for &place in &*branches {
+            let target = position(labels[shader.immediate::<u64>(code[place]) as usize]);
+            shader.set(code[place], Immediate(target.into()));
+            starts.extend([position(place) + 1, target]);
         }
-        let mut branches = flow.branches.iter().map(|&place| code[place]).peekable();
-        for block in shader.blocks() {
-            let is_last = block.index() + 1 == shader.count::<Block>();
-            let end = if is_last { shader.order.len() } else { shader.span(block.next()).start };
-            shader.get_mut::<Span>(block).end = end as u32;
-            let last = shader.order[end - 1];
+        starts.push(shader.order.len() as u32);
+        starts.sort_unstable();
+        starts.dedup();
+        shader.truncate_blocks(Block(0));
+        let (mut changes, mut mode) = (&self.scratch.modes.changes[..], shader.info.fp_mode);
+        let mut branches = &branches[..];
+        for (&start, &end) in starts.iter().zip(&starts[1..]) {
+            while let [(place, next), later @ ..] = changes
+                && position(*place) <= start
+            {
+                (changes, mode) = (later, *next);
+            }
+            let (block, last) = (shader.add_block(mode), shader.order[end as usize - 1]);
             let stops = matches!(code::machine_op(shader.get(last)), Some(isa::Op::s_branch | isa::Op::s_endpgm));
             let mut successors = [if stops { Block::NONE } else { block.next() }, Block::NONE];
-            if branches.next_if_eq(&last).is_some() {
-                let label = flow.labels[shader.immediate::<u64>(last) as usize];
-                let (_, target) = flow.starts[flow.starts.partition_point(|&(place, _)| place < label)];
+            if let [place, later @ ..] = branches
+                && code[*place] == last
+            {
+                let target = shader.immediate::<u64>(last) as u32;
+                let target = Block(starts.partition_point(|&start| start < target) as u32);
                 shader.set(last, Immediate(target.0.into()));
-                successors[usize::from(!stops)] = target;
+                (successors[usize::from(!stops)], branches) = (target, later);
             }
+            shader.set(block, Span { start, end });
             shader.set(block, Edges { successors, ..Edges::default() });
         }
     }

@@ -87,7 +87,11 @@ impl Linearizer<'_> {
 
     fn move_word(&mut self, to: Register, source: Value) {
         let result = self.whole(to);
-        self.emit(if is_vector(to) { isa::Op::v_mov_b32 } else { isa::Op::s_mov_b32 }, &[result], &[source]);
+        if is_vector(to) {
+            self.emit_as(native(Op::Native, isa::Op::v_mov_b32), &[result], &[source]);
+        } else {
+            self.emit(isa::Op::s_mov_b32, &[result], &[source]);
+        }
     }
 
     fn step(&mut self, step: Move) {

@@ -4,12 +4,12 @@ use super::{Linearizer, branches};
 use crate::code;
 use crate::isa::control::{Sdwa, Select, Unused};
 use crate::isa::{self, Form, Format, Location};
-use crate::summary::{Nature, Slot, Slots, Summary};
+use crate::summary::{Nature, Slot, Slots};
 use kiln_engine::ir::{Immediate, Modifiers, Opcode, Opsel};
 use kiln_engine::{Inst, Value};
 
 /// A multiply-add's short forms: accumulating, with a literal factor, and with a literal addend.
-#[inline]
+#[inline(always)]
 fn short_multiply_adds(op: isa::Op) -> Option<[isa::Op; 3]> {
     use isa::Op::*;
     match op {
@@ -21,9 +21,20 @@ fn short_multiply_adds(op: isa::Op) -> Option<[isa::Op; 3]> {
     }
 }
 
-/// An opcode, its form, and whether the first two operands change places.
+/// The scalar opcode that has a literal of 16 bits in its instruction word.
+#[inline(always)]
+pub(super) const fn with_short_literal(op: isa::Op) -> Option<isa::Op> {
+    match op {
+        isa::Op::s_mov_b32 => Some(isa::Op::s_movk_i32),
+        isa::Op::s_add_i32 => Some(isa::Op::s_addk_i32),
+        isa::Op::s_mul_i32 => Some(isa::Op::s_mulk_i32),
+        _ => None,
+    }
+}
+
+/// An opcode with a 32-bit encoding, and whether the first two operands change places.
 #[derive(Clone, Copy)]
-struct Choice(isa::Op, Form, bool);
+pub(super) struct Choice(pub isa::Op, pub bool);
 
 /// The form that holds any operands and modifiers.
 #[inline(always)]
@@ -37,14 +48,8 @@ impl Linearizer<'_> {
         self.shader.get_mut::<Opcode>(inst).machine = op as u16;
     }
 
-    /// A literal of 16 bits fits the instruction word of some scalar instructions.
     pub(super) fn scalar_instruction(&mut self, inst: Inst, op: isa::Op) {
-        let short = match op {
-            isa::Op::s_mov_b32 => isa::Op::s_movk_i32,
-            isa::Op::s_add_i32 => isa::Op::s_addk_i32,
-            isa::Op::s_mul_i32 => isa::Op::s_mulk_i32,
-            _ => return self.push(inst, 1),
-        };
+        let Some(short) = with_short_literal(op) else { return self.push(inst, 1) };
         let operands = self.shader.operands(inst);
         let (first, last) = (operands[0], operands[operands.len() - 1]);
         let in_place = op == isa::Op::s_mov_b32 || self.location(first) == self.location(self.shader.result(inst));
@@ -62,14 +67,18 @@ impl Linearizer<'_> {
     pub(super) fn vector_instruction(&mut self, inst: Inst, op: isa::Op) {
         let modifiers = self.shader.get::<Modifiers>(inst);
         if code::form(modifiers) == Form::Native && Nature::of(op).format <= Format::Vop3p {
-            let (slots, _) = Slots::of(self.shader, inst, |value| self.slot(value));
-            let ([a, b, c, _], [result, _]) = (slots.sources(), slots.results());
-            let choice = match self.forced_form(inst, op, slots) {
-                Some(form) => Choice(op, form, false),
-                None => self.choose(op, modifiers, [result, a, b, c]),
-            };
-            self.apply(inst, choice, Modifiers(modifiers.0 & !code::ROUND_TO_EVEN.0));
-            if !self.device.vop3_literal && choice.1 == Form::Vop3 {
+            let (slots, _) = Slots::of(self.shader, inst);
+            let ([a, b, c, _], [result, _]) = (slots.src, slots.dst);
+            let form = self.forced_form(inst, op, slots).unwrap_or_else(|| {
+                let is_plain = code::isa_modifiers(modifiers) == isa::Modifiers::NONE;
+                let Some(choice) = self.short_choice(op, [result, a, b, c]).filter(|_| is_plain) else {
+                    return long_form(op);
+                };
+                self.apply(inst, choice);
+                Form::Native
+            });
+            self.shader.set(inst, Modifiers(modifiers.0 & !code::ROUND_TO_EVEN.0) | code::form_bits(form));
+            if !self.device.vop3_literal && form == Form::Vop3 {
                 self.move_literal(inst);
             }
         }
@@ -80,41 +89,12 @@ impl Linearizer<'_> {
         }
     }
 
-    /// The same for a [regular](crate::summary::Traits::REGULAR) opcode, if nothing forces a form. Tells whether it did.
     #[inline(always)]
-    pub(super) fn regular_instruction(&mut self, inst: Inst, op: isa::Op) -> bool {
-        let (modifiers, opsel) = (self.shader.get::<Modifiers>(inst), self.shader.get::<Opsel>(inst));
-        let Some(([a, b, c], result)) = self.shader.short_form(inst) else { return false };
-        let (a, b, c, result) = (self.slot(a), self.slot(b), self.slot(c), self.slot(result));
-        let has_halves = a.is_high_half() | b.is_high_half() | c.is_high_half() | result.is_high_half();
-        if has_halves || opsel.0 != 0 || modifiers.target_bits() != code::isa_modifiers(modifiers).0 {
-            return false;
-        }
-        let locations = [result.location(), a.location(), b.location(), c.location()];
-        let choice @ Choice(op, form, swaps) = self.choose(op, modifiers, locations);
-        if !self.device.vop3_literal
-            && form == Form::Vop3
-            && [a, b, c].iter().any(|slot| slot.location() == Location::LITERAL)
-        {
-            return false;
-        }
-        let modifiers = self.apply(inst, choice, modifiers);
-        let (a, b) = if swaps { (b, a) } else { (a, b) };
-        let slots = Slots { src: [a, b, c, Slot::ABSENT], dst: [result, Slot::ABSENT] };
-        self.current = inst;
-        self.push_summarised(inst, Summary::new(op, modifiers, opsel, slots), branches::skip_cost(op));
-        true
-    }
-
-    /// Returns the modifiers with the form.
-    #[inline(always)]
-    fn apply(&mut self, inst: Inst, Choice(op, form, swaps): Choice, modifiers: Modifiers) -> Modifiers {
-        self.shader.set(inst, modifiers | code::form_bits(form));
+    pub(super) fn apply(&mut self, inst: Inst, Choice(op, swaps): Choice) {
         self.set_op(inst, op);
         if swaps {
             self.shader.operands_mut(inst).swap(0, 1);
         }
-        modifiers | code::form_bits(form)
     }
 
     /// Selection has kept the literal in the hope of a short encoding.
@@ -128,19 +108,15 @@ impl Linearizer<'_> {
         }
     }
 
-    /// The operands are the result and the sources.
+    /// For an instruction without modifiers. The operands are the result and the sources.
     #[inline(always)]
-    fn choose(&self, op: isa::Op, modifiers: Modifiers, operands @ [_, a, b, _]: [Location; 4]) -> Choice {
-        let (long, encodings) = (Choice(op, long_form(op), false), self.device.encodings());
-        let is_short = |op: isa::Op| encodings[op as usize].is_some_and(|encoding| encoding.format.is_short_valu());
+    pub(super) fn short_choice(&self, op: isa::Op, operands @ [_, a, b, _]: [Slot; 4]) -> Option<Choice> {
+        let is_short = |op: isa::Op| self.encodings[op as usize].is_some_and(|known| known.format.is_short_valu());
         match () {
-            _ if code::isa_modifiers(modifiers) != isa::Modifiers::NONE => long,
-            _ if is_short(op) && (b.is_vgpr() | b.is_none()) => Choice(op, Form::Native, false),
-            _ if is_short(op) => match op.info().swapped {
-                Some(swapped) if a.is_vgpr() && is_short(swapped) => Choice(swapped, Form::Native, true),
-                _ => long,
-            },
-            _ => short_multiply_adds(op).and_then(|forms| self.shorten_multiply_add(forms, operands)).unwrap_or(long),
+            _ if !is_short(op) => self.shorten_multiply_add(short_multiply_adds(op)?, operands),
+            _ if b.is_vgpr_or_absent() => Some(Choice(op, false)),
+            _ if a.is_vgpr() => op.info().swapped.filter(|&op| is_short(op)).map(|op| Choice(op, true)),
+            _ => None,
         }
     }
 
@@ -167,20 +143,21 @@ impl Linearizer<'_> {
     }
 
     #[inline(always)]
-    fn shorten_multiply_add(&self, forms: [isa::Op; 3], [result, a, b, addend]: [Location; 4]) -> Option<Choice> {
+    fn shorten_multiply_add(&self, forms: [isa::Op; 3], [result, a, b, addend]: [Slot; 4]) -> Option<Choice> {
         let [accumulate, literal_factor, literal_addend] = forms;
+        let has = |op: isa::Op| self.encodings[op as usize].is_some();
         // The second factor must be a VGPR.
         let swaps = !b.is_vgpr();
         let (first, second) = if swaps { (b, a) } else { (a, b) };
-        let beside_literal = || self.device.constant_bus > 1 || first.is_vgpr() || first.is_inline();
-        let (short, swaps) = match () {
+        let beside_literal = || self.device.constant_bus > 1 || first.is_vgpr() || first.location().is_inline();
+        let (short, swaps) = match (first.is(Location::LITERAL), addend.is(Location::LITERAL)) {
             _ if !second.is_vgpr() => return None,
-            _ if addend == result && self.device.has(accumulate) => (accumulate, swaps),
-            _ if first == Location::LITERAL && addend.is_vgpr() => (literal_factor, !swaps),
-            _ if addend == Location::LITERAL && first != addend && beside_literal() => (literal_addend, swaps),
+            _ if addend.is(result.location()) && has(accumulate) => return Some(Choice(accumulate, swaps)),
+            (true, _) if addend.is_vgpr() => (literal_factor, !swaps),
+            (false, true) if beside_literal() => (literal_addend, swaps),
             _ => return None,
         };
-        (short != isa::Op::v_nop && self.device.has(short)).then_some(Choice(short, Form::Native, swaps))
+        (short != isa::Op::v_nop && has(short)).then_some(Choice(short, swaps))
     }
 
     /// Selection has made sure that one of the two ways is there.

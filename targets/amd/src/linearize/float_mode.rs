@@ -62,7 +62,7 @@ impl Linearizer<'_> {
         let mode =
             code::float_mode(self.scratch.modes.changes.last().map_or(self.shader.info.fp_mode, |&(_, mode)| mode));
         match self.last_instruction() {
-            Some((place, ..)) if self.scratch.modes.restore == Some(place) => self.scratch.code[place] = Inst::NONE,
+            Some((place, ..)) if self.scratch.modes.restore == Some(place) => self.take_back(place),
             _ => self.set_float_mode(mode & !HALF_ROUNDING, HALF_ROUNDING),
         }
         self.push(inst, 1);

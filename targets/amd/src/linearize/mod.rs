@@ -10,16 +10,17 @@ mod encoding;
 mod float_mode;
 mod reduce;
 mod scratch;
+mod usual;
 mod vertex_prologue;
 
 use crate::Amd;
 use crate::abi::Abi;
 use crate::code::{self, native};
 use crate::isa::{self, Device, Location};
-use crate::summary::{self, Nature, Slot, Summaries};
+use crate::summary::{Nature, Slot, Summaries};
 use kiln_engine::ir::*;
 use kiln_engine::machine::RegisterPlan;
-use kiln_engine::store::{Code, NewInst};
+use kiln_engine::store::{Code, NewInst, ValueTable};
 use kiln_engine::{Inst, Result, Shader, System, Value};
 use kiln_passes::backend::parallel_copy::{Move, Sequencer};
 
@@ -34,8 +35,8 @@ pub struct LinearizeScratch {
     sequencer: Sequencer,
     moves: Vec<Move>,
     collapsed: Vec<Value>,
-    /// For `Value::NONE` and then for each value that allocation left.
-    slots: Vec<Slot>,
+    /// For the values that allocation left.
+    slots: ValueTable<Slot>,
 }
 
 impl System for Linearize {
@@ -50,12 +51,11 @@ impl System for Linearize {
         shader.with_resource(|shader, abi: &mut Abi| {
             let [sgprs, vgprs] = [0, 1].map(|file| (used.0[file] as u16).div_ceil(2).max(abi.argument_registers[file]));
             scratch.code.clear();
-            scratch.slots.clear();
-            scratch.slots.push(Slot::ABSENT);
             let values = shader.column::<Register>().iter().zip(shader.column::<Type>());
-            scratch.slots.extend(values.map(|(&register, &ty)| Slot::new(register, ty)));
+            scratch.slots.collect(Slot::ABSENT, values.map(|(&register, &ty)| Slot::new(register, ty)));
             let mut linearizer = Linearizer {
                 device: self.0.device,
+                encodings: self.0.device.encodings(),
                 wave64: abi.program.wave_size == 64,
                 spill_lanes: Location::vgpr(vgprs + abi.whole_wave_vgprs as u16),
                 spill_start: shader.info.scratch_bytes.next_multiple_of(4),
@@ -89,6 +89,7 @@ struct Linearizer<'a> {
     abi: &'a mut Abi,
     scratch: &'a mut LinearizeScratch,
     device: &'static Device,
+    encodings: &'static [Option<isa::Encoding>; isa::Op::COUNT],
     wave64: bool,
     /// The first SGPR pair and the first VGPR that the allocator left alone.
     first_spare: [u16; 2],
@@ -111,36 +112,18 @@ impl Linearizer<'_> {
         self.vertex_prologue();
         self.set_up_scratch(spilled_bytes);
         for block in self.shader.blocks() {
-            let span = self.shader.span(block);
-            for position in self.enter_block(block)..span.end - 1 {
-                self.instruction_inline(self.shader.order[position]);
-            }
+            let first = self.enter_block(block);
+            self.instructions(first..self.shader.span(block).end - 1);
             self.terminator(block);
         }
         self.finish_flow();
     }
 
     #[inline(never)]
-    fn instruction(&mut self, inst: Inst) {
-        self.instruction_inline(inst);
-    }
-
-    #[inline(always)]
-    fn instruction_inline(&mut self, inst: Inst) {
-        match code::machine_op(self.shader.get(inst)) {
-            Some(op) if Nature::of(op).traits.has(summary::Traits::REGULAR) && self.regular_instruction(inst, op) => {}
-            Some(op) => self.other_instruction(inst, op),
-            None => self.expand(inst),
+    fn instructions(&mut self, positions: std::ops::Range<usize>) {
+        for position in positions {
+            self.instruction(self.shader.order[position]);
         }
-    }
-
-    #[inline(always)]
-    fn slot(&self, value: Value) -> Slot {
-        self.scratch
-            .slots
-            .get(value.0.wrapping_add(1) as usize)
-            .copied()
-            .unwrap_or_else(|| Slot::of(self.shader, value))
     }
 
     #[inline(never)]

@@ -174,9 +174,14 @@ impl Lowerer<'_> {
                 Some(first + channel as u16).filter(|&slot| is_written(slot) && is_read(slot))
             })
         };
-        let firsts = (0..=slot::PRIMITIVE_ID).step_by(4).filter(|&first| first != slot::POSITION);
-        let has_writes = |&first: &u16| (first..first + 4).fold(false, |any, slot| any | is_written(slot));
-        firsts.filter(has_writes).map(channels).filter(|&channels| channels != [None; 4]).collect()
+        let mut parameters = Vec::new();
+        for first in (0..slot::PRIMITIVE_ID / 4 + 1).map(|location| 4 * location) {
+            if is_written(first) | is_written(first + 1) | is_written(first + 2) | is_written(first + 3) {
+                parameters
+                    .extend(Some(channels(first)).filter(|&channels| first != slot::POSITION && channels != [None; 4]));
+            }
+        }
+        parameters
     }
 
     pub(super) fn parameter_values(&self, parameters: &[Channels]) -> SmallVec<[[Value; 4]; 8]> {

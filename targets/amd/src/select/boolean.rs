@@ -7,11 +7,12 @@ use super::Selector;
 use super::source::Source;
 use crate::code::{self, native};
 use crate::isa::{self, Generation};
-use kiln_engine::ir::{Constraints, Modifiers, Op, Traits};
+use kiln_engine::ir::{Constraints, Modifiers, Op, Traits, Type};
 use kiln_engine::{Inst, Value};
 
 /// The vector comparisons of 16, 32 and 64 bits, and the scalar ones of 32 and 64. `v_nop` stands where there is none.
 #[rustfmt::skip]
+#[inline(always)]
 fn comparisons(op: Op) -> Option<[isa::Op; 5]> {
     use isa::Op::*;
     Some(match op {
@@ -47,9 +48,10 @@ pub(crate) mod masks {
 
 impl Selector<'_> {
     /// The instructions and sources of a comparison of numbers.
+    #[inline(always)]
     fn comparison(&mut self, inst: Inst) -> Option<([isa::Op; 5], [Source; 2])> {
         let row = comparisons(self.mid.op(inst))?;
-        let [a, b, _] = self.operands(inst);
+        let [a, b] = self.two_operands(inst);
         (a.halves() != 0).then_some((row, [a, b]))
     }
 
@@ -61,8 +63,16 @@ impl Selector<'_> {
         (op != isa::Op::v_nop && sources.iter().all(readable) && self.device.has(op)).then_some((op, sources))
     }
 
+    #[inline(never)]
+    pub(super) fn boolean_or_deferred(&mut self, inst: Inst, op: Op, result: Value) -> Source {
+        match self.defers_comparison(inst, result) {
+            true => Source::deferred(result, Type::BOOL, self.block),
+            false => self.boolean(inst, op),
+        }
+    }
+
     /// A scalar comparison always waits for its users, and a vector one for a branch or demotion that comes right after.
-    pub(super) fn defers_comparison(&mut self, inst: Inst, result: Value) -> bool {
+    fn defers_comparison(&mut self, inst: Inst, result: Value) -> bool {
         if self.comparison(inst).is_none() {
             return false;
         }

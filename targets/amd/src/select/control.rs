@@ -12,7 +12,6 @@ use crate::isa;
 use kiln_engine::ir::*;
 use kiln_engine::store::NewInst;
 use kiln_engine::{Block, Inst, Value};
-use smallvec::SmallVec;
 
 /// An open `if` or loop.
 #[derive(Clone, Copy)]
@@ -127,6 +126,7 @@ impl Selector<'_> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn terminator(&mut self, inst: Inst) {
         let (mid, op) = (self.mid, self.mid.op(inst));
         let divergent = mid.has(inst, Modifiers::DIVERGENT);
@@ -184,7 +184,7 @@ impl Selector<'_> {
             Op::End => self.end_fragment(),
             _ => {}
         }
-        self.emit(marker, leaving.as_slice(), &[], Constraints::default());
+        self.emit_effect(marker, leaving.as_slice());
     }
 
     /// Places the block's phis and sets its active lanes.
@@ -254,10 +254,10 @@ impl Selector<'_> {
             1 if self.device.separate_halves() => VECTOR_HALF,
             _ => VECTOR,
         };
-        let placeholders: SmallVec<[Value; 4]> = smallvec::smallvec![self.absent; count];
+        let (few, many): (_, Vec<Value>) = ([self.absent; 8], vec![self.absent; if count > 8 { count } else { 0 }]);
+        let placeholders = few.get(..count).unwrap_or(&many);
         let mut create = || {
-            let value = self.out.add_value(ty);
-            let inst = self.out.add_inst(Op::Phi.into(), &placeholders, &[value]);
+            let (inst, value) = self.out.add_typed(Op::Phi.into(), placeholders, ty, 1);
             self.out.set(inst, Constraints::default());
             value
         };
@@ -269,12 +269,12 @@ impl Selector<'_> {
     fn feed_phis(&mut self, from: Block, in_vgprs: bool) {
         let mid = self.mid;
         let Edges { successors: [successor, _], phi_slot, .. } = mid.get(from);
-        let marker = mid.terminator(from);
+        let (phis, marker) = (mid.phis(successor), mid.terminator(from));
         let divergent = mid.has(marker, Modifiers::DIVERGENT);
         let is_divergent_merge = divergent && matches!(mid.op(marker), Op::Else | Op::EndIf);
         // A mask would lose the bits of lanes that left a loop early.
         let boolean_as_word = divergent && mid.op(marker) == Op::Break;
-        for &phi in mid.phis(successor) {
+        for &phi in phis {
             let (result, operand) = (mid.result(phi), mid.operand(phi, phi_slot as usize));
             let mut source = self.get(operand);
             if is_divergent_merge && needs_no_phi(mid, phi) {
@@ -294,6 +294,10 @@ impl Selector<'_> {
                 source = Source::word(self.select_word(false, source, one, zero));
             }
             let target = self.scratch.sources[result];
+            if Source::are_words(&[source]) && self.out.ty(source.value()) == self.out.ty(target.value()) && !in_vgprs {
+                self.out.operands_mut(self.out.definition(target.value()))[phi_slot as usize] = source.value();
+                continue;
+            }
             for (word, value) in self.words_or_whole(source).into_iter().zip([target.value(), target.high()]) {
                 let operand = match value.is_some().then(|| self.out.ty(value)) {
                     None => continue,

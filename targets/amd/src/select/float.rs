@@ -86,10 +86,17 @@ impl Selector<'_> {
         uses.user == Op::FAdd && !self.is_exact(inst) && self.multiply_add(halves).is_some()
     }
 
-    #[inline]
-    pub(super) fn defers_float(&mut self, inst: Inst, op: Op, uses: Uses) -> bool {
-        let result = self.mid.result(inst);
-        let halves = self.mid.ty(result).halves;
+    #[inline(never)]
+    pub(super) fn float_or_deferred(&mut self, inst: Inst, op: Op, result: Value) -> Source {
+        match self.defers_float(inst, op, result) {
+            true => Source::deferred(result, self.mid.ty(result), self.block),
+            false => self.float(inst, op, result),
+        }
+    }
+
+    #[inline(always)]
+    fn defers_float(&mut self, inst: Inst, op: Op, result: Value) -> bool {
+        let (halves, uses) = (self.mid.ty(result).halves, self.mid.get::<Uses>(result));
         match (op, uses.user) {
             _ if halves == 1 && self.is_paired(result) => true,
             (Op::FMul, _) => self.defers_product(inst, uses, halves),
@@ -106,7 +113,11 @@ impl Selector<'_> {
         let ([a, b], [_, _, c]) = (self.two_operands(inst), self.mid.get::<Operands>(inst).0.padded());
         match op {
             Op::FFma => self.multiply_and_add(inst, a, b, c),
+            Op::FMul if Source::are_words(&[a, b]) && self.out.producer(b.value()) != Op::Const => {
+                self.sum_or_product(Op::FMul, a, b)
+            }
             Op::FMul => self.multiply(inst, a, b),
+            Op::FAdd if Source::are_words(&[a, b]) => self.sum_or_product(Op::FAdd, a, b),
             Op::FAdd => self.add(inst, a, b),
             _ => self.other_float(inst, op, result, a, b),
         }
@@ -116,6 +127,7 @@ impl Selector<'_> {
     fn multiply_and_add(&mut self, inst: Inst, a: Source, b: Source, addend: Value) -> Source {
         let c = self.get(addend);
         match self.multiply_add(c.halves()).filter(|_| !self.is_exact(inst)) {
+            Some(quick) if Source::are_words(&[a, b, c]) => self.valu_of(quick, [a, b, c]),
             Some(quick) => self.fused(quick, a, b, c),
             None if self.mid.has(inst, Modifiers::SEPARABLE) => {
                 let product = self.multiply(inst, a, b);

@@ -118,17 +118,18 @@ impl Selector<'_> {
         is_possible
     }
 
-    /// Emits a store or an atomic so that helper lanes take no part in it.
-    pub(super) fn without_helpers(&mut self, emit: impl FnOnce(&mut Self)) {
+    /// Emits a store or an atomic so that helper lanes, of which a mask is kept, take no part in it.
+    pub(super) fn without_helpers<R>(&mut self, emit: impl FnOnce(&mut Self) -> R) -> R {
         self.try_dropping_helpers();
         let Helpers { live, exact, demotes_in_control_flow, .. } = self.helpers;
-        if live.is_none() || exact && !(demotes_in_control_flow && self.depth() > 0) {
+        if exact && !(demotes_in_control_flow && self.depth() > 0) {
             return emit(self);
         }
         let saved = self.narrow_exec(Source::new(live, 0), true);
-        emit(self);
+        let emitted = emit(self);
         self.set_exec(masks::MOV, &[saved]);
         self.exec_copy = saved;
+        emitted
     }
 
     pub(super) fn demote(&mut self, inst: Inst) {
@@ -188,7 +189,7 @@ impl Selector<'_> {
                 if self.helpers.demotes {
                     self.drop_helpers();
                 }
-                self.emit(new, &operands, &[], Constraints::default());
+                self.emit_effect(new, &operands);
             }
             Some(isa::Op::s_mov_b32) => {
                 let source = self.get(mid.operand(inst, 0));
@@ -216,6 +217,7 @@ impl Selector<'_> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn interpolate(&mut self, inst: Inst) {
         let control = self.mid.immediate::<u64>(inst);
         let step = |op| native(Op::NativeVarying, op).with(control);
@@ -226,22 +228,12 @@ impl Selector<'_> {
         } else {
             let [i, j] = self.two_operands(inst);
             let (i, j) = (self.vgpr(i), self.vgpr(j));
-            let [partial, value] = [(); 2].map(|()| self.out.add_value(VECTOR));
             // With 16 banks the first step reads its weight twice.
             let flags = if self.device.lds_16_banks { Constraints::EARLY_CLOBBER } else { 0 };
-            self.emit_inline(
-                step(isa::Op::v_interp_p1_f32),
-                &[i],
-                &[partial],
-                Constraints { flags, ..Constraints::default() },
-            );
-            self.emit_inline(
-                step(isa::Op::v_interp_p2_f32),
-                &[j, partial],
-                &[value],
-                Constraints { tied: 0b10, ..Constraints::default() },
-            );
-            value
+            let [first, second] =
+                [Constraints { flags, ..Default::default() }, Constraints { tied: 0b10, ..Default::default() }];
+            let partial = self.emit_typed(step(isa::Op::v_interp_p1_f32), &[i], VECTOR, 1, first);
+            self.emit_typed(step(isa::Op::v_interp_p2_f32), &[j, partial], VECTOR, 1, second)
         };
         self.set(self.mid.result(inst), Source::word(value));
     }

@@ -15,6 +15,7 @@ type Sources = SmallVec<[Source; 8]>;
 type Kept = SmallVec<[Value; 5]>;
 
 impl Selector<'_> {
+    #[inline(never)]
     pub(super) fn image(&mut self, inst: Inst) {
         let mid = self.mid;
         let op = code::machine_op(mid.get(inst)).expect("it was lowered");
@@ -26,13 +27,14 @@ impl Selector<'_> {
             kept.clear();
         }
         let immediate = mid.immediate::<u64>(inst);
+        let operands = &mut Grouped::default();
         let chosen = match op.info().format {
-            Format::Mimg => self.image_access(op, Image::unpack(immediate), &sources, &mut kept),
-            _ => self.indexed_access(op, Buffer::unpack(immediate), &sources, &mut kept),
+            Format::Mimg => self.image_access(op, Image::unpack(immediate), &sources, &mut kept, operands),
+            _ => self.indexed_access(op, Buffer::unpack(immediate), &sources, &mut kept, operands),
         };
         let masked = matches!(mid.op(inst), Op::ImageStore | Op::ImageAtomic);
-        let words = self.emit_access(mid.op(inst), &chosen, kept.len(), masked);
-        kept.iter().zip(&*words).for_each(|(&result, &word)| self.set(result, Source::word(word)));
+        let first = self.emit_access(mid.op(inst), chosen, operands, kept.len(), masked);
+        self.set_words(&kept, first);
     }
 
     /// The data of a store or an atomic, or the zeros that a sparse read leaves where texels are missing.
@@ -47,7 +49,14 @@ impl Selector<'_> {
         (operands.len() > index).then_some(index)
     }
 
-    fn image_access(&mut self, op: isa::Op, mut control: Image, sources: &[Source], kept: &mut Kept) -> Chosen {
+    fn image_access(
+        &mut self,
+        op: isa::Op,
+        mut control: Image,
+        sources: &[Source],
+        kept: &mut Kept,
+        operands: &mut Grouped,
+    ) -> Chosen {
         let (addresses, data) = sources[2..].split_at(control.address_count.into());
         // A gather's mask picks a channel instead, and always gives four texels.
         if data.is_empty() && (control.dmask.count_ones() > 1 || kept.len() < 4) {
@@ -61,8 +70,8 @@ impl Selector<'_> {
             });
         }
         let sampler = if sources[1].halves() == 8 { self.resource(sources[1]) } else { self.absent };
-        let mut operands = Grouped::of(&[sources[0].value(), sampler]);
-        let tied = self.push_data(&mut operands, data, if control.tfe { kept.len() } else { 0 });
+        operands.extend([sources[0].value(), sampler]);
+        let tied = self.push_data(operands, data, if control.tfe { kept.len() } else { 0 });
         if tied.is_none() {
             operands.push(self.absent);
         }
@@ -72,14 +81,18 @@ impl Selector<'_> {
             _ if self.device.partial_nsa => limit - 1,
             _ => 0,
         };
-        addresses[..separate]
-            .chunks(1)
-            .chain([&addresses[separate..]])
-            .for_each(|run| self.push_vgprs(&mut operands, run));
-        Chosen { op, control: control.pack(), operands, tied }
+        addresses[..separate].chunks(1).chain([&addresses[separate..]]).for_each(|run| self.push_vgprs(operands, run));
+        Chosen { op, control: control.pack(), tied }
     }
 
-    fn indexed_access(&mut self, mut op: isa::Op, mut control: Buffer, sources: &[Source], kept: &mut Kept) -> Chosen {
+    fn indexed_access(
+        &mut self,
+        mut op: isa::Op,
+        mut control: Buffer,
+        sources: &[Source],
+        kept: &mut Kept,
+        operands: &mut Grouped,
+    ) -> Chosen {
         use isa::Op::*;
         if op == buffer_load_format_xyzw && !control.tfe {
             kept.truncate(kept.iter().rposition(|&result| self.mid.use_count(result) > 0).unwrap_or(0) + 1);
@@ -90,9 +103,8 @@ impl Selector<'_> {
         control.offset -= excess;
         let offset = sources.get(2).copied().unwrap_or_else(|| self.uint(excess));
         let address = if control.idxen || control.offen { self.vgpr(sources[1]) } else { self.absent };
-        let mut operands = Grouped::of(&[sources[0].value(), address, self.scalar_offset(offset)]);
-        let tied =
-            self.push_data(&mut operands, sources.get(3..).unwrap_or(&[]), if control.tfe { kept.len() } else { 0 });
-        Chosen { op, control: control.pack(), operands, tied }
+        operands.extend([sources[0].value(), address, self.scalar_offset(offset)]);
+        let tied = self.push_data(operands, sources.get(3..).unwrap_or(&[]), if control.tfe { kept.len() } else { 0 });
+        Chosen { op, control: control.pack(), tied }
     }
 }

@@ -9,6 +9,7 @@ use kiln_engine::{Inst, Value};
 
 /// The scalar and the vector instruction for 32 bits. `v_nop` stands where there is none.
 #[rustfmt::skip]
+#[inline(always)]
 fn instructions(op: Op) -> [isa::Op; 2] {
     use isa::Op::*;
     match op {
@@ -40,6 +41,7 @@ fn instructions(op: Op) -> [isa::Op; 2] {
 
 /// The vector instruction that does `outer(inner(a, b), c)` on `a`, `b` and `c`.
 #[rustfmt::skip]
+#[inline(always)]
 fn fusion(outer: Op, inner: Op) -> Option<isa::Op> {
     use isa::Op::*;
     Some(match (outer, inner) {
@@ -88,8 +90,22 @@ impl Selector<'_> {
         }
     }
 
-    #[inline]
-    pub(super) fn defers_integer(&mut self, inst: Inst, op: Op, uses: Uses) -> bool {
+    #[inline(never)]
+    pub(super) fn integer_or_deferred(&mut self, inst: Inst, op: Op, result: Value) -> Source {
+        if self.defers_integer(inst, op, self.mid.get(result)) {
+            return Source::deferred(result, Type::B32, self.block);
+        }
+        if matches!(op, Op::IAdd | Op::ISub | Op::And | Op::Or | Op::Xor | Op::Shl | Op::UShr | Op::IShr)
+            && let sources @ [a, b] = self.two_operands(inst)
+            && Source::are_words(&sources)
+        {
+            return self.word_op(op, a, b);
+        }
+        self.integer(inst, op, result)
+    }
+
+    #[inline(always)]
+    fn defers_integer(&mut self, inst: Inst, op: Op, uses: Uses) -> bool {
         let fuses = match (uses.user, op) {
             (Op::UToF, _) => self.byte_of(inst).is_some(),
             _ if uses.count != 1 => false,
@@ -178,12 +194,14 @@ impl Selector<'_> {
     pub(super) fn word_op(&mut self, op: Op, a: Source, b: Source) -> Source {
         let ([on_scalar, _], on_vector) = (instructions(op), self.vector_op(op));
         let scalar = self.is_scalar(a) && (b.value().is_none() || self.is_scalar(b));
-        let sources = &[a, b][..1 + usize::from(b.value().is_some())];
         match op {
             _ if on_vector == isa::Op::v_nop => Source::NONE,
-            _ if scalar && self.device.has(on_scalar) => self.salu(on_scalar, sources),
-            Op::Shl | Op::UShr | Op::IShr => self.valu(on_vector, &[b, a]),
-            _ => self.valu(on_vector, sources),
+            _ if scalar && self.device.has(on_scalar) => {
+                self.salu(on_scalar, &[a, b][..1 + usize::from(b.value().is_some())])
+            }
+            Op::Shl | Op::UShr | Op::IShr => self.valu_of(on_vector, [b, a]),
+            _ if b.value().is_some() => self.valu_of(on_vector, [a, b]),
+            _ => self.valu_of(on_vector, [a]),
         }
     }
 
@@ -192,8 +210,8 @@ impl Selector<'_> {
         let inst = self.deferred(first).filter(|_| !first.has(Source::SIGN))?;
         let inner = self.mid.op(inst);
         let fused = fusion(outer, inner).filter(|&fused| self.device.has(fused))?;
-        let [a, b, _] = self.operands(inst).map(|source| self.plain(source));
-        let other = self.plain(other);
+        let [a, b, _] = self.operands(inst);
+        let (a, b, other) = (self.plain(a), self.plain(b), self.plain(other));
         let inner_is_scalar = self.is_scalar(a) && (b.value().is_none() || self.is_scalar(b));
         if inner_is_scalar && self.is_scalar(other) && self.mid.is_uniform(result) {
             let shift = b.value().is_some().then(|| self.constant_of(b)).flatten();
@@ -311,6 +329,6 @@ impl Selector<'_> {
         let condition = self.forced(condition);
         let [first, second] = if condition.has(Source::NEG) { [if_true, if_false] } else { [if_false, if_true] };
         let mask = self.mask_register(condition.value());
-        self.valu(isa::Op::v_cndmask_b32, &[first, second, Source::new(mask, 0)]).value()
+        self.valu_of(isa::Op::v_cndmask_b32, [first, second, Source::new(mask, 0)]).value()
     }
 }

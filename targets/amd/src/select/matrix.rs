@@ -45,15 +45,14 @@ impl Selector<'_> {
         }
         let constraints = Constraints {
             tied: u16::from(!starts_at_zero),
-            flags: Constraints::JOINED_RESULTS | if starts_at_zero { Constraints::EARLY_CLOBBER } else { 0 },
+            flags: if starts_at_zero { Constraints::EARLY_CLOBBER } else { 0 },
             ..operands.constraints()
         };
         let signs =
             isa::Modifiers::new(u8::from(product.signed_left) | u8::from(product.signed_right) << 1, 0, false, 0);
-        let results = self.new_values(VECTOR, sum_words);
         let new = native(Op::NativeCrossLane, op).flagged(Modifiers(signs.0.into()));
-        self.emit(new, &operands, &results, constraints);
-        mid.results(inst).iter().zip(&*results).for_each(|(&result, &word)| self.set(result, Source::word(word)));
+        let first = self.emit_words(new, &operands, VECTOR, sum_words, constraints);
+        self.set_words(mid.results(inst), first);
         Ok(())
     }
 }

@@ -7,7 +7,6 @@ use crate::code::{self, SCALAR, VECTOR, native};
 use crate::isa::control::{Buffer, Cache, Ds, Flat, Scope, Smem};
 use crate::isa::{self, Device, Generation, Op::*};
 use kiln_engine::ir::{AtomicOp, Constraints, File, MemoryAccess, Op, Space, Type};
-use kiln_engine::store::NewInst;
 use kiln_engine::{Error, Inst, Result, Value};
 use smallvec::SmallVec;
 
@@ -101,26 +100,34 @@ impl Access {
     }
 }
 
-/// A vector memory instruction but for its results.
+/// A vector memory instruction but for its operands and results.
 pub(super) struct Chosen {
     pub op: isa::Op,
     pub control: u64,
-    pub operands: Grouped,
     /// The group whose registers the results take, if there are any.
     pub tied: Option<usize>,
 }
 
 impl Selector<'_> {
+    #[inline(never)]
     pub(super) fn descriptor(&mut self, inst: Inst) {
-        let [address, offset, _] = self.operands(inst);
-        let result = self.mid.result(inst);
-        let value = self.out.add_value(self.mid.ty(result).in_file(File::Scalar));
-        let opcode = native(Op::LoadInvariant, code::machine_op(self.mid.get(inst)).expect("it was lowered"));
-        self.scalar_load(opcode, address, offset, self.mid.immediate::<u64>(inst) as u32, &[value]);
-        self.set(result, Source::new(value, self.mid.ty(result).halves));
+        let ([address, offset], result) = (self.two_operands(inst), self.mid.result(inst));
+        let ty = self.mid.ty(result).in_file(File::Scalar);
+        let op = code::machine_op(self.mid.get(inst)).expect("it was lowered");
+        let value = self.scalar_load(op, [address, offset], self.mid.immediate::<u64>(inst) as u32, ty, 1);
+        self.set(result, Source::new(value, ty.halves));
     }
 
-    fn scalar_load(&mut self, new: NewInst, base: Source, offset: Source, mut constant: u32, results: &[Value]) {
+    /// Gives the first of its `count` results.
+    #[inline(always)]
+    fn scalar_load(
+        &mut self,
+        op: isa::Op,
+        [base, offset]: [Source; 2],
+        mut constant: u32,
+        ty: Type,
+        count: usize,
+    ) -> Value {
         let mut operands = Grouped::default();
         self.push_sgprs(&mut operands, base);
         let mut register = Source::NONE;
@@ -134,10 +141,9 @@ impl Selector<'_> {
             register = self.offset_by(register, std::mem::take(&mut constant));
         }
         operands.push(if register.value().is_some() { self.sgpr(register) } else { self.absent });
-        let flags = if results.len() > 1 { Constraints::JOINED_RESULTS } else { 0 };
-        let flags = flags | if self.device.xnack { Constraints::EARLY_CLOBBER } else { 0 };
-        let new = new.with(Smem { offset: constant as i32, ..Smem::default() }.pack());
-        self.emit(new, &operands, results, Constraints { flags, ..operands.constraints() });
+        let flags = if self.device.xnack { Constraints::EARLY_CLOBBER } else { 0 };
+        let new = native(Op::LoadInvariant, op).with(Smem { offset: constant as i32, ..Smem::default() }.pack());
+        self.emit_words(new, &operands, ty, count, Constraints { flags, ..operands.constraints() })
     }
 
     /// A buffer's or an image's descriptor.
@@ -148,6 +154,7 @@ impl Selector<'_> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn memory(&mut self, inst: Inst) -> Result<()> {
         let mid = self.mid;
         let (operands, results) = (mid.operands(inst), mid.results(inst));
@@ -159,9 +166,8 @@ impl Selector<'_> {
         if Amd::is_scalar_load(behaviour, how, mid.is_uniform(operands[0]) && mid.is_uniform(operands[1])) {
             let size = if results.len() == 3 { 5 } else { results.len().ilog2() as usize };
             let op = SCALAR_LOADS[usize::from(how.space == Space::Buffer)][size];
-            let words = self.new_values(SCALAR, results.len());
-            self.scalar_load(native(Op::LoadInvariant, op), base, offset, how.offset, &words);
-            results.iter().zip(&*words).for_each(|(&result, &word)| self.set(result, Source::word(word)));
+            let first = self.scalar_load(op, [base, offset], how.offset, SCALAR, results.len());
+            self.set_words(results, first);
             return Ok(());
         }
         let mut access = Access { how, behaviour, base, offset: Source::NONE, data: SmallVec::new(), returned: 0 };
@@ -177,41 +183,43 @@ impl Selector<'_> {
             Some(more) => access.how.offset = how.offset.wrapping_add(more as u32),
             None => access.offset = self.plain(offset),
         }
+        let operands = &mut Grouped::default();
         let chosen = match how.space {
-            Space::Buffer => self.buffer_access(&access)?,
-            Space::Shared => self.shared_access(&access)?,
-            Space::Global if !self.device.has(flat_load_dword) => self.address_access(&access)?,
-            Space::Global | Space::Scratch => self.flat_access(&access)?,
+            Space::Buffer => self.buffer_access(&access, operands)?,
+            Space::Shared => self.shared_access(&access, operands)?,
+            Space::Global if !self.device.has(flat_load_dword) => self.address_access(&access, operands)?,
+            Space::Global | Space::Scratch => self.flat_access(&access, operands)?,
             space => return Err(Error::internal(format_args!("the space {space:?} was not lowered"))),
         };
         // A volatile load keeps its place among all other accesses.
         let behaviour = if how.volatile && access.data.is_empty() { Op::Atomic } else { behaviour };
         let masked = !access.data.is_empty() && fragment::is_visible(mid, inst);
-        let words = self.emit_access(behaviour, &chosen, access.returned, masked);
-        match (results, &words[..]) {
-            (&[result], &[low, high]) => self.set(result, Source::pair(low, high)),
-            _ => results.iter().zip(&*words).for_each(|(&result, &word)| self.set(result, Source::word(word))),
+        let first = self.emit_access(behaviour, chosen, operands, access.returned, masked);
+        match (results, access.returned) {
+            (&[result], 2) => self.set(result, Source::pair(first, Value(first.0 + 1))),
+            _ => self.set_words(&results[..results.len().min(access.returned)], first),
         }
         Ok(())
     }
 
-    /// With `masked`, helper lanes are left out.
-    pub(super) fn emit_access(&mut self, behaviour: Op, chosen: &Chosen, returned: usize, masked: bool) -> Grouped {
-        let results = self.new_values(VECTOR, returned);
-        let mut constraints = chosen.operands.constraints();
+    /// Gives the first of the words that come back. With `masked`, helper lanes are left out.
+    #[inline(always)]
+    pub(super) fn emit_access(
+        &mut self,
+        behaviour: Op,
+        chosen: Chosen,
+        operands: &Grouped,
+        returned: usize,
+        masked: bool,
+    ) -> Value {
+        let mut constraints = operands.constraints();
         constraints.tied = chosen.tied.filter(|_| returned > 0).map_or(0, |index| 1 << index);
-        constraints.flags = if returned > 1 { Constraints::JOINED_RESULTS } else { 0 };
         if self.device.xnack && constraints.tied == 0 {
-            constraints.flags |= Constraints::EARLY_CLOBBER;
+            constraints.flags = Constraints::EARLY_CLOBBER;
         }
         let new = native(behaviour, chosen.op).with(chosen.control);
-        let emit = |selector: &mut Self| selector.emit(new, &chosen.operands, &results, constraints);
-        if masked {
-            self.without_helpers(emit)
-        } else {
-            emit(self)
-        }
-        results
+        let emit = |selector: &mut Self| selector.emit_words(new, operands, VECTOR, returned, constraints);
+        if masked && self.helpers.live.is_some() { self.without_helpers(emit) } else { emit(self) }
     }
 
     fn cache(&self, access: &Access) -> Cache {
@@ -243,7 +251,7 @@ impl Selector<'_> {
         }
     }
 
-    fn buffer_access(&mut self, access: &Access) -> Result<Chosen> {
+    fn buffer_access(&mut self, access: &Access, operands: &mut Grouped) -> Result<Chosen> {
         let excess = access.how.offset & !self.device.max_buffer_offset;
         let mut offset = if access.offset.value().is_some() || excess != 0 {
             self.offset_by(access.offset, excess)
@@ -255,8 +263,8 @@ impl Selector<'_> {
             offset.value().is_some() && self.is_scalar(offset) && self.device.generation >= Generation::Gfx8;
         let scalar = if is_scalar { std::mem::replace(&mut offset, Source::NONE) } else { self.uint(0) };
         let address = if offset.value().is_some() { self.vgpr(offset) } else { self.absent };
-        let mut operands = Grouped::of(&[access.base.value(), address, self.scalar_offset(scalar)]);
-        self.push_vgprs(&mut operands, &access.data);
+        operands.extend([access.base.value(), address, self.scalar_offset(scalar)]);
+        self.push_vgprs(operands, &access.data);
         let control = Buffer {
             offset: access.how.offset - excess,
             offen: offset.value().is_some(),
@@ -266,12 +274,11 @@ impl Selector<'_> {
         Ok(Chosen {
             op: access.buffer_op(self.device)?,
             control: control.pack(),
-            operands,
             tied: (!access.data.is_empty()).then_some(3),
         })
     }
 
-    fn shared_access(&mut self, access: &Access) -> Result<Chosen> {
+    fn shared_access(&mut self, access: &Access, operands: &mut Grouped) -> Result<Chosen> {
         let words = access.returned.max(access.data.len());
         let stores = !access.data.is_empty();
         // Two halves that are less aligned than the whole.
@@ -290,21 +297,21 @@ impl Selector<'_> {
         let (unit, reach) = if is_pair { (words as u32 * 2, 255) } else { (1, 1 << 16) };
         let offset0 = access.how.offset / unit % reach;
         let address = self.offset_by(access.offset, access.how.offset - offset0 * unit);
-        let mut operands = Grouped::of(&[self.vgpr(address)]);
+        operands.extend([self.vgpr(address)]);
         let is_swap = access.behaviour == Op::Atomic && access.how.atomic == AtomicOp::CompareExchange;
         if stores && (is_pair || is_swap) {
             let (first, second) = access.data.split_at(access.data.len() / 2);
             let order =
                 if is_swap && self.device.generation < Generation::Gfx11 { [second, first] } else { [first, second] };
-            order.into_iter().for_each(|part| self.push_vgprs(&mut operands, part));
+            order.into_iter().for_each(|part| self.push_vgprs(operands, part));
         } else {
-            self.push_vgprs(&mut operands, &access.data);
+            self.push_vgprs(operands, &access.data);
         }
         let control = Ds { offset0: offset0 as u16, offset1: if is_pair { offset0 as u8 + 1 } else { 0 } };
-        Ok(Chosen { op, control: control.pack(), operands, tied: None })
+        Ok(Chosen { op, control: control.pack(), tied: None })
     }
 
-    fn flat_access(&mut self, access: &Access) -> Result<Chosen> {
+    fn flat_access(&mut self, access: &Access, operands: &mut Grouped) -> Result<Chosen> {
         let device = self.device;
         let (is_scratch, has_global) = (access.how.space == Space::Scratch, device.has(global_load_dword));
         let op = match access.behaviour {
@@ -320,29 +327,28 @@ impl Selector<'_> {
         let excess = access.how.offset - access.how.offset % reach;
         let offset = self.offset_by(access.offset, excess);
         let base = self.plain(access.base);
-        let mut operands = Grouped::default();
         if is_scratch
             && self.constant_of(offset) == Some(0)
             && (!has_global || device.generation >= Generation::Gfx10_3)
         {
-            operands = Grouped::of(&[self.absent; 2]);
+            operands.extend([self.absent; 2]);
         } else if is_scratch && self.is_scalar(offset) && has_global {
             let register =
                 if self.constant_of(offset).is_some() { self.sgpr_constant(offset.value()) } else { self.sgpr(offset) };
-            operands = Grouped::of(&[self.absent, register]);
+            operands.extend([self.absent, register]);
         } else if is_scratch {
-            operands = Grouped::of(&[self.vgpr(offset), self.absent]);
+            operands.extend([self.vgpr(offset), self.absent]);
         } else if has_global && self.is_scalar(base) {
             operands.push(self.vgpr(offset));
-            self.push_sgprs(&mut operands, base);
+            self.push_sgprs(operands, base);
         } else {
             let address = self.full_address(base, offset);
-            self.push_vgprs(&mut operands, &address);
+            self.push_vgprs(operands, &address);
             operands.push(self.absent);
         }
-        self.push_vgprs(&mut operands, &access.data);
+        self.push_vgprs(operands, &access.data);
         let control = Flat { offset: (access.how.offset - excess) as i32, cache: self.cache(access) };
-        Ok(Chosen { op, control: control.pack(), operands, tied: None })
+        Ok(Chosen { op, control: control.pack(), tied: None })
     }
 
     fn full_address(&mut self, base: Source, offset: Source) -> [Source; 2] {
@@ -355,8 +361,7 @@ impl Selector<'_> {
     }
 
     /// GFX6 reaches global memory through a buffer instruction whose descriptor covers all addresses.
-    fn address_access(&mut self, access: &Access) -> Result<Chosen> {
-        let mut operands = Grouped::default();
+    fn address_access(&mut self, access: &Access, operands: &mut Grouped) -> Result<Chosen> {
         for (index, word) in [0, 0, u32::MAX, FLOAT_32_FORMAT].into_iter().enumerate() {
             let constant = self.constant(word);
             operands.push_joined(self.fresh(SCALAR, constant), index > 0);
@@ -364,15 +369,14 @@ impl Selector<'_> {
         let excess = access.how.offset & !self.device.max_buffer_offset;
         let (base, offset) = (self.plain(access.base), self.offset_by(access.offset, excess));
         let address = self.full_address(base, offset);
-        self.push_vgprs(&mut operands, &address);
+        self.push_vgprs(operands, &address);
         operands.push(self.constant(0));
-        self.push_vgprs(&mut operands, &access.data);
+        self.push_vgprs(operands, &access.data);
         let control =
             Buffer { offset: access.how.offset - excess, addr64: true, cache: self.cache(access), ..Buffer::default() };
         Ok(Chosen {
             op: access.buffer_op(self.device)?,
             control: control.pack(),
-            operands,
             tied: (!access.data.is_empty()).then_some(7),
         })
     }

@@ -68,7 +68,8 @@ impl System for Select {
             return Err(Error::limit(format_args!("the shader has more than {MOST_VALUES} values")));
         }
         spare.reset();
-        scratch.sources.fill(shader, Source::NONE);
+        scratch.sources.fill(shader, Source::UNSET);
+        scratch.sources[Value::NONE] = Source::NONE;
         scratch.memo.clear();
         scratch.constructs.clear();
         scratch.pairing.reset();
@@ -109,10 +110,9 @@ impl std::ops::Deref for Grouped {
 
 impl Grouped {
     #[inline]
-    fn of(values: &[Value]) -> Grouped {
-        let mut grouped = Grouped::default();
-        values.iter().for_each(|&value| grouped.push(value));
-        grouped
+    fn extend<const N: usize>(&mut self, values: [Value; N]) {
+        self.values[self.len..][..N].copy_from_slice(&values);
+        self.len += N;
     }
 
     #[inline]
@@ -140,6 +140,7 @@ struct Selector<'a> {
     scratch: &'a mut SelectScratch,
     device: &'static Device,
     wave64: bool,
+    safe_bus_load: u32,
     /// The type of a lane mask.
     mask: Type,
     exec: Value,
@@ -167,6 +168,7 @@ impl<'a> Selector<'a> {
         Selector {
             device: abi.program.device,
             wave64: wave_size == 64,
+            safe_bus_load: valu::safe_bus_load(abi.program.device),
             mask: Type::of_bits(wave_size).in_file(File::Scalar),
             exec: code::add_fixed(out, Location::EXEC, wave_size / 32),
             absent: code::add_fixed(out, Location::NONE, 1),
@@ -214,13 +216,19 @@ impl<'a> Selector<'a> {
                 self.enter_block(phis);
             }
             let span = mid.span(block);
-            for (position, &inst) in (span.start..).zip(&mid.order[span]).skip(phis.len()) {
-                (self.position, self.line) = (position, mid.get(inst));
-                match mid.op(inst) {
+            self.position = span.start + phis.len();
+            for &inst in &mid.order[self.position..span.end] {
+                self.line = self.mid.get(inst);
+                match self.mid.op(inst) {
                     op if op.is(Traits::ARITHMETIC) => self.arithmetic_or_deferred(inst, op)?,
                     Op::Argument | Op::LaneArgument => {}
+                    Op::Interpolate | Op::LoadInput => self.interpolate(inst),
+                    Op::Descriptor => self.descriptor(inst),
+                    Op::LoadInvariant | Op::Load | Op::Store | Op::Atomic => self.memory(inst)?,
+                    op if op.is(Traits::TERMINATOR) => self.terminator(inst),
                     op => self.other_instruction(inst, op)?,
                 }
+                self.position += 1;
             }
             self.out.close_block(block);
         }
@@ -241,10 +249,11 @@ impl<'a> Selector<'a> {
             argument_values.push(Value::NONE);
         }
         let opcodes = mid.column::<Opcode>();
-        for &inst in mid.order.iter().filter(|inst| matches!(opcodes[inst.index()].op, Op::Argument | Op::LaneArgument))
-        {
-            arguments.push(self.abi.arguments[mid.immediate::<u64>(inst) as usize]);
-            argument_values.push(mid.result(inst));
+        for &inst in &mid.order {
+            if matches!(opcodes[inst.index()].op, Op::Argument | Op::LaneArgument) {
+                arguments.push(self.abi.arguments[mid.immediate::<u64>(inst) as usize]);
+                argument_values.push(mid.result(inst));
+            }
         }
         self.abi.lay_out(arguments);
         for (&argument, &mid_value) in arguments.iter().zip(&*argument_values) {
@@ -300,28 +309,19 @@ impl<'a> Selector<'a> {
                 Source::deferred(result, ty, self.block)
             }
             Op::FMul | Op::FAdd | Op::FFma if ty == Type::B32 => self.float(inst, op, result),
-            _ => self.other_arithmetic(inst, op, result),
+            _ if ty == Type::BOOL => self.boolean_or_deferred(inst, op, result),
+            _ if op.is(Traits::FLOAT) => self.float_or_deferred(inst, op, result),
+            _ => self.integer_or_deferred(inst, op, result),
         };
         self.set(result, source);
         if source.value().is_some() { Ok(()) } else { Err(self.unselectable(inst)) }
     }
 
     #[inline(never)]
-    fn other_arithmetic(&mut self, inst: Inst, op: Op, result: Value) -> Source {
-        match self.defers(inst, op, result) {
-            true => Source::deferred(result, self.mid.ty(result), self.block),
-            false => self.arithmetic(inst, op, result),
-        }
-    }
-
-    #[inline(never)]
     fn other_instruction(&mut self, inst: Inst, op: Op) -> Result<()> {
         match op {
-            Op::Descriptor => self.descriptor(inst),
-            Op::LoadInvariant | Op::Load | Op::Store | Op::Atomic => self.memory(inst)?,
             Op::ImageSample | Op::ImageRead | Op::ImageLoad | Op::ImageStore | Op::ImageAtomic => self.image(inst),
             Op::Barrier => self.emit(self.mid.describe(inst), &[], &[], Constraints::default()),
-            Op::Interpolate | Op::LoadInput => self.interpolate(inst),
             Op::MatrixProduct => self.matrix_product(inst)?,
             Op::Demote => self.demote(inst),
             Op::NativeEffect => self.effect(inst),
@@ -332,7 +332,6 @@ impl<'a> Selector<'a> {
                     self.set(result, source);
                 }
             }
-            _ if op.is(Traits::TERMINATOR) => self.terminator(inst),
             _ => {
                 let source = self.cross_lane(inst, op).ok_or_else(|| self.unselectable(inst))?;
                 self.set(self.mid.result(inst), source);
@@ -348,16 +347,6 @@ impl<'a> Selector<'a> {
             _ if self.mid.ty(result) == Type::BOOL => self.boolean(inst, op),
             _ if op.is(Traits::FLOAT) => self.float(inst, op, result),
             _ => self.integer(inst, op, result),
-        }
-    }
-
-    #[inline(always)]
-    fn defers(&mut self, inst: Inst, op: Op, result: Value) -> bool {
-        let uses = self.mid.get::<Uses>(result);
-        match op {
-            _ if self.mid.ty(result) == Type::BOOL => self.defers_comparison(inst, result),
-            _ if op.is(Traits::FLOAT) => self.defers_float(inst, op, uses),
-            _ => self.defers_integer(inst, op, uses),
         }
     }
 
@@ -397,31 +386,61 @@ impl<'a> Selector<'a> {
 
     /// One copy serves all but the commonest instructions, so that selection fits the instruction cache.
     #[inline(never)]
-    fn emit(&mut self, new: NewInst, operands: &[Value], results: &[Value], constraints: Constraints) {
-        self.emit_inline(new, operands, results, constraints);
-    }
-
-    #[inline(always)]
-    fn emit_inline(&mut self, mut new: NewInst, operands: &[Value], results: &[Value], constraints: Constraints) {
+    fn emit(&mut self, mut new: NewInst, operands: &[Value], results: &[Value], constraints: Constraints) {
         new.line = self.line;
         let inst = self.out.add_inst(new, operands, results);
         self.out.set(inst, constraints);
         self.out.order.push(inst);
     }
 
+    /// An instruction without results.
+    #[inline(always)]
+    fn emit_effect(&mut self, new: NewInst, operands: &[Value]) {
+        self.emit_typed(new, operands, Type::BOOL, 0, Constraints::default());
+    }
+
     /// An instruction with one result and no constraints.
     #[inline(never)]
     fn emit_value(&mut self, new: NewInst, ty: Type, operands: &[Value]) -> Value {
-        let result = self.out.add_value(ty);
-        self.emit_inline(new, operands, &[result], Constraints::default());
-        result
+        self.emit_typed(new, operands, ty, 1, Constraints::default())
     }
 
-    #[inline]
-    fn new_values(&mut self, ty: Type, count: usize) -> Grouped {
-        let mut values = Grouped::default();
-        (0..count).for_each(|_| values.push(self.out.add_value(ty)));
-        values
+    /// An instruction whose results are `count` new values in a row. Gives the first.
+    #[inline(always)]
+    fn emit_typed(
+        &mut self,
+        new: NewInst,
+        operands: &[Value],
+        ty: Type,
+        count: usize,
+        constraints: Constraints,
+    ) -> Value {
+        let out = &mut *self.out;
+        let (inst, first) = out.add_typed(NewInst { line: self.line, ..new }, operands, ty, count);
+        out.set(inst, constraints);
+        out.order.push(inst);
+        first
+    }
+
+    /// The same, with the results as one group.
+    #[inline(never)]
+    fn emit_words(
+        &mut self,
+        new: NewInst,
+        operands: &[Value],
+        ty: Type,
+        count: usize,
+        mut constraints: Constraints,
+    ) -> Value {
+        constraints.flags |= if count > 1 { Constraints::JOINED_RESULTS } else { 0 };
+        self.emit_typed(new, operands, ty, count, constraints)
+    }
+
+    /// Lets the values from `first` on stand for `results`.
+    #[inline(always)]
+    fn set_words(&mut self, results: &[Value], first: Value) {
+        let sources = &mut self.scratch.sources;
+        (first.0..).zip(results).for_each(|(word, &result)| sources[result] = Source::word(Value(word)));
     }
 
     /// The opcode for lane masks of this wave size.

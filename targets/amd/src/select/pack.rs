@@ -23,7 +23,7 @@ impl Selector<'_> {
 
     pub(super) fn pack(&mut self, inst: Inst, low: Source, high: Source) -> Source {
         if low.halves() == 1 {
-            let halves = [0, 1].map(|lane| self.mid.operand(inst, lane));
+            let halves = [self.mid.operand(inst, 0), self.mid.operand(inst, 1)];
             return self.packed(halves).unwrap_or_else(|| self.pack_halves(low, high));
         }
         let (low, high) = (self.plain(low), self.plain(high));

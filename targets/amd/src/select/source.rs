@@ -18,6 +18,8 @@ const VALUE_AT: u32 = 64 - VALUE_BITS;
 
 impl Source {
     pub const NONE: Source = Source::new(Value::NONE, 0);
+    /// Like `NONE`, but for a value that has no source yet.
+    pub const UNSET: Source = Source::new(Value::NONE, 1);
     /// Negated or, for a Boolean, inverted.
     pub const NEG: u8 = 1;
     pub const ABS: u8 = 2;
@@ -53,6 +55,13 @@ impl Source {
     #[inline(always)]
     pub const fn halves(self) -> u8 {
         ((self.0 as u32 % (1 << HIGH_AT)) >> FLAG_BITS) as u8
+    }
+
+    /// Whether all are 32 bits wide and have no flags.
+    #[inline(always)]
+    pub fn are_words(sources: &[Source]) -> bool {
+        let word = Source::word(Value::NONE).0;
+        sources.iter().fold(0, |differences, source| differences | source.0 ^ word) & ((1 << HIGH_AT) - 1) == 0
     }
 
     #[inline(always)]
@@ -186,7 +195,7 @@ impl Selector<'_> {
     #[inline(always)]
     pub(super) fn get(&mut self, mid: Value) -> Source {
         let source = self.scratch.sources[mid];
-        if source.value().is_some() | mid.is_none() { source } else { self.floating(mid) }
+        if source != Source::UNSET { source } else { self.floating(mid) }
     }
 
     #[inline(never)]
@@ -226,7 +235,7 @@ impl Selector<'_> {
     }
 
     /// The bits of a constant that has no flags.
-    #[inline]
+    #[inline(always)]
     pub(super) fn constant_of(&self, source: Source) -> Option<u64> {
         if source.flags() & !(Source::FULL | Source::CLEAN) != 0 {
             return None;
@@ -250,7 +259,7 @@ impl Selector<'_> {
     }
 
     /// Whether the scalar unit can read it. It is not deferred.
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_scalar(&self, source: Source) -> bool {
         !self.is_vgpr(source.value()) && (source.high().is_none() || !self.is_vgpr(source.high()))
     }
@@ -447,6 +456,10 @@ impl Selector<'_> {
     /// Adds words as a group of VGPRs. Each needs a place of its own, so only like groups share copies.
     pub(super) fn push_vgprs(&mut self, operands: &mut Grouped, words: &[Source]) {
         for (index, &word) in words.iter().enumerate() {
+            if word.flags() == 0 && self.out.ty(word.value()) == VECTOR {
+                operands.push_joined(word.value(), index > 0);
+                continue;
+            }
             let plain = self.plain(word);
             let is_own = words.len() > 1 && !self.is_vgpr(plain.value());
             operands.push_joined(
@@ -456,9 +469,14 @@ impl Selector<'_> {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn is_whole_scalar(&self, source: Source) -> bool {
+        source.high().is_none() && source.flags() == 0 && self.is_scalar(source)
+    }
+
     /// Adds a uniform source of 64 bits or more as a scalar operand.
     pub(super) fn push_sgprs(&mut self, operands: &mut Grouped, source: Source) {
-        if source.high().is_none() && source.flags() == 0 && self.is_scalar(source) {
+        if self.is_whole_scalar(source) {
             return operands.push(source.value());
         }
         for (index, word) in self.words(source).into_iter().enumerate() {

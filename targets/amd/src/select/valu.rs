@@ -8,7 +8,7 @@ use super::{Grouped, Selector};
 use crate::code::{self, SCALAR, VECTOR, VECTOR_HALF, native};
 use crate::isa::{self, Format, Generation, Location, OpInfo};
 use kiln_engine::Value;
-use kiln_engine::ir::{Constraints, File, Modifiers, Op, Opsel};
+use kiln_engine::ir::{Constraints, File, Modifiers, Op, Opsel, Type};
 use kiln_engine::store::NewInst;
 
 /// One result, 32 bits in a VGPR or a lane mask, and sources of 32 bits that may be anywhere.
@@ -45,6 +45,22 @@ static SHAPES: [u8; isa::Op::COUNT] = {
     }
     shapes
 };
+
+/// What an operand counts towards [`safe_bus_load`]. A constant may be a literal.
+#[inline(always)]
+fn bus_load(ty: Type) -> u32 {
+    let load = match ty.file {
+        File::Vector => 0,
+        File::Scalar => 2,
+        File::None => 3,
+    };
+    load + 8 * u32::from(ty.halves ^ 2)
+}
+
+/// One SGPR always fits. Newer chips take a second one or a literal beside it.
+pub(super) fn safe_bus_load(device: &isa::Device) -> u32 {
+    if device.constant_bus > 1 && device.vop3_literal { 5 } else { 2 }
+}
 
 /// What an instruction reads over the constant bus.
 struct Bus {
@@ -99,12 +115,10 @@ impl Selector<'_> {
             }
         }
         let words = op.info().dst[0].ty.bits() / 32;
-        let results = self.new_values(SCALAR, words as usize);
-        let flags = if words == 2 { Constraints::JOINED_RESULTS } else { 0 };
-        self.emit(native(Op::Native, op), &operands, &results, Constraints { flags, ..operands.constraints() });
-        match results[..] {
-            [low, high] => Source::pair(low, high),
-            [word] => Source::word(word),
+        let low = self.emit_words(native(Op::Native, op), &operands, SCALAR, words as usize, operands.constraints());
+        match words {
+            2 => Source::pair(low, Value(low.0 + 1)),
+            1 => Source::word(low),
             _ => Source::NONE,
         }
     }
@@ -122,10 +136,25 @@ impl Selector<'_> {
     #[inline(always)]
     pub(super) fn valu_of<const N: usize>(&mut self, op: isa::Op, sources: [Source; N]) -> Source {
         let source = |slot: usize| sources.get(slot).copied().unwrap_or(Source::NONE);
-        self.plain_valu::<N>(op, source(0), source(1), source(2))
+        match Source::are_words(&sources) {
+            true => self.valu_of_words::<N>(op, source(0), source(1), source(2)),
+            false => self.plain_valu::<N>(op, source(0), source(1), source(2)),
+        }
     }
 
-    /// The usual case: 32 bits throughout, and `N` sources that the instruction can read as they are.
+    /// The commonest case: words without flags, of which so few are no VGPRs that it does not matter what they hold.
+    #[inline(never)]
+    fn valu_of_words<const N: usize>(&mut self, op: isa::Op, a: Source, b: Source, c: Source) -> Source {
+        let (shape, operands) = (SHAPES[op as usize], [a.value(), b.value(), c.value()]);
+        let load = |&operand: &Value| bus_load(self.out.ty(operand));
+        if shape & (PLAIN | GIVES_MASK) != PLAIN || operands[..N].iter().map(load).sum::<u32>() > self.safe_bus_load {
+            return self.plain_valu::<N>(op, a, b, c);
+        }
+        let constraints = Constraints { flags: shape & ACCUMULATES, ..Constraints::default() };
+        Source::word(self.emit_typed(native(Op::Native, op), &operands[..N], VECTOR, 1, constraints))
+    }
+
+    /// The next commonest: 32 bits throughout, and `N` sources that the instruction can read as they are.
     #[inline(never)]
     fn plain_valu<const N: usize>(&mut self, op: isa::Op, a: Source, b: Source, c: Source) -> Source {
         let (shape, sources) = (SHAPES[op as usize], &[a, b, c][..N]);
@@ -164,10 +193,10 @@ impl Selector<'_> {
             return general(self);
         }
         let gives_mask = N == 2 && shape & GIVES_MASK != 0;
-        let result = self.out.add_value(if gives_mask { self.mask } else { VECTOR });
+        let ty = if gives_mask { self.mask } else { VECTOR };
         let flags = if gives_mask { Constraints::PREFERS_FAVOURED } else { shape & ACCUMULATES };
         let new = native(Op::Native, op).flagged(Modifiers(modifiers.0.into()));
-        self.emit_inline(new, operands, &[result], Constraints { flags, ..Constraints::default() });
+        let result = self.emit_typed(new, operands, ty, 1, Constraints { flags, ..Constraints::default() });
         if gives_mask { Source::new(result, 0).with(Source::CLEAN) } else { Source::word(result) }
     }
 

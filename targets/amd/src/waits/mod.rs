@@ -21,7 +21,7 @@ use crate::summary::{Range, Summaries, Traits};
 use kiln_engine::ir::{Barrier, Register};
 use kiln_engine::store::Code;
 use kiln_engine::{Block, Result, Shader, System};
-use pending::{Access, Kind, Pending};
+use pending::{Access, Kind, Operation, Operations, Pending};
 
 /// How many instructions after a wait share it.
 const LOOKAHEAD: usize = 32;
@@ -39,8 +39,9 @@ impl System for InsertWaits {
         let device = self.0.device;
         let abi = &*shader.resource::<Abi>();
         let (usage, frees_vgprs) = (abi.program.usage(), frees_vgprs(abi));
+        let operations = Operation::all(device.generation);
         Summaries::with(shader, |shader, summaries| {
-            let walk = Walk { code: Linear::new(shader, summaries), device, usage, frees_vgprs };
+            let walk = Walk { code: Linear::new(shader, summaries), device, operations, usage, frees_vgprs };
             flow.run(shader, |pending, block, edits| walk.block(pending, block, edits));
             flow.edits.apply(shader, summaries, device, usage.wave_size);
         });
@@ -61,6 +62,7 @@ fn frees_vgprs(abi: &Abi) -> bool {
 struct Walk<'a> {
     code: Linear<'a>,
     device: &'static Device,
+    operations: &'static Operations,
     usage: Usage,
     frees_vgprs: bool,
 }
@@ -74,7 +76,8 @@ impl<'a> Walk<'a> {
                 continue;
             }
             let kind = self.kind(&site);
-            let mut counts = self.needs(pending, &site, kind);
+            let mut counts =
+                if self.may_need(pending, &site) { self.needs(pending, &site, kind) } else { WaitCounts::NONE };
             if site.format() == Format::Vinterp {
                 counts = self.fold_into_interpolation(pending, counts, &site, edits);
             }
@@ -108,6 +111,18 @@ impl<'a> Walk<'a> {
             let [a, b, c, _] = summary.slots.sources();
             !summary.is(Traits::SMALL) || pending.may_own_small([a, b, c, summary.slots.results()[0]])
         })
+    }
+
+    /// A quick test, which may say yes wrongly.
+    #[inline(always)]
+    fn may_need(&self, pending: &Pending, site: &Site) -> bool {
+        let owns = |slot| pending.may_own(site.slots.source(slot));
+        site.is(Traits::IMPLICIT.and(Traits::LONG))
+            || site.is_arithmetic()
+            || site.format() == Format::Exp && pending.has(Access::DeviceStore)
+            || !pending.owns_nothing()
+                && site.format() != Format::Sopp
+                && (pending.may_own(site.slots.result(0)) | owns(0) | owns(1) | owns(2) | owns(3))
     }
 
     /// `kind` is the instruction's own.
@@ -217,7 +232,7 @@ impl<'a> Walk<'a> {
     }
 
     /// The operation that an instruction starts.
-    #[inline]
+    #[inline(always)]
     fn kind(&self, site: &Site) -> Option<Kind> {
         let generation = self.device.generation;
         Some(match site.class() {
@@ -240,36 +255,39 @@ impl<'a> Walk<'a> {
     }
 
     fn issue(&self, pending: &mut Pending, site: &Site, kind: Option<Kind>, edits: &mut Edits) {
-        let (info, generation) = (site.info(), self.device.generation);
+        let (format, operation) = (site.format(), |kind: Kind| &self.operations[kind as usize]);
         let Some(kind) = kind else {
             if let Some(counts) = site.wait(self.device) {
                 pending.wait(counts, site.position);
-            } else if site.op == Op::s_endpgm && self.frees_vgprs && !pending.finishing(Access::DeviceStore).is_none() {
+            } else if site.op == Op::s_endpgm && self.frees_vgprs && pending.has(Access::DeviceStore) {
                 edits.insert(site.position, Instruction::with_immediate(Op::s_sendmsg, DEALLOCATE_VGPRS));
             }
             return;
         };
-        if info.class == Class::Export {
+        if format == Format::Exp {
             let exec = Range::new(Location::EXEC, self.usage.wave_size / 32);
             let source = |slot| site.slots.source(slot);
-            return pending.issue(kind, &[source(0), source(1), source(2), source(3), exec], generation, site.position);
+            return pending.issue(operation(kind), [source(0), source(1), source(2), source(3), exec], site.position);
         }
-        pending.issue(kind, &[site.slots.result(0)], generation, site.position);
-        if info.format == Format::Flat {
-            pending.issue(Kind::FlatLds, &[site.slots.result(0)], generation, site.position);
+        pending.issue(operation(kind), [site.slots.result(0)], site.position);
+        if format == Format::Smem {
+            return pending.note(Access::Scalar, operation(kind));
         }
-        if info.format.is_vmem() && !info.loads && self.device.has_hazard(Hazard::StoreHoldsData) {
-            pending.issue(Kind::StoreData, &[site.stored_data()], generation, site.position);
+        let info = site.info();
+        if format == Format::Flat {
+            pending.issue(operation(Kind::FlatLds), [site.slots.result(0)], site.position);
         }
-        let access = match info.format {
-            Format::Smem => Access::Scalar,
+        if format.is_vmem() && !info.loads && self.device.has_hazard(Hazard::StoreHoldsData) {
+            pending.issue(operation(Kind::StoreData), [site.stored_data()], site.position);
+        }
+        let access = match format {
             Format::Ds if info.loads || info.stores || info.atomic => Access::Shared,
             Format::Scratch => return,
             format if !format.is_vmem() || self.is_unordered_attribute(site) => return,
             _ if info.loads => Access::DeviceLoad,
             _ => Access::DeviceStore,
         };
-        pending.note(access, kind, generation);
+        pending.note(access, operation(kind));
     }
 
     /// Whether it is a store to the attribute ring, the only indexed one without a format, that no export waits for.

@@ -24,9 +24,25 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    #[inline]
-    pub fn counter(self, generation: Generation) -> Counter {
-        let gfx12 = generation >= Generation::Gfx12;
+    const ALL: [Kind; 12] = {
+        use Kind::*;
+        [
+            Memory,
+            Sample,
+            Store,
+            Lds,
+            Scalar,
+            FlatMemory,
+            FlatLds,
+            Parameter,
+            StoreData,
+            ColorExport,
+            PositionExport,
+            ParameterExport,
+        ]
+    };
+
+    const fn counter(self, gfx12: bool) -> Counter {
         match self {
             Kind::Sample if gfx12 => Counter::Sample,
             Kind::Scalar if gfx12 => Counter::Km,
@@ -38,11 +54,10 @@ impl Kind {
     }
 
     /// Operations of one queue leave their counter in the order of their issue.
-    #[inline]
-    fn queue(self, generation: Generation) -> Option<Kind> {
+    const fn queue(self, gfx12: bool) -> Option<Kind> {
         match self {
             Kind::Scalar | Kind::FlatMemory | Kind::FlatLds => None,
-            Kind::Sample if generation < Generation::Gfx12 => Some(Kind::Memory),
+            Kind::Sample if !gfx12 => Some(Kind::Memory),
             kind => Some(kind),
         }
     }
@@ -59,7 +74,7 @@ impl Kind {
     }
 
     /// Roughly, in instructions.
-    fn latency(self) -> u32 {
+    const fn latency(self) -> u32 {
         match self {
             Kind::Memory | Kind::Sample | Kind::Store | Kind::FlatMemory | Kind::FlatLds => 300,
             _ => 20,
@@ -71,6 +86,42 @@ impl Kind {
         (self as u8) < Kind::StoreData as u8
     }
 }
+
+/// What an operation of one kind does on one generation.
+#[derive(Clone, Copy)]
+#[repr(align(8))]
+pub(super) struct Operation {
+    kind: Kind,
+    counter: Counter,
+    queue: Option<Kind>,
+    /// The highest count at which a wait still does something.
+    most: u8,
+    latency: u32,
+}
+
+impl Operation {
+    /// By kind.
+    pub fn all(generation: Generation) -> &'static Operations {
+        const fn new(kind: Kind, generation: Generation) -> Operation {
+            let gfx12 = matches!(generation, Generation::Gfx12);
+            let counter = kind.counter(gfx12);
+            let most = counter.limit(generation).saturating_sub(1);
+            Operation { kind, counter, queue: kind.queue(gfx12), most, latency: kind.latency() }
+        }
+        static ALL: [Operations; Generation::ALL.len()] = {
+            let (mut all, mut index) = ([[new(Kind::Memory, Generation::Gfx6); _]; _], 0);
+            while index < Kind::ALL.len() * Generation::ALL.len() {
+                let (kind, generation) = (Kind::ALL[index % Kind::ALL.len()], Generation::ALL[index / Kind::ALL.len()]);
+                all[generation as usize][kind as usize] = new(kind, generation);
+                index += 1;
+            }
+            all
+        };
+        &ALL[generation as usize]
+    }
+}
+
+pub(super) type Operations = [Operation; Kind::ALL.len()];
 
 /// Memory accesses that a barrier or the end of a stage may have to wait for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -159,14 +210,21 @@ impl Pending {
         }
     }
 
+    /// Whether such an access may be outstanding.
+    #[inline(always)]
+    pub(super) fn has(&self, access: Access) -> bool {
+        self.accesses[access as usize] != 0
+    }
+
     /// The wait that finishes all such accesses.
     pub(super) fn finishing(&self, access: Access) -> WaitCounts {
         let counters = self.accesses[access as usize];
         WaitCounts(Counter::ALL.map(|counter| if counters >> counter as u8 & 1 != 0 { 0 } else { WaitCounts::ANY }))
     }
 
-    pub(super) fn note(&mut self, access: Access, kind: Kind, generation: Generation) {
-        self.accesses[access as usize] |= 1 << kind.counter(generation) as u8;
+    #[inline(always)]
+    pub(super) fn note(&mut self, access: Access, operation: &Operation) {
+        self.accesses[access as usize] |= 1 << operation.counter as u8;
     }
 
     fn now(&self, position: usize) -> u32 {
@@ -180,22 +238,23 @@ impl Pending {
     }
 
     /// Starts an operation that owns `registers`.
-    #[inline]
-    pub(super) fn issue(&mut self, kind: Kind, registers: &[Range], generation: Generation, position: usize) {
-        let (counter, queue) = (kind.counter(generation), kind.queue(generation));
+    #[inline(never)]
+    pub(super) fn issue<const N: usize>(&mut self, operation: &Operation, registers: [Range; N], position: usize) {
+        let Operation { kind, counter, queue, most, latency } = *operation;
         if queue.is_some() {
-            let most = counter.limit(generation) - 1;
             for owner in &mut self.owners {
                 owner.later += u8::from((owner.queue == queue) & (owner.later < most));
             }
         }
-        let done_at = self.now(position) + kind.latency();
-        for &registers in registers.iter().filter(|registers| registers.holds_data()) {
-            self.add(Owner { registers, kind, counter, queue, later: 0, done_at });
+        let done_at = self.now(position) + latency;
+        for registers in registers {
+            if registers.holds_data() {
+                self.add(Owner { registers, kind, counter, queue, later: 0, done_at });
+            }
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, new: Owner) -> bool {
         let same = |owner: &&mut Owner| owner.registers == new.registers && owner.kind == new.kind;
         if self.may_own(new.registers)
@@ -225,8 +284,8 @@ impl Pending {
         }
         self.owners.truncate(kept);
         self.stalled = self.stalled.saturating_add(done_at.saturating_sub(self.now(position))).min(u32::MAX / 2);
-        let drained: u8 = Counter::ALL.map(|counter| u8::from(counts[counter] == 0) << counter as u8).iter().sum();
-        self.accesses = self.accesses.map(|counters| counters & !drained);
+        let drained = (0..6).fold(0, |drained, counter| drained | u32::from(counts.0[counter] == 0) << counter);
+        self.accesses = (u32::from_ne_bytes(self.accesses) & !(drained * 0x0101_0101)).to_ne_bytes();
     }
 }
 
@@ -242,6 +301,11 @@ impl Clone for Pending {
 }
 
 impl State for Pending {
+    fn reset(&mut self) {
+        self.owners.clear();
+        (self.owned, self.accesses, self.stalled) = Default::default();
+    }
+
     fn join(&mut self, other: &Pending) -> bool {
         self.stalled = self.stalled.max(other.stalled);
         let former = self.accesses;

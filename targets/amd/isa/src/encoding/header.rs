@@ -99,7 +99,7 @@ fn extra_bit(format: Format, generation: Generation) -> Option<(usize, u32)> {
 
 /// Where the opcodes of a 32-bit format start among those of VOP3.
 #[inline(always)]
-fn vop3_base(format: Format, generation: Generation) -> u16 {
+const fn vop3_base(format: Format, generation: Generation) -> u16 {
     match (format, generation) {
         (Format::Vop2, _) => 0x100,
         (Format::Vop1, Generation::Gfx8 | Generation::Gfx9) => 0x140,
@@ -110,7 +110,7 @@ fn vop3_base(format: Format, generation: Generation) -> u16 {
 
 /// The encoding that an opcode has in `form`.
 #[inline(always)]
-pub(super) fn widen(encoding: Encoding, form: Form, generation: Generation) -> Encoding {
+pub(super) const fn widen(encoding: Encoding, form: Form, generation: Generation) -> Encoding {
     if form.is_vop3() && encoding.format.is_short_valu() {
         Encoding { format: Format::Vop3, number: encoding.number + vop3_base(encoding.format, generation) }
     } else {
@@ -118,16 +118,10 @@ pub(super) fn widen(encoding: Encoding, form: Form, generation: Generation) -> E
     }
 }
 
-/// The fixed bits of the format, and the position of its opcode number.
-pub(super) const fn prefix(format: Format, generation: Generation) -> (u32, u8) {
-    let header = header(format, generation);
-    (header.prefix, header.at)
-}
-
 #[inline(always)]
-pub(super) fn first_word(encoding: Encoding, generation: Generation) -> u32 {
+pub(super) const fn first_word(encoding: Encoding, generation: Generation) -> u32 {
     let header = HEADERS[generation as usize][encoding.format as usize];
-    header.prefix | u32::from(encoding.number) << header.at
+    header.prefix | (encoding.number as u32) << header.at
 }
 
 #[inline(always)]

@@ -49,7 +49,12 @@ impl std::error::Error for DecodeError {}
 /// If the chip lacks the opcode.
 pub fn encode(instruction: &Instruction, device: &Device, code: &mut Vec<u32>) {
     let (words, count) = assemble(instruction, encoding_of(instruction.op, device), device);
-    // A copy of fixed size is much faster than one of the true size.
+    append(code, words, count);
+}
+
+/// A copy of fixed size is much faster than one of the true size.
+#[inline(always)]
+fn append(code: &mut Vec<u32>, words: [u32; MAX_WORDS], count: usize) {
     let end = code.len() + count;
     code.extend_from_slice(&words);
     code.truncate(end);
@@ -74,7 +79,7 @@ fn assemble(instruction: &Instruction, encoding: Encoding, device: &Device) -> (
     if instruction.form != Form::Dual {
         header::write(&mut coder.words, instruction.op, encoding, device.generation);
     }
-    let count = layout(&mut coder, &mut instruction, encoding);
+    let count = layout(&mut coder, &mut instruction, encoding.format);
     (coder.words, count)
 }
 
@@ -89,7 +94,7 @@ pub fn decode(code: &[u32], device: &Device) -> Result<(Instruction, usize), Dec
     {
         instruction.src[slot] = Location::LITERAL;
     }
-    let count = layout(&mut Coder::<true>::new(words, device, instruction.op), &mut instruction, encoding);
+    let count = layout(&mut Coder::<true>::new(words, device, instruction.op), &mut instruction, encoding.format);
     if let Some(slot) = info.tied
         && instruction.form != Form::Dual
         && (info.half || !info.format.is_vmem())
@@ -104,22 +109,22 @@ pub fn decode(code: &[u32], device: &Device) -> Result<(Instruction, usize), Dec
 
 /// Moves every field but the opcode, and returns the size in dwords.
 #[inline(always)]
-fn layout<const READ: bool>(coder: &mut Coder<READ>, instruction: &mut Instruction, encoding: Encoding) -> usize {
-    let count = match encoding.format {
+fn layout<const READ: bool>(coder: &mut Coder<READ>, instruction: &mut Instruction, format: Format) -> usize {
+    let count = match format {
         _ if instruction.form == Form::Dual => coder.vopd(instruction),
-        Format::Vop1 | Format::Vop2 | Format::Vopc => coder.short_valu(instruction, encoding.format),
-        Format::Vop3 | Format::Vop3p => coder.vop3(instruction, encoding.format == Format::Vop3p),
-        Format::Sop1 | Format::Sop2 | Format::Sopc => coder.sop(instruction, encoding.format),
-        Format::Sopk | Format::Sopp => coder.sop_immediate(instruction, encoding.format),
+        Format::Vop1 | Format::Vop2 | Format::Vopc => coder.short_valu(instruction, format),
+        Format::Vop3 | Format::Vop3p => coder.vop3(instruction, format == Format::Vop3p),
+        Format::Sop1 | Format::Sop2 | Format::Sopc => coder.sop(instruction, format),
+        Format::Sopk | Format::Sopp => coder.sop_immediate(instruction, format),
         Format::Smem => return coder.smem(instruction),
         Format::Vintrp => return coder.vintrp(instruction),
         Format::Vop3Interp => return coder.vop3_interp(instruction),
         Format::Vinterp => return coder.vinterp(instruction),
         Format::Ldsdir => return coder.ldsdir(instruction),
         Format::Ds => return coder.ds(instruction),
-        Format::Mubuf | Format::Mtbuf => return coder.buffer(instruction, encoding.format == Format::Mtbuf),
+        Format::Mubuf | Format::Mtbuf => return coder.buffer(instruction, format == Format::Mtbuf),
         Format::Mimg => return coder.image(instruction),
-        Format::Flat | Format::Global | Format::Scratch => return coder.flat(instruction, encoding.format),
+        Format::Flat | Format::Global | Format::Scratch => return coder.flat(instruction, format),
         Format::Exp => return coder.export(instruction),
     };
     let dual_literal = instruction.form == Form::Dual && instruction.halves().iter().any(Instruction::has_literal);

@@ -1,36 +1,65 @@
-//! Short cuts for the instructions that are most of any program. They have no branch on the format.
-//! A test compares them with the general layouts.
+//! Short cuts for the instructions that are most of any program. A test compares them with the general way.
 
-use super::header;
-use crate::{Device, Encoding, File, Format, Generation, Location, Modifiers, Op};
+use super::coder::Coder;
+use super::{append, header, layout};
+use crate::device::COLUMNS;
+use crate::{Device, Encoding, File, Form, Format, Generation, Instruction, Location, Modifiers, Op};
 
-/// The factors that move the fields into place, or zero for those that a format lacks.
+/// No first dword has all bits set.
+const LACKING: u32 = u32::MAX;
+
+/// An opcode on one chip.
 #[derive(Clone, Copy)]
-struct Shape {
-    prefix: u32,
-    opcode: u32,
-    result: u32,
-    second: u32,
+#[repr(align(16))]
+struct Cut {
+    /// The first dword without operands: in its own format, and in the form `Vop3` if the short cut serves that.
+    own: u32,
+    long: u32,
+    /// The factors that move the result and the second source into an ALU format of one dword, where it has them.
+    factors: [u32; 2],
 }
 
-/// By [`Format`]. Those of one dword are the same on all generations.
-static SHAPES: [Shape; Format::Exp as usize + 1] = {
-    use Format::*;
-    let mut shapes = [Shape { prefix: 0, opcode: 0, result: 0, second: 0 }; _];
-    let mut rows: &[(Format, u32, u32)] = &[
-        (Sop1, 1 << 16, 0),
-        (Sop2, 1 << 16, 1 << 8),
-        (Sopc, 0, 1 << 8),
-        (Vop1, 1 << 17, 0),
-        (Vop2, 1 << 17, 1 << 9),
-        (Vopc, 0, 1 << 9),
-    ];
-    while let &[(format, result, second), ref rest @ ..] = rows {
-        let (prefix, at) = header::prefix(format, Generation::Gfx6);
-        shapes[format as usize] = Shape { prefix, opcode: 1 << at, result, second };
-        rows = rest;
+impl Cut {
+    const NONE: Cut = Cut { own: LACKING, long: LACKING, factors: [0; 2] };
+
+    const fn new(op: Op, encoding: Encoding, generation: Generation) -> Cut {
+        let factors = match encoding.format {
+            // A literal factor has no field.
+            _ if matches!(op.info().src[1].file, File::Literal) => [0; 2],
+            Format::Sop1 => [1 << 16, 0],
+            Format::Sop2 => [1 << 16, 1 << 8],
+            Format::Sopc => [0, 1 << 8],
+            Format::Vop1 => [1 << 17, 0],
+            Format::Vop2 => [1 << 17, 1 << 9],
+            Format::Vopc => [0, 1 << 9],
+            _ => [0; 2],
+        };
+        let long = header::widen(encoding, Form::Vop3, generation);
+        let has_usual_fields = generation as u8 >= Generation::Gfx8 as u8 && op.info().tied.is_none();
+        let long = match long.format {
+            Format::Vop3 if has_usual_fields => header::first_word(long, generation),
+            _ => LACKING,
+        };
+        Cut { own: header::first_word(encoding, generation), long, factors }
     }
-    shapes
+}
+
+static CUTS: [[Cut; Op::COUNT]; COLUMNS] = {
+    let (mut cuts, mut index, mut generations) = ([[Cut::NONE; _]; _], 0, Generation::ALL.as_slice());
+    while index < COLUMNS * Op::COUNT {
+        let (column, op) = (index / Op::COUNT, Op::ALL[index % Op::COUNT]);
+        if let [_, later @ ..] = generations
+            && let [next, ..] = later
+            && next.column() as usize == column
+        {
+            generations = later;
+        }
+        if let Some(encoding) = op.encoding_in(column) {
+            cuts[column][op as usize] = Cut::new(op, encoding, generations[0]);
+        }
+        index += 1;
+    }
+    cuts
 };
 
 const LOCATIONS: usize = 1024;
@@ -54,17 +83,17 @@ pub type Words<const N: usize> = ([u32; N], bool);
 
 /// The short cuts for one chip. Operands are the result and three sources. `None` asks for [`encode`](super::encode).
 #[derive(Clone, Copy)]
-pub struct ShortCuts {
-    encodings: &'static [Option<Encoding>; Op::COUNT],
+pub struct ShortCuts<'a> {
+    cuts: &'static [Cut; Op::COUNT],
     numbers: &'static [u16; LOCATIONS],
-    generation: Generation,
+    device: &'a Device,
 }
 
-impl ShortCuts {
+impl<'a> ShortCuts<'a> {
     #[inline]
-    pub fn new(device: &Device) -> ShortCuts {
-        let (encodings, generation) = (device.encodings(), device.generation);
-        ShortCuts { encodings, numbers: &NUMBERS[usize::from(generation >= Generation::Gfx11)], generation }
+    pub fn new(device: &'a Device) -> ShortCuts<'a> {
+        let numbers = &NUMBERS[usize::from(device.generation >= Generation::Gfx11)];
+        ShortCuts { cuts: &CUTS[device.column as usize], numbers, device }
     }
 
     #[inline(always)]
@@ -77,31 +106,35 @@ impl ShortCuts {
     /// An ALU instruction in its opcode's own format that has a source, and no modifiers, opsel or control.
     #[inline(always)]
     pub fn plain(&self, op: Op, operands: [Location; 4]) -> Option<Words<1>> {
-        let encoding = self.encodings[op as usize]?;
-        let (shape, ([result, a, b, c], has_literal)) = (&SHAPES[encoding.format as usize], self.numbers(operands));
-        // A literal factor has no field.
-        let second = if has_literal && op.info().src[1].file == File::Literal { c } else { b };
-        let fields = u32::from(encoding.number) * shape.opcode + result * shape.result + (second & 0xff) * shape.second;
-        (shape.opcode != 0).then_some(([shape.prefix + fields + a], has_literal))
+        let Cut { own, factors, .. } = self.cuts[op as usize];
+        if factors == [0; 2] {
+            return None;
+        }
+        let ([result, a, b, _], has_literal) = self.numbers(operands);
+        Some(([own + result * factors[0] + (b & 0xff) * factors[1] + a], has_literal))
     }
 
     /// An instruction with one result in the form `Vop3`, without opsel.
     #[inline(always)]
     pub fn vop3(&self, op: Op, operands: [Location; 4], modifiers: Modifiers) -> Option<Words<2>> {
-        let encoding = header::widen(self.encodings[op as usize]?, crate::Form::Vop3, self.generation);
-        if encoding.format != Format::Vop3 || self.generation < Generation::Gfx8 || op.info().tied.is_some() {
+        let long = self.cuts[op as usize].long;
+        if long == LACKING {
             return None;
         }
         let ([result, a, b, c], has_literal) = self.numbers(operands);
         let first = result | u32::from(modifiers.abs_bits()) << 8 | u32::from(modifiers.clamp()) << 15;
         let second = a | b << 9 | c << 18 | u32::from(modifiers.omod()) << 27 | u32::from(modifiers.neg_bits()) << 29;
-        Some(([header::first_word(encoding, self.generation) | first, second], has_literal))
+        Some(([long | first, second], has_literal))
     }
 
-    /// A SOPP instruction.
+    /// Appends an instruction in its opcode's own `format`, which is neither `Mimg` nor `Mtbuf`. Where the caller gives
+    /// a constant, only that layout remains.
     #[inline(always)]
-    pub fn immediate(&self, op: Op, immediate: u16) -> Option<u32> {
-        let (prefix, at) = const { header::prefix(Format::Sopp, Generation::Gfx6) };
-        Some(prefix | u32::from(self.encodings[op as usize]?.number) << at | u32::from(immediate))
+    pub fn native(&self, format: Format, instruction: Instruction, code: &mut Vec<u32>) -> Option<()> {
+        let first = Some(self.cuts[instruction.op as usize].own).filter(|&own| own != LACKING)?;
+        let mut coder = Coder::<false>::new([first, 0, 0, 0, 0], self.device, instruction.op);
+        let count = layout(&mut coder, &mut Instruction { form: Form::Native, ..instruction }, format);
+        append(code, coder.words, count);
+        Some(())
     }
 }

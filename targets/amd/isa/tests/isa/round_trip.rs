@@ -25,9 +25,12 @@ fn the_short_cuts_agree_with_the_general_layouts() {
             let finish = |words: &[u32], has_literal: bool| {
                 Vec::from_iter(words.iter().copied().chain(has_literal.then_some(instruction.literal)))
             };
+            let format = op.format(device);
+            let is_short_alu = format.is_short_valu() || matches!(format, Format::Sop1 | Format::Sop2 | Format::Sopc);
             let words = match form {
-                _ if op.info().format == Format::Sopp => {
-                    cuts.immediate(op, instruction.immediate()).map(|word| vec![word])
+                Form::Native if !matches!(format, Format::Mimg | Format::Mtbuf) && !is_short_alu => {
+                    let mut words = Vec::new();
+                    cuts.native(format, instruction, &mut words).map(|()| words)
                 }
                 _ if opsel != 0 || instruction.control != 0 || a.is_none() => None,
                 Form::Native => cuts.plain(op, operands).map(|(words, literal)| finish(&words, literal)),
