@@ -73,6 +73,11 @@ fn group(shader: &Shader, members: &[Value], placed: bool) -> Operand {
 /// The instruction that `inst` stands for.
 #[inline(never)]
 pub fn instruction(shader: &Shader, inst: Inst, op: isa::Op, placed: bool) -> Instruction {
+    instruction_inline(shader, inst, op, placed)
+}
+
+#[inline(always)]
+pub(crate) fn instruction_inline(shader: &Shader, inst: Inst, op: isa::Op, placed: bool) -> Instruction {
     let mut instruction = Instruction::new(op, &[], Control(shader.get::<Immediate>(inst).0));
     let first_source = usize::from(op.info().has_result);
     if first_source == 1 {
@@ -90,8 +95,10 @@ pub fn instruction(shader: &Shader, inst: Inst, op: isa::Op, placed: bool) -> In
         }
     }
     let (flags, Opsel(halves)) = (shader.get::<Modifiers>(inst).target_bits(), shader.get(inst));
-    for (index, source) in sources[..4].iter_mut().enumerate() {
-        source.flags = (flags >> (4 * index)) as u8 & 15;
+    if flags != 0 {
+        for (index, source) in sources[..4].iter_mut().enumerate() {
+            source.flags = (flags >> (4 * index)) as u8 & 15;
+        }
     }
     if halves != 0 {
         for (index, source) in sources[..4].iter_mut().enumerate().filter(|(index, _)| halves >> index & 0x11 != 0) {

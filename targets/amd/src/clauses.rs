@@ -83,7 +83,7 @@ fn may_join(site: &Site, device: &Device) -> bool {
 pub(crate) struct Key(u32);
 
 impl Key {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of(access: &Summary) -> Key {
         let base = access.slots.source(0);
         let kind = access.format() as u32 | (access.class() as u32) << 8 | u32::from(access.returns()) << 15;

@@ -29,9 +29,14 @@ impl<'a> Linear<'a> {
     }
 
     #[inline(always)]
+    pub fn summary(self, inst: Inst) -> &'a Summary {
+        &self.rows[inst.index()]
+    }
+
+    #[inline(always)]
     pub fn site(self, position: usize) -> Site<'a> {
         let inst = self.shader.order[position];
-        Site { shader: self.shader, summary: &self.rows[inst.index()], position, inst }
+        Site { shader: self.shader, summary: self.summary(inst), position, inst }
     }
 
     #[inline(always)]
@@ -54,7 +59,7 @@ impl<'a> Linear<'a> {
         let mut insts = &self.shader.order[span.clone()];
         while let &[inst, ref later @ ..] = insts {
             insts = later;
-            let summary = &self.rows[inst.index()];
+            let summary = self.summary(inst);
             if wanted(inst, summary) {
                 span.start = span.end - insts.len();
                 return Some(Site { shader: self.shader, summary, position: span.start - 1, inst });

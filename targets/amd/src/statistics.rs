@@ -1,4 +1,4 @@
-//! Instruction counts and the cycle estimate, gathered while the code is encoded.
+//! Instruction counts and the cycle estimate, of the final code.
 //!
 //! The estimate follows one wave through the blocks in program order. Each block counts as often as it is likely to
 //! run: 8 times in a loop (32 in two, and twice more for each further one), half as often under a uniform condition,
@@ -9,7 +9,7 @@ use crate::code::machine_op;
 use crate::cycles::{CLASSES, Cost, UNITS, Unit, costs};
 use crate::flow::{Linear, Site};
 use crate::isa::{Class, Counter, Device, Format, Generation, Location, Op, Program, Type, WaitCounts};
-use crate::summary::{PLACES, Summaries, Summary, Traits, clear_places, place};
+use crate::summary::{PLACES, Summaries, Traits, clear_places, place};
 use kiln_engine::ir::Edges;
 use kiln_engine::{Block, Shader};
 
@@ -39,6 +39,9 @@ const LDS_LATENCY: u32 = 20;
 const EXPORT_LATENCY: u32 = 16;
 const PARAMETER_LATENCY: u32 = 13;
 
+const AT_ONCE: usize = Traits::AT_ONCE.bits_of(Traits::AT_ONCE);
+const _: () = assert!(CLASSES <= AT_ONCE);
+
 /// How the depths change at the start of a block.
 #[derive(Clone, Copy, Default)]
 struct Nesting {
@@ -67,11 +70,11 @@ pub(crate) struct Scratch {
     finish_times: [Vec<u32>; Counter::ALL.len()],
 }
 
-pub(crate) struct Tally<'a> {
+struct Tally<'a> {
     scratch: &'a mut Scratch,
     device: &'static Device,
-    /// The usual costs, and those of the operations that can do both halves of a wave at once.
-    costs: [[Cost; CLASSES]; 2],
+    /// By class, and from [`AT_ONCE`] on for the operations that can do both halves of a wave at once.
+    costs: [Cost; 2 * AT_ONCE],
     counts: Counts,
     by_class: [u32; CLASSES],
     /// The position after the block's last access, and its clause.
@@ -88,6 +91,16 @@ pub(crate) struct Tally<'a> {
     usage: [f64; UNITS],
 }
 
+/// `instructions` includes those that the layout has added.
+pub(crate) fn count(code: Linear, program: &Program, instructions: u32, scratch: &mut Scratch) -> Counts {
+    let mut tally = Tally::new(code.shader, program, scratch);
+    for block in code.shader.blocks() {
+        tally.add_span(code, code.shader.span(block));
+        tally.end_block(block);
+    }
+    tally.finish(program, instructions)
+}
+
 /// For each position of a `Linear` shader, the cycles from the instruction before until the next can start. Stalls count.
 pub fn cycles_by_position(shader: &Shader, program: &Program) -> Vec<u32> {
     let mut scratch = Scratch::default();
@@ -96,25 +109,28 @@ pub fn cycles_by_position(shader: &Shader, program: &Program) -> Vec<u32> {
     summaries.gather(shader);
     let cycles = |position| {
         let before = tally.now;
-        tally.add(&Linear::new(shader, &summaries).site(position));
+        tally.add_span(Linear::new(shader, &summaries), position..position + 1);
         tally.now - before
     };
     (0..shader.order.len()).map(cycles).collect()
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(shader: &Shader, program: &Program, scratch: &'a mut Scratch) -> Tally<'a> {
+    #[inline(always)]
+    fn new(shader: &Shader, program: &Program, scratch: &'a mut Scratch) -> Tally<'a> {
         clear_places(&mut scratch.ready_at.0, program.vgprs);
         scratch.finish_times.iter_mut().for_each(Vec::clear);
         let loops = scratch.find_nesting(shader);
         let two_passes = program.wave_size == 64 && !(2..=32).contains(&program.usage().workgroup_size);
+        let (usual, at_once) =
+            (costs(program.device, two_passes), costs(program.device, two_passes && !program.device.dual_issue));
+        let mut all_costs = [usual[0]; _];
+        all_costs[..CLASSES].copy_from_slice(usual);
+        all_costs[AT_ONCE..][..CLASSES].copy_from_slice(at_once);
         Tally {
             scratch,
             device: program.device,
-            costs: [
-                *costs(program.device, two_passes),
-                *costs(program.device, two_passes && !program.device.dual_issue),
-            ],
+            costs: all_costs,
             counts: Counts { loops, ..Counts::default() },
             by_class: [0; CLASSES],
             last_access: None,
@@ -130,53 +146,46 @@ impl<'a> Tally<'a> {
         }
     }
 
-    #[inline(always)]
-    pub fn add_arithmetic(&mut self, summary: &Summary) {
-        let (cost, start) = self.earliest_start(summary);
-        self.issue(summary, cost, start);
-    }
-
-    #[inline(always)]
-    pub fn add(&mut self, site: &Site) {
-        let (cost, start) = self.earliest_start(site);
-        let start = if site.is_arithmetic() { start } else { self.add_other(site, start) };
-        self.issue(site, cost, start);
-    }
-
-    #[inline(always)]
-    fn earliest_start(&self, summary: &Summary) -> (Cost, u32) {
-        let cost = self.costs[usize::from(summary.is(Traits::AT_ONCE))][summary.class() as usize];
-        let ([a, b, c, _], ready) = (summary.slots.sources(), &self.scratch.ready_at.0);
-        let operands = ready[place(a)].max(ready[place(b)]).max(ready[place(c)]);
-        (cost, self.now.max(self.free_at[cost.unit as usize]).max(operands))
-    }
-
-    #[inline(always)]
-    fn issue(&mut self, summary: &Summary, cost: Cost, mut start: u32) {
-        let (unit, complex) = (cost.unit as usize, Unit::Complex as usize);
-        if cost.complex != 0 {
-            start = start.max(self.free_at[complex]);
-            self.block_usage[complex] += u32::from(cost.complex);
-            self.free_at[complex] = start + u32::from(cost.complex);
+    #[inline(never)]
+    fn add_span(&mut self, code: Linear, span: std::ops::Range<usize>) {
+        let (mut now, mut last_result, end) = (self.now, self.last_result, span.end);
+        let mut insts = &code.shader.order[span];
+        while let &[inst, ref later @ ..] = insts {
+            insts = later;
+            let summary = code.summary(inst);
+            let index = summary.nature.traits.bits_of(Traits::AT_ONCE) | summary.class() as usize;
+            let ([a, b, c, _], ready) = (summary.slots.sources(), &self.scratch.ready_at.0);
+            let unit = self.costs[index].unit as usize;
+            let mut start = ready[place(a)].max(ready[place(b)]).max(ready[place(c)]).max(self.free_at[unit]).max(now);
+            if !summary.is_arithmetic() {
+                let site = Site { shader: code.shader, summary, position: end - later.len() - 1, inst };
+                start = self.add_other(&site, start, last_result);
+            }
+            let (cost, complex) = (&self.costs[index], Unit::Complex as usize);
+            if cost.complex != 0 {
+                start = start.max(self.free_at[complex]);
+                self.block_usage[complex] += u32::from(cost.complex);
+                self.free_at[complex] = start + u32::from(cost.complex);
+            }
+            self.by_class[summary.class() as usize] += 1;
+            self.block_usage[unit] += u32::from(cost.cycles);
+            self.free_at[unit] = start + u32::from(cost.cycles);
+            let (ready, ready_at) = (&mut self.scratch.ready_at.0, start + u32::from(cost.latency));
+            (now, last_result) = (start + u32::from(cost.issue), last_result.max(ready_at));
+            summary.slots.results().into_iter().for_each(|result| ready[place(result)] = ready_at);
+            ready[place(Location::NONE)] = 0;
         }
-        self.by_class[summary.class() as usize] += 1;
-        self.block_usage[unit] += u32::from(cost.cycles);
-        self.free_at[unit] = start + u32::from(cost.cycles);
-        self.now = start + u32::from(cost.issue);
-        let (ready, ready_at) = (&mut self.scratch.ready_at.0, start + u32::from(cost.latency));
-        self.last_result = self.last_result.max(ready_at);
-        summary.slots.results().into_iter().for_each(|result| ready[place(result)] = ready_at);
-        ready[place(Location::NONE)] = 0;
+        (self.now, self.last_result) = (now, last_result);
     }
 
     /// Counts an instruction that is no arithmetic, and returns when it starts.
-    #[inline]
-    fn add_other(&mut self, site: &Site, start: u32) -> u32 {
+    #[inline(always)]
+    fn add_other(&mut self, site: &Site, start: u32, last_result: u32) -> u32 {
         if site.format().is_salu() {
             self.counts.branches += u32::from((site.class() == Class::Branch) & (site.format() == Format::Sopp));
             return match site.wait(self.device) {
                 Some(counts) => self.wait(counts, start),
-                None if site.op == Op::s_endpgm => self.wait(WaitCounts([0; 6]), start.max(self.last_result)),
+                None if site.op == Op::s_endpgm => self.wait(WaitCounts([0; 6]), start.max(last_result)),
                 None => start,
             };
         }
@@ -225,7 +234,7 @@ impl<'a> Tally<'a> {
         start
     }
 
-    pub fn end_block(&mut self, block: Block) {
+    fn end_block(&mut self, block: Block) {
         let (depth, change) = (&mut self.depth, self.scratch.nesting[block.index()]);
         if change.loops | change.uniform | change.divergent != 0 {
             (depth.loops, depth.uniform) = (depth.loops + change.loops, depth.uniform + change.uniform);
@@ -241,7 +250,7 @@ impl<'a> Tally<'a> {
         self.last_access = None;
     }
 
-    pub fn finish(self, program: &Program, instructions: u32) -> Counts {
+    fn finish(&self, program: &Program, instructions: u32) -> Counts {
         let usage = program.usage();
         // Waves overlap until the busiest unit is full.
         let waves = f64::from(self.device.occupancy(&usage).waves.max(1));

@@ -96,6 +96,12 @@ impl Traits {
         self.0 & any.0 != 0
     }
 
+    /// The bits that it shares with `other`.
+    #[inline(always)]
+    pub const fn bits_of(self, other: Traits) -> usize {
+        (self.0 & other.0) as usize
+    }
+
     #[inline(always)]
     pub const fn and(self, other: Traits) -> Traits {
         Traits(self.0 | other.0)
@@ -239,17 +245,18 @@ impl Slots {
     #[inline(always)]
     pub fn of(shader: &Shader, inst: Inst) -> (Slots, bool) {
         let slot = |value| Slot::of(shader, value);
-        let (Operands(operands), Results(results)) = (shader.get(inst), shader.get(inst));
-        let src = match operands.short() {
-            Some([a, b, c]) => [slot(a), slot(b), slot(c), Slot::ABSENT],
-            None => {
-                let long = &shader.operands(inst)[..4];
-                [slot(long[0]), slot(long[1]), slot(long[2]), slot(long[3])]
-            }
+        let (Operands(operands), Results(results)) = (shader.get_ref(inst), shader.get_ref(inst));
+        let src = if operands.len() <= 3 {
+            let [a, b, c] = operands.padded();
+            [slot(a), slot(b), slot(c), Slot::ABSENT]
+        } else {
+            let long = &shader.operands(inst)[..4];
+            [slot(long[0]), slot(long[1]), slot(long[2]), slot(long[3])]
         };
-        let dst = match results.short() {
-            Some([result]) => [slot(result), Slot::ABSENT],
-            None => [slot(shader.results(inst)[0]), slot(shader.results(inst)[1])],
+        let dst = if results.len() <= 1 {
+            [slot(results.padded()[0]), Slot::ABSENT]
+        } else {
+            [slot(shader.results(inst)[0]), slot(shader.results(inst)[1])]
         };
         (Slots { src, dst }, operands.len() > 4)
     }
@@ -450,17 +457,19 @@ impl Summaries {
         }
     }
 
+    /// Makes room for this row and more, and gives it.
     #[cold]
-    fn grow(&mut self, count: usize) {
-        self.rows.resize(count + count / 4 + 32, Summary::BARRIER);
+    fn grow(&mut self, row: usize) -> &mut Summary {
+        self.rows.resize(row + row / 4 + 32, Summary::BARRIER);
+        &mut self.rows[row]
     }
 
     #[inline(always)]
     pub fn set(&mut self, inst: Inst, summary: Summary) {
-        if inst.index() >= self.rows.len() {
-            self.grow(inst.index());
-        }
-        self.rows[inst.index()] = summary;
+        *match self.rows.get_mut(inst.index()) {
+            Some(row) => row,
+            None => self.grow(inst.index()),
+        } = summary;
         self.present = self.present.and(summary.nature.traits);
     }
 

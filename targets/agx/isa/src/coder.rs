@@ -15,14 +15,6 @@ impl Encoding {
     pub fn bytes(&self) -> &[u8] {
         &self.bytes[..self.length.into()]
     }
-
-    /// A copy of fixed size is much faster than one of the true size.
-    #[inline(always)]
-    pub fn append_to(&self, code: &mut Vec<u8>) {
-        let end = code.len() + usize::from(self.length);
-        code.extend_from_slice(&self.bytes);
-        code.truncate(end);
-    }
 }
 
 /// Why an instruction has no encoding. Operands count from the result.
@@ -67,7 +59,7 @@ impl Slot {
         let mut misfit: fn(usize) -> Misfit = Misfit::Kind;
         for choice in self.choices.iter().filter(|choice| choice.kind == operand.kind) {
             let count = choice.count.of(control);
-            if choice.size * count != operand.halves || count > 1 && choice.size != operand.size {
+            if choice.size * count != operand.halves || count != 1 && choice.size != operand.size {
                 misfit = if misfit(0) == Misfit::Kind(0) { Misfit::Width } else { misfit };
                 continue;
             }
@@ -102,8 +94,23 @@ impl Slot {
 }
 
 impl Instruction {
-    #[inline(always)]
     pub fn encode(&self) -> Result<Encoding, Misfit> {
+        self.word().map(|(word, length)| Encoding { bytes: word.to_le_bytes(), length })
+    }
+
+    /// Appends the encoding, and gives its length.
+    #[inline(always)]
+    pub fn append_to(&self, code: &mut Vec<u8>) -> Result<u8, Misfit> {
+        let (word, length) = self.word()?;
+        // A copy of fixed size is much faster than one of the true size.
+        let end = code.len() + usize::from(length);
+        code.extend_from_slice(&word.to_le_bytes());
+        code.truncate(end);
+        Ok(length)
+    }
+
+    #[inline(always)]
+    fn word(&self) -> Result<(u128, u8), Misfit> {
         let info = self.op.info();
         let mut words = [info.fixed as u64, (info.fixed >> 64) as u64];
         let mut misfit = info.all_fields.add(self.control, &mut words);
@@ -113,8 +120,7 @@ impl Instruction {
         let word = if misfit == 0 { u128::from(words[1]) << 64 | u128::from(words[0]) } else { self.search_choices()? };
         debug_assert_eq!(Ok(word), self.search_choices(), "{self:?}");
         let long = self.long | (word & info.beyond_short != 0);
-        let bytes = (word | if long { info.long_bit } else { 0 }).to_le_bytes();
-        Ok(Encoding { bytes, length: info.lengths[usize::from(long)] })
+        Ok((word | if long { info.long_bit } else { 0 }, info.lengths[usize::from(long)]))
     }
 
     /// The general way, which takes every valid instruction and says what is wrong with the others.

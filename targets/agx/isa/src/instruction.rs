@@ -69,6 +69,13 @@ impl Operand {
         self.flags & flag != 0
     }
 
+    /// All of it in one word, in the order of its fields.
+    #[inline(always)]
+    pub(crate) const fn bits(&self) -> u64 {
+        let shape = u32::from_le_bytes([self.kind as u8, self.size, self.halves, self.flags]);
+        shape as u64 | (self.value as u64) << 32
+    }
+
     /// The halves of the register file that it covers.
     #[inline]
     pub fn registers(self) -> std::ops::Range<usize> {

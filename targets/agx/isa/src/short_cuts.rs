@@ -1,10 +1,10 @@
-//! The tables of [`slots`](crate::slots) and fields, worked out at compile time into masks and rotations.
+//! The tables of [`slots`](crate::slots) and fields, worked out at compile time into masks, rotations and factors.
 //!
 //! They encode the usual instructions with no branch on an operand. They may refuse a valid one, which then takes the
 //! general way; debug builds compare the two.
 
 use crate::bits::Bits;
-use crate::slots::{Count, Slot};
+use crate::slots::{Choice, Count, Slot};
 use crate::{Control, Field, Kind, Operand};
 
 /// Moves a run of a number's bits to its place in the instruction's two words.
@@ -30,13 +30,8 @@ impl Run {
     }
 
     #[inline(always)]
-    fn low(&self, number: u64) -> u64 {
-        number.rotate_left(self.rotation) & self.masks[0]
-    }
-
-    #[inline(always)]
     fn add(&self, number: u64, words: &mut [u64; 2]) {
-        words[0] |= self.low(number);
+        words[0] |= number.rotate_left(self.rotation) & self.masks[0];
         words[1] |= number.rotate_left(self.rotation) & self.masks[1];
     }
 }
@@ -75,70 +70,112 @@ impl Fields {
     }
 }
 
+/// A [`Run`] to the left within the low word, which takes fewer instructions.
+#[derive(Clone, Copy)]
+struct Product {
+    mask: u64,
+    factor: u64,
+}
+
+impl Product {
+    /// Of what the run moves to the low word.
+    const fn new(Run { masks: [mask, _], rotation }: Run) -> Product {
+        assert!(mask.trailing_zeros() >= rotation);
+        Product { mask: mask >> rotation, factor: 1 << rotation }
+    }
+
+    #[inline(always)]
+    fn of(&self, number: u64) -> u64 {
+        (number & self.mask) * self.factor
+    }
+}
+
 /// A slot's choice for operands of one kind and size.
 #[derive(Clone, Copy)]
 struct Shape {
+    /// What the `checked` ones of [`Operand::bits`] must be. They cover range and alignment too.
+    expected: u64,
+    checked: u64,
     selector: u64,
-    /// The bits that put a value out of range or alignment.
-    forbidden: u32,
-    /// The kind and the size. No operand matches a shape that the slot lacks.
-    key: u16,
-}
-
-#[inline(always)]
-const fn key(kind: Kind, size: u8) -> u16 {
-    kind as u16 | (size as u16) << 8
-}
-
-/// Bit 8 of the value takes part, since the upper uniforms are choices of their own.
-#[inline(always)]
-const fn shape_index(kind: Kind, size: u8, value: u32) -> usize {
-    (kind as usize % 4) << 3 | (size as usize % 4) << 1 | (value >> 8 & 1) as usize
-}
-
-pub(crate) struct ShortCut {
-    /// Only the second may lie in the high word.
-    value: [Run; 3],
-    flags: Run,
     /// The selector's bits that a field or an earlier operand has decided.
     settled: u64,
-    allowed_flags: u8,
+}
+
+impl Shape {
+    /// No operand has this kind.
+    const LACKING: Shape = Shape { expected: 0xff, checked: 0xff, selector: 0, settled: 0 };
+
+    const fn new(slot: &Slot, choice: &Choice, is_counted: bool) -> Shape {
+        let Choice { kind, size, .. } = *choice;
+        let most = if matches!(kind, Kind::Register) { 255 } else { slot.limit(choice, size) as u32 - 1 };
+        let forbidden = !(most | choice.first as u32) | (slot.alignment(choice) - 1);
+        let halves = if is_counted { 0 } else { u8::MAX };
+        Shape {
+            expected: Operand { kind, size, halves: size, flags: 0, value: 0 }.bits(),
+            checked: Operand { kind, size: u8::MAX, halves, flags: !slot.flags, value: forbidden }.bits() | 0xff,
+            selector: slot.selector.scatter(choice.selector as u64) as u64,
+            settled: (slot.selector.mask() & slot.settled) as u64,
+        }
+    }
+
+    /// It takes the place of `later`, and serves for both if just one settled bit tells them apart.
+    const fn before(self, later: Shape) -> Shape {
+        let difference = self.selector ^ later.selector;
+        let is_twin = self.expected == later.expected && self.checked == later.checked;
+        let free = if is_twin && difference.is_power_of_two() { difference & self.settled } else { 0 };
+        Shape { selector: self.selector & !free, settled: self.settled & !free, ..self }
+    }
+}
+
+/// Gathers two bits each of the kind and the size, and bit 8 of the value: the upper uniforms are choices of their own.
+#[inline(always)]
+const fn shape_index(bits: u64) -> usize {
+    ((bits & (1 << 40 | 0x303)).wrapping_mul(1 << 23 | 1 << 53 | 1 << 59) >> 59) as usize
+}
+
+#[repr(C, align(64))]
+pub(crate) struct ShortCut {
+    value: [Product; 2],
+    flag_factor: u64,
+    /// It needs nothing of what follows but the shapes.
+    is_simple: bool,
     count: Count,
+    /// A second run of the value in the high word, or a third one.
+    rest: Run,
     shapes: [Shape; 32],
 }
 
 impl ShortCut {
     pub const fn new(slot: &Slot) -> ShortCut {
-        let shift = slot.shift as u32;
+        let (value, shift) = (&slot.value, slot.shift as u32);
+        let [first, second, third] = [Run::new(value, 0, shift), Run::new(value, 1, shift), Run::new(value, 2, shift)];
+        let (rest, count) = (if second.masks[1] != 0 { second } else { third }, slot.choices[0].count);
+        let is_counted = !matches!(count, Count::Fixed(1));
         let mut cut = ShortCut {
-            value: [Run::new(&slot.value, 0, shift), Run::new(&slot.value, 1, shift), Run::new(&slot.value, 2, shift)],
-            flags: Run::new(&slot.flag_bits, 0, slot.flags.trailing_zeros()),
-            settled: (slot.selector.mask() & slot.settled) as u64,
-            allowed_flags: slot.flags,
-            count: slot.choices[0].count,
-            shapes: [Shape { selector: 0, forbidden: 0, key: u16::MAX }; _],
+            value: [Product::new(first), Product::new(second)],
+            flag_factor: Product::new(Run::new(&slot.flag_bits, 0, slot.flags.trailing_zeros())).factor,
+            is_simple: !is_counted
+                && slot.settled == 0
+                && slot.most_alignment == 4
+                && rest.masks[0] | rest.masks[1] == 0,
+            count,
+            rest,
+            shapes: [Shape::LACKING; _],
         };
-        let high = cut.value[0].masks[1]
-            | cut.value[2].masks[1]
-            | ((slot.selector.mask() | slot.flag_bits.mask()) >> 64) as u64;
+        let is_low = (slot.selector.mask() | slot.flag_bits.mask()) >> 64 == 0 && first.masks[1] == 0;
+        let fits = is_low && slot.flag_bits.count <= 1 && (second.masks[1] == 0 || value.count == 2);
         // Backwards, since the first choice that fits is the one to take.
-        let mut choices = if high == 0 && slot.flag_bits.count <= 1 { slot.choices } else { &[] };
-        while let [rest @ .., choice] = choices {
-            choices = rest;
-            let is_usual = matches!(choice.count, Count::Fixed(1)) == matches!(cut.count, Count::Fixed(1));
-            if choice.hint != 0 || choice.first % 256 != 0 || !is_usual {
+        let mut choices = if fits { slot.choices } else { &[] };
+        while let [earlier @ .., choice] = choices {
+            choices = earlier;
+            if choice.hint != 0 || choice.first % 256 != 0 || matches!(choice.count, Count::Fixed(1)) == is_counted {
                 continue;
             }
-            let (first, limit) = (choice.first as u32, slot.limit(choice, choice.size) as u32 - 1);
-            let limit = if matches!(choice.kind, Kind::Register) { 255 } else { limit };
-            let shape = Shape {
-                selector: slot.selector.scatter(choice.selector as u64) as u64,
-                forbidden: !(limit | first) | (slot.alignment(choice) - 1),
-                key: key(choice.kind, choice.size),
-            };
-            cut.shapes[shape_index(choice.kind, choice.size, first)] = shape;
-            if limit > 255 {
-                cut.shapes[shape_index(choice.kind, choice.size, 256)] = shape;
+            let shape = Shape::new(slot, choice, is_counted);
+            let index = shape_index(shape.expected | (choice.first as u64) << 32);
+            cut.shapes[index] = shape.before(cut.shapes[index]);
+            if shape.checked >> 40 & 1 == 0 {
+                cut.shapes[shape_index(shape.expected | 1 << 40)] = cut.shapes[index];
             }
         }
         cut
@@ -147,18 +184,18 @@ impl ShortCut {
     /// Returns zero if it fits.
     #[inline(always)]
     pub fn add(&self, operand: &Operand, control: Control, words: &mut [u64; 2]) -> u64 {
-        let (&Operand { kind, size, halves, flags, value }, number) = (operand, u64::from(operand.value));
-        let shape = &self.shapes[shape_index(kind, size, value)];
-        let expected =
-            if matches!(self.count, Count::Fixed(1)) { size } else { size.wrapping_mul(self.count.of(control)) };
-        let overruns = (value % 256 + u32::from(halves)) > 256;
-        let misfit = u32::from(shape.key ^ key(kind, size))
-            | value & shape.forbidden
-            | u32::from(flags & !self.allowed_flags | halves ^ expected | u8::from(overruns));
-        let disagrees = (shape.selector ^ words[0]) & self.settled;
-        words[0] |=
-            shape.selector | self.value[0].low(number) | self.value[2].low(number) | self.flags.low(flags.into());
-        self.value[1].add(number, words);
-        u64::from(misfit) | disagrees
+        let (bits, value) = (operand.bits(), u64::from(operand.value));
+        let shape = &self.shapes[shape_index(bits)];
+        let mut misfit = (bits ^ shape.expected) & shape.checked;
+        if !self.is_simple {
+            let count = if let Count::Fixed(count) = self.count { count } else { self.count.of(control) };
+            let overruns = value % 256 + u64::from(operand.halves) > 256;
+            misfit |= u64::from(operand.halves ^ operand.size.wrapping_mul(count) | u8::from(overruns));
+            misfit |= (shape.selector ^ words[0]) & shape.settled;
+            self.rest.add(value, words);
+        }
+        let flags = u64::from(operand.flags).wrapping_mul(self.flag_factor);
+        words[0] |= shape.selector | self.value[0].of(value) | self.value[1].of(value) | flags;
+        misfit
     }
 }

@@ -130,7 +130,8 @@ impl Emitter<'_> {
     fn stop(&mut self) {
         self.add(isa::Op::Stop, &[], Control::NONE);
         let trap = Instruction::new(isa::Op::Trap, &[], Control::NONE).encode().expect("it has no operands");
-        (0..TRAPS).for_each(|_| trap.append_to(&mut self.scratch.code));
+        let traps = [*trap.bytes().first_chunk::<2>().expect("it has two bytes"); TRAPS];
+        self.scratch.code.extend_from_slice(traps.as_flattened());
     }
 
     fn has_flow(&self) -> bool {
@@ -144,7 +145,7 @@ impl Emitter<'_> {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn instruction(&mut self, inst: Inst) {
         self.note_line(inst);
         let opcode = self.shader.get::<Opcode>(inst);
@@ -157,7 +158,7 @@ impl Emitter<'_> {
                 _ => {}
             };
         };
-        let mut instruction = code::instruction(self.shader, inst, op, true);
+        let mut instruction = code::instruction_inline(self.shader, inst, op, true);
         if opcode.op == Op::Barrier {
             self.drain();
         }
@@ -170,7 +171,7 @@ impl Emitter<'_> {
             self.push(&mut instruction);
             return self.load_constant(SHUFFLE_INDEX, 0);
         }
-        self.push(&mut instruction);
+        self.push_inline(&mut instruction);
     }
 
     fn spill(&mut self, inst: Inst) {
@@ -195,6 +196,11 @@ impl Emitter<'_> {
     /// Appends an instruction after the waits that it needs.
     #[inline(never)]
     fn push(&mut self, instruction: &mut Instruction) {
+        self.push_inline(instruction);
+    }
+
+    #[inline(always)]
+    fn push_inline(&mut self, instruction: &mut Instruction) {
         self.wait_for(instruction);
         let (counts, program) = (&mut self.abi.counts, &mut self.abi.program);
         let end = |operand: &Operand| {
@@ -214,11 +220,8 @@ impl Emitter<'_> {
         counts.arithmetic += u32::from(simple != 0);
         counts.simple_cycles += u32::from(simple);
         counts.complex_cycles += u32::from(complex);
-        match instruction.encode() {
-            Ok(encoding) => {
-                encoding.append_to(&mut self.scratch.code);
-                counts.code_size += encoding.bytes().len() as u32;
-            }
+        match instruction.append_to(&mut self.scratch.code) {
+            Ok(length) => counts.code_size += u32::from(length),
             Err(misfit) => self.refuse(instruction, misfit),
         }
     }

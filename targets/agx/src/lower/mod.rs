@@ -199,9 +199,11 @@ impl Lowering for Lowerer<'_> {
             return Err(Error::unsupported(format_args!("cooperative matrices on {}", crate::isa::device::NAME)));
         }
         self.place_bindings()?;
+        let has_wide = source.column::<Type>().iter().fold(false, |any, ty| any | (ty.halves == Type::B64.halves));
         for &inst in &source.order {
             let is_wide = |value: Value| source.ty(value) == Type::B64;
             let is_double = match source.op(inst) {
+                op if op.is(Traits::ARITHMETIC) && !has_wide => continue,
                 Op::IToF | Op::UToF => is_wide(source.result(inst)),
                 Op::FToI | Op::FToU => is_wide(source.operand(inst, 0)),
                 op if op.is(Traits::FLOAT) => is_wide(source.operand(inst, 0)) || is_wide(source.result(inst)),

@@ -107,7 +107,12 @@ impl Lowerer<'_> {
             (0..4).map(|axis| (Position(axis), written(slot::POSITION + u16::from(axis)).unwrap_or(zero))).collect();
         let is_read = |slot: &u16| self.setup.builtins_read >> (slot - slot::POSITION) & 1 != 0;
         let builtins = [slot::VIEWPORT].into_iter().chain(slot::CLIP_CULL..slot::CLIP_CULL + 8).filter(is_read);
-        outputs.extend((0..slot::GENERIC_COUNT).chain(builtins).filter_map(|slot| Some((User(slot), written(slot)?))));
+        let mut add = |slot: u16| outputs.extend(written(slot).map(|value| (User(slot), value)));
+        let locations = self.slots[..slot::GENERIC_COUNT.into()].as_chunks::<4>().0.iter().zip(0u16..);
+        for (_, location) in locations.filter(|(channels, _)| **channels != [Value::NONE; 4]) {
+            (4 * location..4 * location + 4).for_each(&mut add);
+        }
+        builtins.for_each(add);
         outputs.extend(written(slot::POINT_SIZE).map(|size| (PointSize, size)));
         if written(slot::LAYER).or(written(slot::VIEWPORT)).is_some() {
             let high = b.with_uint(Op::Shl, written(slot::VIEWPORT).unwrap_or(zero), 16);

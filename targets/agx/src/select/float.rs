@@ -3,7 +3,7 @@
 use super::Selector;
 use super::condition::Test;
 use super::source::Source;
-use crate::code::{HALF, WORD};
+use crate::code::{HALF, WORD, native};
 use crate::isa::{self, Condition, Control, Field, Operand, minifloat};
 use kiln_engine::ir::*;
 use kiln_engine::{Inst, Value};
@@ -31,11 +31,35 @@ impl Selector<'_> {
 
     #[inline(always)]
     pub(super) fn float(&mut self, value: Value) -> Source {
+        match self.as_computed(value) {
+            Some(source) => Source { flags: 0, ..source },
+            None => self.modified_or_constant(value),
+        }
+    }
+
+    /// The source of a float that is no constant, and has no sign or conversion to absorb.
+    #[inline(always)]
+    fn as_computed(&self, value: Value) -> Option<Source> {
         let source = self.known[value.index()].words[0];
         let is_as_computed = source.value.is_some()
             && !matches!(self.mid.producer(value), Op::FNeg | Op::FAbs | Op::FToF)
             && self.out.producer(source.value) != Op::Const;
-        if is_as_computed { Source { flags: 0, ..source } } else { self.modified_or_constant(value) }
+        is_as_computed.then_some(source)
+    }
+
+    /// A short cut for a 32-bit product or multiply-add of whole registers, as a third of all instructions are.
+    #[inline(always)]
+    pub(super) fn plain_product(&mut self, inst: Inst, op: Op) -> Option<Value> {
+        if op != Op::FMul && (op != Op::FFma || self.mid.has(inst, Modifiers::EXACT)) {
+            return None;
+        }
+        let [a, b, c] = self.mid.get_ref::<Operands>(inst).0.padded();
+        let whole = |value| self.as_computed(value).filter(|source| source.half == 0).map(|source| source.value);
+        let (new, a, b) = (|op| native(Op::Native, op, Control::NONE), whole(a)?, whole(b)?);
+        Some(match op {
+            Op::FMul => self.push_value(new(isa::Op::Fmul), &[a, b], WORD),
+            _ => self.push_value(new(isa::Op::Ffma), &[a, b, whole(c)?], WORD),
+        })
     }
 
     #[inline(never)]

@@ -89,7 +89,13 @@ impl Selector<'_> {
             self.place_phis(block);
             for &inst in &mid.insts(block)[mid.phis(block).len()..] {
                 self.line = mid.get(inst);
-                if mid.op(inst).is(Traits::TERMINATOR) {
+                let opcode = mid.get::<Opcode>(inst);
+                if opcode.op.is(Traits::ARITHMETIC) && !opcode.is_machine() {
+                    let [result] = mid.get_ref::<Results>(inst).0.padded();
+                    if self.plan.computes(result) {
+                        self.arithmetic(inst, opcode.op, result)?;
+                    }
+                } else if opcode.op.is(Traits::TERMINATOR) {
                     self.terminator(block, inst);
                 } else if self.plan.keeps(mid, inst) {
                     self.instruction(inst)?;
@@ -147,8 +153,7 @@ impl Selector<'_> {
     fn start(&mut self) {
         let (mid, mut defined) = (self.mid, Values::new());
         let searched = if mid.info.stage == kiln_engine::pipeline::Stage::Vertex { &mid.order[..] } else { &[] };
-        let arguments = searched.iter().filter(|&&inst| mid.op(inst) == Op::LaneArgument);
-        for &inst in arguments {
+        for &inst in searched.iter().filter(|&&inst| mid.op(inst) == Op::LaneArgument) {
             let register = Register(mid.immediate::<u64>(inst) as u16);
             let value =
                 defined.iter().copied().find(|&value| self.out.register(value) == register).unwrap_or_else(|| {
@@ -163,6 +168,21 @@ impl Selector<'_> {
     }
 
     #[inline(always)]
+    fn arithmetic(&mut self, inst: Inst, op: Op, result: Value) -> Result<()> {
+        let source = match self.mid.ty(result) {
+            _ if matches!(op, Op::FNeg | Op::FAbs) => return Ok(()),
+            Type::BOOL => Some(self.boolean(inst)),
+            Type::B64 => return self.wide(inst).ok_or_else(|| self.unselectable(inst)),
+            Type::B32 if let Some(product) = self.plain_product(inst, op) => Some(product.into()),
+            _ if op.is(Traits::FLOAT) => self.float_arithmetic(inst, Control::NONE),
+            _ => self.integer_arithmetic(inst),
+        };
+        let source = source.ok_or_else(|| self.unselectable(inst))?;
+        self.set(result, source);
+        Ok(())
+    }
+
+    #[inline(never)]
     fn instruction(&mut self, inst: Inst) -> Result<()> {
         let (mid, opcode) = (self.mid, self.mid.get::<Opcode>(inst));
         if let Some(op) = machine_op(opcode) {
@@ -170,13 +190,8 @@ impl Selector<'_> {
             return Ok(());
         }
         let source = match opcode.op {
-            Op::FNeg | Op::FAbs | Op::LaneArgument | SCALED_INDEX => return Ok(()),
-            op if op.is(Traits::ARITHMETIC) => match mid.ty(mid.result(inst)) {
-                Type::BOOL => Some(self.boolean(inst)),
-                Type::B64 => return self.wide(inst).ok_or_else(|| self.unselectable(inst)),
-                _ if op.is(Traits::FLOAT) => self.float_arithmetic(inst, Control::NONE),
-                _ => self.integer_arithmetic(inst),
-            },
+            Op::LaneArgument | SCALED_INDEX => return Ok(()),
+            op if op.is(Traits::ARITHMETIC) => return self.arithmetic(inst, op, mid.result(inst)),
             Op::Load | Op::LoadInvariant | Op::Store | Op::Atomic => {
                 self.memory(inst);
                 return Ok(());
@@ -307,9 +322,17 @@ impl Selector<'_> {
         sources: &[Source; N],
         control: Control,
     ) -> Source {
-        let result = self.out.add_value(ty);
-        self.emit_inline(native(kind, op, control), &Sources::of(sources), &[result]);
-        result.into()
+        let sources = Sources::of(sources);
+        let (modifiers, opsel) = (Modifiers(sources.flags.into()), Opsel(sources.halves));
+        self.push_value(NewInst { modifiers, opsel, ..native(kind, op, control) }, sources.values(), ty).into()
+    }
+
+    #[inline(always)]
+    fn push_value(&mut self, new: NewInst, operands: &[Value], ty: Type) -> Value {
+        let (inst, result) = self.out.add_typed(NewInst { line: self.line, ..new }, operands, ty, 1);
+        self.out.set(inst, Constraints::default());
+        self.out.order.push(inst);
+        result
     }
 
     #[inline(always)]

@@ -197,11 +197,17 @@ impl Plan {
         }
     }
 
+    /// Whether the main shader computes the value.
+    #[inline(always)]
+    pub fn computes(&self, value: Value) -> bool {
+        let place = &self.places[value];
+        !place.is_uniform || place.in_main && !place.is_stored
+    }
+
     /// Whether the main shader runs the instruction.
     #[inline(always)]
     pub fn keeps(&self, shader: &Shader, inst: Inst) -> bool {
-        let is_computed = |&result: &Value| self.places[result].in_main && !self.places[result].is_stored;
-        let first = shader.get::<Results>(inst).0.short().map_or_else(|| shader.result(inst), |[first]| first);
-        !self.places[first].is_uniform || shader.results(inst).iter().any(is_computed)
+        let results = shader.results(inst);
+        results.is_empty() || results.iter().any(|&result| self.computes(result))
     }
 }

@@ -10,7 +10,7 @@ use crate::abi::Abi;
 use crate::code::{TO_CONSTANT_DATA, form, isa_modifiers, machine_op};
 use crate::flow::{Linear, Site};
 use crate::isa::{self, Class, Device, Form, Format, Instruction, Location, Op, Program, ShortCuts, Type};
-use crate::statistics::{self, Counts, Tally};
+use crate::statistics::{self, Counts};
 use crate::summary::{Range, Summaries, Summary, Traits, literal};
 use kiln_engine::ir::{Opsel, Register};
 use kiln_engine::store::Code;
@@ -49,22 +49,20 @@ fn is_branch(summary: &Summary) -> bool {
 
 fn encode(code: Linear, program: &mut Program, scratch: &mut Scratch) -> Result<Counts> {
     let (shader, device, layout) = (code.shader, program.device, &mut scratch.layout);
-    let mut tally = Tally::new(shader, program, &mut scratch.statistics);
     let short_cuts = ShortCuts::new(device);
     layout.clear();
     for block in shader.blocks() {
         layout.add_label();
         let mut span = shader.span(block);
-        while let Some(site) = encode_arithmetic(code, &mut span, &short_cuts, &mut layout.words, &mut tally) {
-            encode_any(&site, &short_cuts, device, layout, &mut tally).ok_or_else(|| unencodable(&site, device))?;
+        while let Some(site) = encode_arithmetic(code, &mut span, &short_cuts, &mut layout.words) {
+            encode_any(&site, &short_cuts, device, layout).ok_or_else(|| unencodable(&site, device))?;
         }
-        tally.end_block(block);
     }
     let added = layout.resolve(device)?;
     scratch.constant_data.clear();
     scratch.constant_data.extend(shader.info.constant_data.iter().flat_map(|word| word.to_le_bytes()));
     program.set_code(&layout.words, &scratch.constant_data);
-    Ok(tally.finish(program, shader.order.len() as u32 + added))
+    Ok(statistics::count(code, program, shader.order.len() as u32 + added, &mut scratch.statistics))
 }
 
 /// Takes instructions from `span` up to one that is no usual arithmetic.
@@ -74,26 +72,26 @@ fn encode_arithmetic<'a>(
     span: &mut std::ops::Range<usize>,
     cuts: &ShortCuts,
     words: &mut Vec<u32>,
-    tally: &mut Tally,
 ) -> Option<Site<'a>> {
     code.find_inst(span, |inst, summary| {
-        let summary = *summary;
-        let ([a, b, c, _], [result, _]) = (summary.slots.sources(), summary.slots.results());
+        let operands = || {
+            let ([a, b, c, _], [result, _]) = (summary.slots.sources(), summary.slots.results());
+            [result, a, b, c]
+        };
         let has_literal = if summary.is(Traits::PLAIN)
-            && let Some(([word], has_literal)) = cuts.plain(summary.op, [result, a, b, c])
+            && let Some(([word], has_literal)) = cuts.plain(summary.op, operands())
         {
             words.push(word);
             has_literal
         } else if summary.is(Traits::NARROW)
             && let Some(modifiers) = vop3_modifiers(code.shader, inst)
-            && let Some((both, has_literal)) = cuts.vop3(summary.op, [result, a, b, c], modifiers)
+            && let Some((both, has_literal)) = cuts.vop3(summary.op, operands(), modifiers)
         {
             words.extend_from_slice(&both);
             has_literal
         } else {
             return true;
         };
-        tally.add_arithmetic(&summary);
         if has_literal {
             words.push(literal(code.shader, inst));
         }
@@ -114,7 +112,7 @@ fn unencodable(site: &Site, device: &Device) -> Error {
 }
 
 #[inline(never)]
-fn encode_any(site: &Site, cuts: &ShortCuts, device: &Device, layout: &mut Layout, tally: &mut Tally) -> Option<()> {
+fn encode_any(site: &Site, cuts: &ShortCuts, device: &Device, layout: &mut Layout) -> Option<()> {
     let fields = || site.fields(site.shader, site.inst);
     match site.format() {
         Format::Vintrp => cuts.native(Format::Vintrp, fields(), &mut layout.words)?,
@@ -136,7 +134,6 @@ fn encode_any(site: &Site, cuts: &ShortCuts, device: &Device, layout: &mut Layou
         }
         _ => encode_unusual(site, device, layout)?,
     }
-    tally.add(site);
     Some(())
 }
 

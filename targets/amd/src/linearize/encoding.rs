@@ -10,7 +10,7 @@ use kiln_engine::{Inst, Value};
 
 /// A multiply-add's short forms: accumulating, with a literal factor, and with a literal addend.
 #[inline(always)]
-fn short_multiply_adds(op: isa::Op) -> Option<[isa::Op; 3]> {
+pub(super) const fn short_multiply_adds(op: isa::Op) -> Option<[isa::Op; 3]> {
     use isa::Op::*;
     match op {
         v_fma_f32 => Some([v_fmac_f32, v_fmamk_f32, v_fmaak_f32]),

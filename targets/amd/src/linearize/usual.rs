@@ -2,7 +2,7 @@
 
 use super::Linearizer;
 use super::branches::skip_cost;
-use super::encoding::Choice;
+use super::encoding::{Choice, short_multiply_adds, with_short_literal};
 use crate::code;
 use crate::isa::{self, Class, Form, Format, Location, OpInfo, Type};
 use crate::summary::{Nature, Slot, Slots, Summary, Traits};
@@ -54,9 +54,9 @@ const fn path(op: isa::Op) -> Path {
             (_, Type::Mask) => Path::TakesMask,
             _ => Path::Vector,
         },
-        Format::Vop3p if !matches!(class, Class::Wmma) => Path::Packed,
+        Format::Vop3p if !matches!(class, Class::Wmma) && short_multiply_adds(op).is_none() => Path::Packed,
         Format::Vop3p | Format::Scratch => Path::Unusual,
-        _ if super::encoding::with_short_literal(op).is_some() => Path::Scalar,
+        _ if with_short_literal(op).is_some() => Path::Scalar,
         _ => Path::Final,
     }
 }
@@ -66,59 +66,82 @@ impl Linearizer<'_> {
     pub(super) fn instruction(&mut self, inst: Inst) {
         let opcode = self.shader.get::<Opcode>(inst);
         match RULES.get(usize::from(opcode.machine)) {
-            Some(rule) if self.usual_instruction(inst, opcode.op, rule) => {}
+            Some(rule) if rule.path < Path::Final && self.usual_vector(inst, rule) => {}
+            Some(rule) if rule.path >= Path::Final && opcode.op != Op::MaskChange && self.usual_other(inst, rule) => {}
             Some(rule) => self.other_instruction(inst, rule.op),
             None if matches!(opcode.op, Op::Phi | Op::Regroup | Op::Start) => {}
             None => self.expand(inst),
         }
     }
 
-    /// Tells whether it has added the instruction.
+    /// The first three operands and the result, if there are no others.
     #[inline(always)]
-    fn usual_instruction(&mut self, inst: Inst, behaviour: Op, &Rule { op, path, skip_cost }: &Rule) -> bool {
-        let (Operands(operands), Results(results)) = (self.shader.get(inst), self.shader.get(inst));
-        let (Some([a, b, c]), Some([result])) = (operands.short(), results.short()) else { return false };
-        let (modifiers, opsel) = (self.shader.get::<Modifiers>(inst), self.shader.get::<Opsel>(inst));
-        let slots = &self.scratch.slots;
-        let (a, b, c, result) = (slots[a], slots[b], slots[c], slots[result]);
-        let with = |a, b| Slots { src: [a, b, c, Slot::ABSENT], dst: [result, Slot::ABSENT] };
-        let has_halves = Slot::any_high_half([a, b, c, result]);
-        let has_literal = || a.is(Location::LITERAL) | b.is(Location::LITERAL) | c.is(Location::LITERAL);
-        let summary = if path < Path::Final {
-            if has_halves || opsel.0 != 0 || modifiers.target_bits() != code::isa_modifiers(modifiers).0 {
-                return false;
-            }
-            let needs_long_form = modifiers.target_bits() != 0
-                || path != Path::Vector
-                    && match path {
-                        Path::GivesMask => !(result.is(Location::VCC) | result.is(Location::EXEC)),
-                        _ => !c.is(Location::VCC),
-                    };
-            match if needs_long_form { None } else { self.short_choice(op, [result, a, b, c]) } {
-                Some(Choice(short, swaps)) => {
-                    self.apply(inst, Choice(short, swaps));
-                    Summary::plain(short, if swaps { with(b, a) } else { with(a, b) })
-                }
-                None if !self.device.vop3_literal && has_literal() => return false,
-                None => {
-                    self.shader.set(inst, modifiers | code::form_bits(Form::Vop3));
-                    Summary::new(op, code::form_bits(Form::Vop3), Opsel(0), with(a, b))
-                }
-            }
-        } else {
-            let is_final = match path {
-                Path::Final => true,
-                Path::Packed => !has_halves,
-                Path::Scalar => !has_literal(),
-                _ => false,
-            };
-            if !is_final || behaviour == Op::MaskChange || self.shader.get::<Constraints>(inst).joined_operands != 0 {
-                return false;
-            }
-            Summary::new(op, modifiers, opsel, with(a, b))
-        };
+    fn short_slots(&mut self, inst: Inst) -> Option<[Slot; 4]> {
+        let (Operands(operands), Results(results)) = (self.shader.get_ref(inst), self.shader.get_ref(inst));
+        if operands.len() > 3 || results.len() > 1 {
+            return None;
+        }
+        let ([a, b, c], [result], slots) = (operands.padded(), results.padded(), self.scratch.slots.view());
+        Some([slots[a], slots[b], slots[c], slots[result]])
+    }
+
+    #[inline(always)]
+    fn push_usual(&mut self, inst: Inst, rule: &Rule, summary: Summary) {
         self.current = inst;
-        self.push_summarised(inst, summary, skip_cost.into());
+        self.push_summarised(inst, summary, rule.skip_cost.into());
+    }
+
+    /// This and the next tell whether they have added the instruction.
+    #[inline(always)]
+    fn usual_vector(&mut self, inst: Inst, rule: &Rule) -> bool {
+        let Some(all @ [a, b, c, result]) = self.short_slots(inst) else { return false };
+        let (modifiers, Opsel(opsel)) = (self.shader.get::<Modifiers>(inst), self.shader.get(inst));
+        if Slot::any_high_half(all) || opsel != 0 || modifiers.target_bits() != code::isa_modifiers(modifiers).0 {
+            return false;
+        }
+        let has_vcc = || match rule.path {
+            Path::GivesMask => result.is(Location::VCC) | result.is(Location::EXEC),
+            _ => c.is(Location::VCC),
+        };
+        if modifiers.target_bits() == 0
+            && (rule.path == Path::Vector || has_vcc())
+            && let Some(choice @ Choice(short, swaps)) = self.short_choice(rule.op, [result, a, b, c])
+        {
+            self.apply(inst, choice);
+            self.push_usual(inst, rule, Summary::plain(short, slots(if swaps { [b, a, c, result] } else { all })));
+            return true;
+        }
+        let (fits, long) = (self.device.vop3_literal || !has_literal(all), code::form_bits(Form::Vop3));
+        if fits {
+            self.shader.set(inst, modifiers | long);
+            self.push_usual(inst, rule, Summary::new(rule.op, long, Opsel(0), slots(all)));
+        }
+        fits
+    }
+
+    #[inline(always)]
+    fn usual_other(&mut self, inst: Inst, rule: &Rule) -> bool {
+        let Some(all) = self.short_slots(inst) else { return false };
+        let is_final = match rule.path {
+            Path::Final => true,
+            Path::Packed => !Slot::any_high_half(all),
+            Path::Scalar => !has_literal(all),
+            _ => false,
+        };
+        if !is_final || self.shader.get_ref::<Constraints>(inst).joined_operands != 0 {
+            return false;
+        }
+        self.push_usual(inst, rule, Summary::new(rule.op, self.shader.get(inst), self.shader.get(inst), slots(all)));
         true
     }
+}
+
+#[inline(always)]
+fn slots([a, b, c, result]: [Slot; 4]) -> Slots {
+    Slots { src: [a, b, c, Slot::ABSENT], dst: [result, Slot::ABSENT] }
+}
+
+#[inline(always)]
+fn has_literal([a, b, c, _]: [Slot; 4]) -> bool {
+    a.is(Location::LITERAL) | b.is(Location::LITERAL) | c.is(Location::LITERAL)
 }

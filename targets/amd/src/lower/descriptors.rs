@@ -41,6 +41,27 @@ fn descriptor_load(ty: Type, constant: u32) -> NewInst {
     native(Op::Descriptor, op).with(u64::from(constant))
 }
 
+/// Whether the value is a descriptor that may differ between lanes.
+#[inline(always)]
+fn varies(b: &Builder<'_>, value: Value) -> bool {
+    b.shader.producer(value) == Op::Descriptor && b.shader.has(b.shader.definition(value), Modifiers::NON_UNIFORM)
+}
+
+/// Whether a load or store is in the hardware's terms already.
+#[inline(always)]
+pub(super) fn is_lowered_access(b: &Builder<'_>, inst: &Abstract<'_>) -> bool {
+    let space = MemoryAccess::unpack(inst.inst.immediate).space;
+    !matches!(space, Space::PushConstant | Space::Constant) && !varies(b, inst.operands[0])
+}
+
+#[inline(always)]
+pub(super) fn copy_access(b: &mut Builder<'_>, inst: &Abstract<'_>, operands: &[Value], results: &mut Values) {
+    match inst.results.first() {
+        Some(&first) => *results = b.values(inst.inst, inst.source.ty(first), inst.results.len(), operands),
+        None => b.effect(inst.inst, operands),
+    }
+}
+
 /// `ty` bits that lie `bytes` into or after a lowered descriptor.
 pub(super) fn beside_descriptor(b: &mut Builder<'_>, descriptor: Value, ty: Type, bytes: u32) -> Result<Value> {
     if b.shader.producer(descriptor) != Op::Descriptor {
@@ -164,10 +185,6 @@ impl Lowerer<'_> {
         results: &mut Values,
         access: impl FnOnce(&mut Self, &mut Builder<'_>, &[Value], &mut Values) -> Result<()>,
     ) -> Result<()> {
-        let varies = |b: &Builder<'_>, value: Value| {
-            b.shader.producer(value) == Op::Descriptor
-                && b.shader.has(b.shader.definition(value), Modifiers::NON_UNIFORM)
-        };
         if !operands.iter().take(2).any(|&operand| varies(b, operand)) {
             return access(self, b, operands, results);
         }
@@ -241,10 +258,8 @@ impl Lowerer<'_> {
             _ => self.with_uniform_descriptors(b, inst.operands, results, |_, b, operands, results| {
                 if inst.inst.opcode.op == Op::BufferSize {
                     results.push(beside_descriptor(b, operands[0], Type::B32, 8)?);
-                } else if count == 0 {
-                    b.effect(inst.inst, operands);
                 } else {
-                    *results = b.values(inst.inst, ty, count, operands);
+                    copy_access(b, inst, operands, results);
                 }
                 Ok(())
             })?,

@@ -182,6 +182,63 @@ impl Lowerer<'_> {
         widen_pointer(b, low)
     }
 
+    #[inline(never)]
+    fn rewrite(&mut self, b: &mut Builder<'_>, inst: &Abstract<'_>, results: &mut Values) -> Result<()> {
+        let (new, operands) = (inst.inst, inst.operands);
+        let ty = inst.results.first().map_or(Type::B32, |&result| inst.source.ty(result));
+        let value = match new.opcode.op {
+            Op::LoadInvariant | Op::Load | Op::Store | Op::Atomic | Op::BufferSize => {
+                return self.memory(b, inst, results);
+            }
+            Op::ImageSample | Op::ImageRead | Op::ImageLoad | Op::ImageStore | Op::ImageAtomic => {
+                return self.with_uniform_descriptors(b, operands, results, |lowerer, b, operands, results| {
+                    lowerer.image(b, inst, operands, results)
+                });
+            }
+            Op::Descriptor => self.descriptor(b, new, operands[0])?,
+            Op::SystemValue => self.system_value(b, Packed::unpack(new.immediate), operands),
+            Op::LoadInput | Op::Interpolate => {
+                let varying = Varying::unpack(new.immediate);
+                let value = match self.stage {
+                    Stage::Vertex => self.vertex_inputs[usize::from(varying.slot % slot::GENERIC_COUNT)],
+                    _ => self.fragment_input(b, varying, operands)?,
+                };
+                if ty == Type::B16 { b.convert(Op::FToF, ty, value) } else { value }
+            }
+            Op::Barycentric => {
+                results.extend(self.barycentric(b, Packed::unpack(new.immediate), operands));
+                return Ok(());
+            }
+            Op::LoadLinked | Op::LoadPatch => {
+                let word = Varying::unpack(new.immediate).slot;
+                match self.stage {
+                    Stage::Geometry if b.shader.info.is_copy_shader => self.load_emitted(b, word),
+                    Stage::Geometry => self.geometry_input(b, operands[0], word),
+                    _ if let Some(value) = self.own_input(b, inst.source, inst.results[0]) => value,
+                    _ => self.load_from_patch(b, new.opcode.op, operands[0], word),
+                }
+            }
+            op @ (Op::StorePatch | Op::EmitVertex | Op::EndPrimitive | Op::SetCounts | Op::NextStage) => {
+                match op {
+                    Op::StorePatch if self.stage == Stage::Mesh => {
+                        self.store_to_mesh(b, operands[0], Packed::unpack(new.immediate), operands[1])
+                    }
+                    Op::SetCounts => self.set_counts(b, operands)?,
+                    Op::StorePatch => {
+                        self.store_to_patch(b, operands[0], Varying::unpack(new.immediate).slot, operands[1])
+                    }
+                    Op::EmitVertex => self.emit_vertex(b),
+                    Op::EndPrimitive => self.end_primitive(b),
+                    _ => self.next_stage(b),
+                }
+                return Ok(());
+            }
+            _ => self.subgroup(b, new, ty, operands),
+        };
+        results.push(value);
+        Ok(())
+    }
+
     fn store_output(&mut self, b: &mut Builder<'_>, varying: Varying, value: Value) {
         let value = if b.ty(value) == Type::B16 { b.convert(Op::FToF, Type::B32, value) } else { value };
         if b.shader.producer(value) != Op::Undef {
@@ -277,62 +334,13 @@ impl Lowering for Lowerer<'_> {
     }
 
     fn lower(&mut self, b: &mut Builder<'_>, inst: &Abstract<'_>, results: &mut Values) -> Result<()> {
-        let (new, operands) = (inst.inst, inst.operands);
-        let ty = inst.results.first().map_or(Type::B32, |&result| inst.source.ty(result));
-        let value = match new.opcode.op {
-            Op::LoadInvariant | Op::Load | Op::Store | Op::Atomic | Op::BufferSize => {
-                return self.memory(b, inst, results);
+        match inst.inst.opcode.op {
+            Op::LoadInvariant | Op::Load | Op::Store if descriptors::is_lowered_access(b, inst) => {
+                descriptors::copy_access(b, inst, inst.operands, results)
             }
-            Op::ImageSample | Op::ImageRead | Op::ImageLoad | Op::ImageStore | Op::ImageAtomic => {
-                return self.with_uniform_descriptors(b, operands, results, |lowerer, b, operands, results| {
-                    lowerer.image(b, inst, operands, results)
-                });
-            }
-            Op::Descriptor => self.descriptor(b, new, operands[0])?,
-            Op::SystemValue => self.system_value(b, Packed::unpack(new.immediate), operands),
-            Op::LoadInput | Op::Interpolate => {
-                let varying = Varying::unpack(new.immediate);
-                let value = match self.stage {
-                    Stage::Vertex => self.vertex_inputs[usize::from(varying.slot % slot::GENERIC_COUNT)],
-                    _ => self.fragment_input(b, varying, operands)?,
-                };
-                if ty == Type::B16 { b.convert(Op::FToF, ty, value) } else { value }
-            }
-            Op::Barycentric => {
-                results.extend(self.barycentric(b, Packed::unpack(new.immediate), operands));
-                return Ok(());
-            }
-            Op::StoreOutput => {
-                self.store_output(b, Packed::unpack(new.immediate), operands[0]);
-                return Ok(());
-            }
-            Op::LoadLinked | Op::LoadPatch => {
-                let word = Varying::unpack(new.immediate).slot;
-                match self.stage {
-                    Stage::Geometry if b.shader.info.is_copy_shader => self.load_emitted(b, word),
-                    Stage::Geometry => self.geometry_input(b, operands[0], word),
-                    _ if let Some(value) = self.own_input(b, inst.source, inst.results[0]) => value,
-                    _ => self.load_from_patch(b, new.opcode.op, operands[0], word),
-                }
-            }
-            op @ (Op::StorePatch | Op::EmitVertex | Op::EndPrimitive | Op::SetCounts | Op::NextStage) => {
-                match op {
-                    Op::StorePatch if self.stage == Stage::Mesh => {
-                        self.store_to_mesh(b, operands[0], Packed::unpack(new.immediate), operands[1])
-                    }
-                    Op::SetCounts => self.set_counts(b, operands)?,
-                    Op::StorePatch => {
-                        self.store_to_patch(b, operands[0], Varying::unpack(new.immediate).slot, operands[1])
-                    }
-                    Op::EmitVertex => self.emit_vertex(b),
-                    Op::EndPrimitive => self.end_primitive(b),
-                    _ => self.next_stage(b),
-                }
-                return Ok(());
-            }
-            _ => self.subgroup(b, new, ty, operands),
-        };
-        results.push(value);
+            Op::StoreOutput => self.store_output(b, Packed::unpack(inst.inst.immediate), inst.operands[0]),
+            _ => return self.rewrite(b, inst, results),
+        }
         Ok(())
     }
 

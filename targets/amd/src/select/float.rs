@@ -242,7 +242,7 @@ impl Selector<'_> {
         let [a, b] = self.sign_into_constant(a, b);
         let (a, b, c) = (self.forced(a), self.forced(b), self.forced(c));
         let mixes = (a.flags() | b.flags() | c.flags()) & Source::WIDENED != 0 && op == isa::Op::v_fma_f32;
-        self.valu_of(if mixes { isa::Op::v_fma_mix_f32 } else { op }, [a, b, c])
+        if mixes { self.mixed([a, b, c]) } else { self.valu_of(op, [a, b, c]) }
     }
 
     /// Factors with as few negations as possible, which would need a longer encoding.

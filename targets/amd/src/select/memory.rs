@@ -294,8 +294,8 @@ impl Selector<'_> {
             }
             _ => access.pick(&SHARED),
         };
-        let (unit, reach) = if is_pair { (words as u32 * 2, 255) } else { (1, 1 << 16) };
-        let offset0 = access.how.offset / unit % reach;
+        let unit = if is_pair { words as u32 * 2 } else { 1 };
+        let offset0 = if is_pair { access.how.offset / unit % 255 } else { access.how.offset % (1 << 16) };
         let address = self.offset_by(access.offset, access.how.offset - offset0 * unit);
         operands.extend([self.vgpr(address)]);
         let is_swap = access.behaviour == Op::Atomic && access.how.atomic == AtomicOp::CompareExchange;

@@ -218,8 +218,9 @@ impl<'a> Selector<'a> {
             let span = mid.span(block);
             self.position = span.start + phis.len();
             for &inst in &mid.order[self.position..span.end] {
-                self.line = self.mid.get(inst);
-                match self.mid.op(inst) {
+                let op;
+                (op, self.line) = (self.mid.op(inst), self.mid.get(inst));
+                match op {
                     op if op.is(Traits::ARITHMETIC) => self.arithmetic_or_deferred(inst, op)?,
                     Op::Argument | Op::LaneArgument => {}
                     Op::Interpolate | Op::LoadInput => self.interpolate(inst),
@@ -302,14 +303,14 @@ impl<'a> Selector<'a> {
     /// Sums and products are half of all instructions, so they skip the general dispatch.
     #[inline(always)]
     fn arithmetic_or_deferred(&mut self, inst: Inst, op: Op) -> Result<()> {
-        let [result] = self.mid.get::<Results>(inst).0.padded();
+        let [result] = self.mid.get_ref::<Results>(inst).0.padded();
         let ty = self.mid.ty(result);
         let source = match op {
-            Op::FMul if ty == Type::B32 && self.defers_product(inst, self.mid.get(result), 2) => {
-                Source::deferred(result, ty, self.block)
+            Op::FMul if ty.halves == 2 && self.defers_product(inst, self.mid.get(result), 2) => {
+                Source::deferred(result, Type::B32, self.block)
             }
-            Op::FMul | Op::FAdd | Op::FFma if ty == Type::B32 => self.float(inst, op, result),
-            _ if ty == Type::BOOL => self.boolean_or_deferred(inst, op, result),
+            Op::FMul | Op::FAdd | Op::FFma if ty.halves == 2 => self.float(inst, op, result),
+            _ if ty.halves == 0 => self.boolean_or_deferred(inst, op, result),
             _ if op.is(Traits::FLOAT) => self.float_or_deferred(inst, op, result),
             _ => self.integer_or_deferred(inst, op, result),
         };

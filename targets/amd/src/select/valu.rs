@@ -46,6 +46,12 @@ static SHAPES: [u8; isa::Op::COUNT] = {
     shapes
 };
 
+/// A bit for each source that has the flag.
+#[inline(always)]
+fn gather_flag([a, b, c]: [Source; 3], flag: u8) -> u8 {
+    u8::from(a.has(flag)) | u8::from(b.has(flag)) << 1 | u8::from(c.has(flag)) << 2
+}
+
 /// What an operand counts towards [`safe_bus_load`]. A constant may be a literal.
 #[inline(always)]
 fn bus_load(ty: Type) -> u32 {
@@ -172,7 +178,7 @@ impl Selector<'_> {
             if flags & !Source::SIGN | sizes | !shape & (PLAIN | FLOAT_SOURCES) != 0 {
                 return general(self);
             }
-            let gather = |flag: u8| u8::from(a.has(flag)) | u8::from(b.has(flag)) << 1 | u8::from(c.has(flag)) << 2;
+            let gather = |flag| gather_flag([a, b, c], flag);
             modifiers = isa::Modifiers::new(gather(Source::NEG), gather(Source::ABS), false, 0);
         }
         let operands = &[a.value(), b.value(), c.value()][..N];
@@ -198,6 +204,23 @@ impl Selector<'_> {
         let new = native(Op::Native, op).flagged(Modifiers(modifiers.0.into()));
         let result = self.emit_typed(new, operands, ty, 1, Constraints { flags, ..Constraints::default() });
         if gives_mask { Source::new(result, 0).with(Source::CLEAN) } else { Source::word(result) }
+    }
+
+    /// A multiply-add of 32-bit and widened sources, none of them deferred. In VGPRs they all fit as they are.
+    #[inline(never)]
+    pub(super) fn mixed(&mut self, sources @ [a, b, c]: [Source; 3]) -> Source {
+        let (op, gather) = (isa::Op::v_fma_mix_f32, |flag| gather_flag(sources, flag));
+        let fits = |source: Source| match self.out.ty(source.value()) {
+            VECTOR => source.halves() == 2,
+            ty => ty == VECTOR_HALF && source.has(Source::WIDENED),
+        };
+        if !(fits(a) && fits(b) && fits(c)) {
+            return self.valu_as(native(Op::Native, op), op, &sources);
+        }
+        let modifiers = isa::Modifiers::new(gather(Source::NEG), gather(Source::ABS), false, 0);
+        let mut new = native(Op::Native, op).flagged(Modifiers(modifiers.0.into()));
+        new.opsel = Opsel(gather(Source::HIGH_HALF) | gather(Source::WIDENED) << 4);
+        Source::word(self.emit_value(new, VECTOR, &[a.value(), b.value(), c.value()]))
     }
 
     pub(super) fn valu_with(&mut self, op: isa::Op, modifiers: isa::Modifiers, sources: &[Source]) -> Source {

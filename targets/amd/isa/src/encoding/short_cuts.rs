@@ -106,8 +106,8 @@ impl<'a> ShortCuts<'a> {
     /// An ALU instruction in its opcode's own format that has a source, and no modifiers, opsel or control.
     #[inline(always)]
     pub fn plain(&self, op: Op, operands: [Location; 4]) -> Option<Words<1>> {
-        let Cut { own, factors, .. } = self.cuts[op as usize];
-        if factors == [0; 2] {
+        let Cut { own, factors, .. } = &self.cuts[op as usize];
+        if factors[0] | factors[1] == 0 {
             return None;
         }
         let ([result, a, b, _], has_literal) = self.numbers(operands);
