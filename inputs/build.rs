@@ -16,7 +16,7 @@ fn add(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
 fn main() -> io::Result<()> {
     let mut hasher = DefaultHasher::new();
     // The manifest pins the versions of glslang and naga.
-    for path in ["Cargo.toml", "src/source"] {
+    for path in ["Cargo.toml", "src/source", "src/text_file.rs", "src/words.rs"] {
         println!("cargo::rerun-if-changed={path}");
         add(Path::new(path), &mut hasher)?;
     }

@@ -62,7 +62,10 @@ pub(super) enum Binding {
 
 pub(super) fn parse(line: &str) -> Result<Command<'_>> {
     use Command::*;
-    let words: Vec<_> = line.split([' ', '\t', '(', ')', ',', ';']).filter(|word| !word.is_empty()).collect();
+    let words: Vec<_> = line
+        .split(|letter: char| letter.is_whitespace() || "(),;".contains(letter))
+        .filter(|word| !word.is_empty())
+        .collect();
     let rect = |area: &[&str], in_pixels, texture_area, instances| -> Result<_> {
         Ok(DrawRect { area: numbers(area)?, in_pixels, is_patch: words.contains(&"patch"), texture_area, instances })
     };

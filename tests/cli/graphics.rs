@@ -56,7 +56,7 @@ const PASSING: [&str; 8] = [
     texture rgbw 3 (8, 8)
     uniform int t 3
     draw rect tex 10 10 20 20 0 0 1 1
-    probe rgb 12 28 0 0 1
+    probe\u{a0}rgb 12 28 0 0 1
     probe rect rgba (20, 10, 10, 10) (0, 1, 0, 1)
     relative probe rgb (0.0, 0.0) (0, 1, 1)",
     "[require]\nGLSL >= 4.30\n[compute shader]

@@ -33,6 +33,8 @@ fn runs_the_named_passes_and_those_that_they_need() {
         format!("\u{feff}{}", LOOP.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
     project.write("windows.kir", utf16);
     assert_eq!(project.succeed("opt windows.kir"), project.succeed("opt loop.kir"));
+    project.write("mac.kir", LOOP.replace('\n', "\r"));
+    assert_eq!(project.succeed("opt mac.kir"), project.succeed("opt loop.kir"));
     let selected = project.succeed("opt loop.kir -p select");
     assert!(selected.contains("/ds_write_b32"));
     project.write("selected.kir", &selected);

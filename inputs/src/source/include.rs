@@ -1,8 +1,8 @@
 //! Finds and reads included files, within limits, and notes what the result depends on.
 
 use super::cache::Dependency;
-use super::text;
 use crate::read::FileBuffer;
+use crate::text_file::decode;
 use crate::{Error, ErrorKind, limits};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -43,7 +43,7 @@ impl<'a> Includes<'a> {
             }
             let Some(bytes) = bytes else { continue };
             self.bytes += bytes.len();
-            let mut text = text::decode(bytes).map_err(|error| error.in_file(&path))?.into_owned();
+            let mut text = decode(bytes).map_err(|error| error.in_file(&path))?.into_owned();
             let says_once = directives(&text, "pragma").any(|rest| rest.starts_with("once"));
             if says_once && !self.once.insert(std::fs::canonicalize(&path)?) {
                 text.clear();

@@ -19,6 +19,7 @@ mod vulkan;
 mod wgsl;
 
 use crate::load::Translation;
+use crate::text_file::decode;
 use crate::{Buffers, Error, Language, LoadOptions, Loaded, ShaderFile};
 use cache::{Cache, Dependency};
 use std::path::{Path, PathBuf};
@@ -60,7 +61,7 @@ pub(crate) fn translate(
         None => {
             let mut context =
                 Context { path: &file.path, options, dependencies: Vec::new(), helper: &mut buffers.helper };
-            let result = text::decode(bytes).and_then(|text| compile(file, &text, &mut context));
+            let result = decode(bytes).and_then(|text| compile(file, &text, &mut context));
             if let (Some(cache), Ok(translation)) = (cache, &result) {
                 // A cache that cannot be written costs time, but no result.
                 let _ = cache.write(translation, &context.dependencies);
@@ -76,7 +77,7 @@ pub(crate) fn translate(
     }
     result.map_err(|mut error| {
         if let (Some((line, shown)), Some(bytes)) = (&mut error.line, contents.filter(|_| error.path == file.path)) {
-            *shown = text::shown_line(&text::decode(bytes).unwrap_or_default(), *line);
+            *shown = text::shown_line(&decode(bytes).unwrap_or_default(), *line);
         }
         error
     })

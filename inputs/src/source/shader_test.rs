@@ -3,6 +3,7 @@
 use super::opengl::{self, Program, Unit, Version};
 use super::{Context, text};
 use crate::read::FileBuffer;
+use crate::text_file::decode;
 use crate::{Error, ErrorKind};
 use kiln_engine::pipeline::Stage;
 use std::path::{Path, PathBuf};
@@ -56,7 +57,7 @@ impl Section {
 impl ShaderTest {
     pub fn read(path: &Path) -> Result<ShaderTest, Error> {
         let mut buffer = FileBuffer::default();
-        text::decode(buffer.read(path)?).and_then(|text| ShaderTest::parse(path, &text)).map_err(|e| e.in_file(path))
+        decode(buffer.read(path)?).and_then(|text| ShaderTest::parse(path, &text)).map_err(|e| e.in_file(path))
     }
 
     /// `path` names the file in errors.
