@@ -1,8 +1,10 @@
 //! What the fuzz targets share. A panic or an internal error is a finding; any other error is not.
 
+pub mod parsers;
+
 use shaderkiln::engine::error::ErrorKind;
 use shaderkiln::inputs::{Buffers, LoadOptions, Loader, Search};
-use shaderkiln::{Compiler, Options, Pipeline, Result, Target};
+use shaderkiln::{Compiler, Options, Pipeline, Target};
 use std::cell::RefCell;
 use std::sync::LazyLock;
 
@@ -22,12 +24,10 @@ pub fn compiler(input: &[u8]) -> &'static Compiler {
     &COMPILERS[input.len() / 4 % COMPILERS.len()]
 }
 
-pub fn expect_ordinary<T>(result: Result<T>) -> Option<T> {
-    result.inspect_err(|error| assert!(error.kind() != ErrorKind::Internal, "{error}")).ok()
-}
-
-pub fn compile(input: &[u8], pipeline: &Pipeline) {
-    expect_ordinary(compiler(input).compile(pipeline).remove(0));
+fn compile(input: &[u8], pipeline: &Pipeline) {
+    if let Err(error) = compiler(input).compile(pipeline).remove(0) {
+        assert!(error.kind() != ErrorKind::Internal, "{error}");
+    }
 }
 
 /// Gives kiln the input as a file of this name. Source goes to the glslang of the `kiln` on the `PATH`.

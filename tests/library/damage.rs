@@ -32,7 +32,7 @@ fn originals() -> Vec<(String, Pipeline)> {
 
 #[test]
 fn damage_gives_code_or_an_ordinary_error() {
-    let tries = TRIES * std::env::var("KILN_MUTATIONS").map_or(1, |factor| factor.parse().unwrap());
+    let tries = TRIES * crate::mutations();
     let compilers =
         TARGETS.map(|name| Compiler::new(Options { targets: vec![Target::find(name).unwrap()], ..validating() }));
     let attempt = |(name, original): &(String, Pipeline), seed: u64| {

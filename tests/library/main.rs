@@ -6,6 +6,7 @@ mod damage;
 #[cfg(feature = "glslang")]
 mod memory;
 mod pack;
+mod parsers;
 mod same_bytes;
 mod search;
 mod systems;
@@ -30,6 +31,11 @@ fn pipelines() -> Vec<(String, Pipeline)> {
     paths.sort();
     paths.extend(cfg!(all(feature = "glslang", feature = "wgsl")).then(|| root.join("samples")));
     load(paths).collect()
+}
+
+/// What the number of damaged inputs is multiplied by.
+fn mutations() -> u64 {
+    std::env::var("KILN_MUTATIONS").map_or(1, |factor| factor.parse().unwrap())
 }
 
 fn validating() -> Options {
