@@ -1,4 +1,6 @@
 //! What crosses the boundary in every call: pointers, statuses and messages, but no panic.
+//!
+//! Each `unsafe fn` here needs pointers that follow the header's rules: null, or valid for the length of the call.
 
 use shaderkiln::batch::{FailureKind, panic_message};
 use std::ffi::{CStr, c_char};
@@ -157,6 +159,7 @@ mod tests {
     #[test]
     fn a_panic_becomes_a_status_and_a_message() {
         let (mut out, mut message) = (7, KilnBuffer { data: ptr::null_mut(), size: 0 });
+        // SAFETY: both pointers are to locals, and the message is freed once.
         unsafe {
             assert_eq!((call(&mut out, &mut message, || panic!("oh no")), out), (KilnStatus::Internal, 0));
             assert_eq!(CStr::from_ptr(message.data), c"internal error: oh no");
