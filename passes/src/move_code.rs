@@ -326,12 +326,15 @@ impl Survey<'_> {
     /// Chooses between the instruction's `place` and `target`, and notes its uses there.
     #[inline(always)]
     fn settle(&mut self, operands: &[Value], place: u32, target: u32, flags: u8) -> u32 {
-        let mut held = 0;
-        for &operand in operands {
-            held |= self.holds(operand, target);
+        let mut anchor = place;
+        if flags & SINKS != 0 {
+            let mut held = 0;
+            for &operand in operands {
+                held |= self.holds(operand, target);
+            }
+            let pays = (flags & ALWAYS_PAYS != 0) | (held & held_for(flags) | flags & SLOW == 0);
+            anchor = select_unpredictable(pays, target, place);
         }
-        let pays = (flags & ALWAYS_PAYS != 0) | (held & held_for(flags) | flags & SLOW == 0);
-        let anchor = select_unpredictable(pays & (flags & SINKS != 0), target, place);
         self.note(operands, anchor, flags);
         anchor
     }

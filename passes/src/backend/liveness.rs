@@ -74,8 +74,8 @@ type Halves = u64;
 
 #[inline(always)]
 fn size_of(ty: Type) -> Halves {
-    static SIZES: [[Halves; 256]; 3] = {
-        let (mut sizes, mut halves) = ([[0; 256]; 3], 0);
+    static SIZES: [[Halves; 256]; 4] = {
+        let (mut sizes, mut halves) = ([[0; 256]; 4], 0);
         while halves < 256 {
             sizes[File::Scalar as usize][halves] = halves as u64;
             sizes[File::Vector as usize][halves] = (halves as u64) << 32;
@@ -83,7 +83,7 @@ fn size_of(ty: Type) -> Halves {
         }
         sizes
     };
-    SIZES.as_flattened()[usize::from(u16::from_le_bytes([ty.halves, ty.file as u8]))]
+    SIZES.as_flattened()[usize::from(u16::from_le_bytes([ty.halves, ty.file as u8])) % 1024]
 }
 
 #[inline(always)]

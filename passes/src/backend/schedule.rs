@@ -310,6 +310,11 @@ fn place_stretch(
         {
             let urgent = stretch.values[result].facts.urgent;
             stretch.place(shader, at, (Kind::Free, timing, urgent), &operands, &[result]);
+        } else if kind == Kind::Write
+            && let Some(operands) = shader.get_ref::<Operands>(inst).0.short()
+            && shader.get_ref::<Results>(inst).0.is_empty()
+        {
+            stretch.reborrow().place_store(shader, at, timing, operands);
         } else {
             // A bare marker stays last, and takes no time.
             let lengths = shader.get_ref::<Operands>(inst).0.len() + shader.get_ref::<Results>(inst).0.len();
@@ -338,6 +343,11 @@ impl Stretch<'_> {
     #[inline(always)]
     fn reborrow(&mut self) -> Stretch<'_> {
         Stretch { values: self.values.reborrow(), tables: self.tables }
+    }
+
+    #[inline(never)]
+    fn place_store(mut self, shader: &Shader, at: (Inst, usize), timing: Timing, operands: [Value; 3]) {
+        self.reborrow().place(shader, at, (Kind::Write, timing, false), &operands, &[]);
     }
 
     #[inline(never)]

@@ -1,6 +1,6 @@
 //! The G13 as the shared systems see it. It has one register file, so nothing is scalar.
 
-use crate::code::{located, machine_op};
+use crate::code::located;
 use crate::isa::{self, Unit, device};
 use kiln_engine::Shader;
 use kiln_engine::ir::text::Dialect;
@@ -12,20 +12,33 @@ use kiln_passes::lowering::MemoryModel;
 #[derive(Clone, Copy)]
 pub struct Agx;
 
-#[inline]
-fn timing(opcode: Opcode) -> Timing {
+/// By opcode.
+static TIMINGS: [Timing; isa::Op::ALL.len()] = {
     use isa::Op::*;
-    let (issue, latency, storage) = match machine_op(opcode) {
-        None if matches!(opcode.op, Op::Spill | Op::Reload) => (1, 24, Storage::Private),
-        None => (0, 0, Storage::Output),
-        Some(StackLoad | StackStore) => (1, 100, Storage::Private),
-        Some(LocalLoad | LocalStore | LocalAtomic) => (1, 1, Storage::Shared),
-        Some(ImageWrite) => (1, 1, Storage::Device),
-        Some(op) if op.info().unit == Unit::Async => (1, 200, Storage::Device),
-        // Other SIMD groups hide the latency of arithmetic.
-        Some(_) => (1, 1, Storage::Output),
-    };
-    Timing { issue, latency, storage }
+    let (mut timings, mut index) = ([FREE; isa::Op::ALL.len()], 0);
+    while index < timings.len() {
+        let (latency, storage) = match isa::Op::ALL[index] {
+            StackLoad | StackStore => (100, Storage::Private),
+            LocalLoad | LocalStore | LocalAtomic => (1, Storage::Shared),
+            ImageWrite => (1, Storage::Device),
+            op if matches!(op.info().unit, Unit::Async) => (200, Storage::Device),
+            // Other SIMD groups hide the latency of arithmetic.
+            _ => (1, Storage::Output),
+        };
+        timings[index] = Timing { issue: 1, latency, storage };
+        index += 1;
+    }
+    timings
+};
+const FREE: Timing = Timing { issue: 0, latency: 0, storage: Storage::Output };
+
+#[inline(always)]
+fn timing(opcode: Opcode) -> Timing {
+    match (TIMINGS.get(usize::from(opcode.machine)), opcode.op) {
+        (Some(&known), _) => known,
+        (_, Op::Spill | Op::Reload) => Timing { issue: 1, latency: 24, storage: Storage::Private },
+        _ => FREE,
+    }
 }
 
 impl Machine for Agx {
@@ -48,7 +61,7 @@ impl Machine for Agx {
 }
 
 impl MemoryModel for Agx {
-    #[inline]
+    #[inline(always)]
     fn legal_words(&self, _: Op, access: MemoryAccess, _: bool, words: u32) -> Option<u32> {
         (words <= 4 && access.alignment() >= 4).then_some(words)
     }

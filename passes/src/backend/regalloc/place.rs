@@ -87,7 +87,8 @@ impl Registers {
     #[inline(never)]
     fn place_any(&mut self, shader: &Shader, inst: Inst) -> bool {
         let constraints = shader.get::<Constraints>(inst);
-        if !self.operands_are_in_place(shader, inst, constraints) {
+        let is_picky = constraints.joined_operands | u32::from(constraints.low_operands) != 0;
+        if is_picky && !self.operands_are_in_place(shader, inst, constraints) {
             return false;
         }
         let early = constraints.flags & Constraints::EARLY_CLOBBER != 0;
@@ -158,7 +159,7 @@ impl Registers {
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn operands_are_in_place(&self, shader: &Shader, inst: Inst, constraints: Constraints) -> bool {
         for group in picky_groups(constraints, constraints.low_operands.into()) {
             let (low, members) =

@@ -222,7 +222,7 @@ macro_rules! ops {
 
 impl Op {
     #[inline]
-    pub fn info(self) -> &'static Info {
+    pub const fn info(self) -> &'static Info {
         &INFO[self as usize]
     }
 
