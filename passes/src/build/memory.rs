@@ -1,7 +1,7 @@
 //! Reuses what was just loaded or stored, as long as nothing can have written there since.
 
 use super::Builder;
-use kiln_engine::ir::{Element, MemoryAccess, Op, Opcode, Packed, Space, Type};
+use kiln_engine::ir::{Element, MemoryAccess, Op, Packed, Space, Type};
 use kiln_engine::store::NewInst;
 use kiln_engine::{Block, Inst, Value};
 
@@ -25,8 +25,15 @@ pub(crate) const STORAGE_COUNT: usize = 3;
 pub(super) struct Memory {
     /// By storage: instructions from this one on have seen the last write.
     fresh_from: [Inst; STORAGE_COUNT],
-    /// By storage: the latest stores, all with the same address operands, and their blocks.
-    stores: [Vec<(Inst, Block)>; STORAGE_COUNT],
+    stores: [Stores; STORAGE_COUNT],
+}
+
+/// The latest stores to one storage, which all have the same space and address operands.
+#[derive(Default)]
+struct Stores {
+    address: (Space, [Value; 2]),
+    /// With their blocks.
+    insts: Vec<(Inst, Block)>,
 }
 
 /// The access of a load or store that may be combined with others.
@@ -42,7 +49,7 @@ impl Builder<'_> {
     /// Makes all that is known about memory stale.
     pub(super) fn forget_memory(&mut self) {
         self.scratch.memory.fresh_from.fill(Inst(self.shader.count::<Inst>() as u32));
-        self.scratch.memory.stores.iter_mut().for_each(Vec::clear);
+        self.scratch.memory.stores.iter_mut().for_each(|stores| stores.insts.clear());
     }
 
     /// The first instruction whose results a load may share, if it may share any.
@@ -53,55 +60,54 @@ impl Builder<'_> {
 
     /// Takes note of an instruction with an effect.
     #[inline(always)]
-    pub(super) fn note_effect(&mut self, inst: Inst, new: NewInst) {
-        if new.opcode.op != Op::StoreOutput {
-            self.note_write(inst, new.opcode, new.immediate);
-        }
-    }
-
-    #[inline(never)]
-    fn note_write(&mut self, inst: Inst, opcode: Opcode, immediate: u64) {
-        let new = NewInst { immediate, ..opcode.into() };
+    pub(super) fn note_effect(&mut self, inst: Inst, new: &NewInst, operands: &[Value]) {
         match new.opcode.op {
-            Op::Store if let Some((_, storage)) = plain_access(new) => {
-                let (memory, address) = (&mut self.scratch.memory, |store| &self.shader.operands(store)[..2]);
-                memory.fresh_from[storage] = inst;
-                let stores = &mut memory.stores[storage];
-                let space = |store| self.shader.immediate::<MemoryAccess>(store).space;
-                if stores.last().is_some_and(|&(last, _)| address(last) != address(inst) || space(last) != space(inst))
-                {
-                    stores.clear();
-                }
-                stores.push((inst, self.block));
-            }
-            Op::Store if !new.opcode.is_machine() && MemoryAccess::unpack(new.immediate).space == Space::Local => {}
+            Op::StoreOutput => {}
+            Op::Store => self.note_store(inst, new, operands),
             _ => self.forget_memory(),
         }
     }
 
-    pub(super) fn store(&mut self, store: &NewInst, operands: &[Value]) {
-        match *operands {
-            _ if self.changes_nothing(*store, operands) => {}
-            [base, offset, datum] => {
-                let datum = self.stored_part(*store, datum);
-                self.append_effect(store, &[base, offset, datum]);
+    #[inline(always)]
+    fn note_store(&mut self, inst: Inst, store: &NewInst, operands: &[Value]) {
+        if let Some((access, storage)) = plain_access(*store) {
+            let (memory, address) = (&mut self.scratch.memory, (access.space, [operands[0], operands[1]]));
+            memory.fresh_from[storage] = inst;
+            let stores = &mut memory.stores[storage];
+            if std::mem::replace(&mut stores.address, address) != address {
+                stores.insts.clear();
             }
-            _ => self.append_effect(store, operands),
+            stores.insts.push((inst, self.block));
+        } else if store.opcode.is_machine() || MemoryAccess::unpack(store.immediate).space != Space::Local {
+            self.forget_memory();
         }
     }
 
-    /// Whether a store writes undefined words, or those that memory is known to hold.
-    fn changes_nothing(&self, store: NewInst, operands: &[Value]) -> bool {
-        let (shader, (address, data)) = (&*self.shader, operands.split_at(2));
-        let Some((access, storage)) = plain_access(store).filter(|(access, _)| access.element == Element::Word) else {
-            return false;
+    pub(super) fn store(&mut self, store: &NewInst, operands: &[Value]) {
+        let element = MemoryAccess::unpack(store.immediate).element;
+        let operands = match (operands, plain_access(*store)) {
+            (&[base, offset, datum], _) if element != Element::Word && !store.opcode.is_machine() => {
+                &[base, offset, self.stored_part(element, datum)]
+            }
+            (_, Some((_, storage))) if element == Element::Word && self.changes_nothing(store, storage, operands) => {
+                return;
+            }
+            _ => operands,
         };
+        let inst = self.append(*store, operands);
+        self.note_store(inst, store, operands);
+    }
+
+    /// Whether a plain store of words writes undefined ones, or those that memory is known to hold.
+    #[inline(always)]
+    fn changes_nothing(&self, store: &NewInst, storage: usize, operands: &[Value]) -> bool {
+        let (shader, (address, data)) = (&*self.shader, operands.split_at(2));
         match shader.producer(data[0]) {
             Op::Undef => data.iter().all(|&datum| datum == data[0]),
             Op::Load => {
                 let load = shader.definition(data[0]);
                 load >= self.scratch.memory.fresh_from[storage]
-                    && plain_access(shader.describe(load)) == Some((access, storage))
+                    && plain_access(shader.describe(load)) == plain_access(*store)
                     && (shader.operands(load), shader.results(load)) == (address, data)
             }
             _ => false,
@@ -109,11 +115,11 @@ impl Builder<'_> {
     }
 
     /// A datum without the work that only clears bits which the store drops.
-    fn stored_part(&mut self, store: NewInst, datum: Value) -> Value {
-        let element = MemoryAccess::unpack(store.immediate).element;
+    #[inline(never)]
+    fn stored_part(&mut self, element: Element, datum: Value) -> Value {
         let op @ (Op::And | Op::Pack) = self.shader.producer(datum) else { return datum };
         let &[kept, other] = self.shader.operands(self.shader.definition(datum)) else { return datum };
-        match self.as_constant(other).filter(|_| element != Element::Word && !store.opcode.is_machine()) {
+        match self.as_constant(other) {
             Some(_) if op == Op::Pack => {
                 let padding = self.undef(Type::B16);
                 self.pack(kept, padding)
@@ -128,13 +134,13 @@ impl Builder<'_> {
         let (access, storage) =
             plain_access(load).filter(|(access, _)| access.element == Element::Word && ty == Type::B32)?;
         let (start, end) = (u64::from(access.offset), u64::from(access.offset) + 4 * count as u64);
-        for &(store, block) in self.scratch.memory.stores[storage].iter().rev().take(STORE_WINDOW) {
-            let ((stored_at, data), stored) =
-                (self.shader.operands(store).split_at(2), self.shader.immediate::<MemoryAccess>(store));
+        let stores = &self.scratch.memory.stores[storage];
+        if stores.address != (access.space, *address.first_chunk()?) {
+            return None;
+        }
+        for &(store, block) in stores.insts.iter().rev().take(STORE_WINDOW) {
+            let (data, stored) = (&self.shader.operands(store)[2..], self.shader.immediate::<MemoryAccess>(store));
             let first = u64::from(stored.offset);
-            if stored_at != address || stored.space != access.space {
-                return None;
-            }
             if first < end && start < first + 4 * data.len() as u64 {
                 let skipped = start.checked_sub(first).filter(|bytes| bytes % 4 == 0)? as usize / 4;
                 let is_whole = stored.element == Element::Word && self.dominates_here(block);

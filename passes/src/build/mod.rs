@@ -239,7 +239,7 @@ impl<'a> Builder<'a> {
 
     fn append_effect(&mut self, new: &NewInst, operands: &[Value]) {
         let inst = self.append(*new, operands);
-        self.note_effect(inst, *new);
+        self.note_effect(inst, new, operands);
     }
 
     /// What is known of a new value in the current block.

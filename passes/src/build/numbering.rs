@@ -218,7 +218,7 @@ impl Builder<'_> {
             self.scratch.numbering.store(place, hash, first);
         }
         if !op.is(Traits::REMOVABLE) {
-            self.note_effect(inst, *new);
+            self.note_effect(inst, new, operands);
         }
         first
     }
