@@ -141,11 +141,15 @@ enum Index {
 #[inline]
 fn add_scaled(ir: &mut Builder<'_>, sum: Value, index: Value, stride: u32, flags: Modifiers) -> Value {
     let ty = ir.ty(index);
-    let mut scaled = index;
-    if stride != 1 {
-        let stride = ir.constant(ty, stride.into());
-        scaled = ir.arithmetic(Op::IMul, ty, [index, stride, Value::NONE], flags);
-    }
+    let scaled = match stride {
+        1 => index,
+        // The rules would come to a shift too, by a longer way.
+        _ if stride.is_power_of_two() && ty == ir::Type::B32 => ir.with_uint(Op::Shl, index, stride.ilog2()),
+        _ => {
+            let stride = ir.constant(ty, stride.into());
+            ir.arithmetic(Op::IMul, ty, [index, stride, Value::NONE], flags)
+        }
+    };
     if sum.is_none() {
         return scaled;
     }
