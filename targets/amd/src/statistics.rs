@@ -179,7 +179,7 @@ impl<'a> Tally<'a> {
     }
 
     /// Counts an instruction that is no arithmetic, and returns when it starts.
-    #[inline(always)]
+    #[inline(never)]
     fn add_other(&mut self, site: &Site, start: u32, last_result: u32) -> u32 {
         if site.format().is_salu() {
             self.counts.branches += u32::from((site.class() == Class::Branch) & (site.format() == Format::Sopp));

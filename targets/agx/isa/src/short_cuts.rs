@@ -109,10 +109,10 @@ impl Shape {
         let Choice { kind, size, .. } = *choice;
         let most = if matches!(kind, Kind::Register) { 255 } else { slot.limit(choice, size) as u32 - 1 };
         let forbidden = !(most | choice.first as u32) | (slot.alignment(choice) - 1);
-        let halves = if is_counted { 0 } else { u8::MAX };
+        let (size_bits, halves) = if is_counted { (u8::MAX, 0) } else { (0, u8::MAX) };
         Shape {
             expected: Operand { kind, size, halves: size, flags: 0, value: 0 }.bits(),
-            checked: Operand { kind, size: u8::MAX, halves, flags: !slot.flags, value: forbidden }.bits() | 0xff,
+            checked: Operand { kind, size: size_bits, halves, flags: !slot.flags, value: forbidden }.bits() | 0xff,
             selector: slot.selector.scatter(choice.selector as u64) as u64,
             settled: (slot.selector.mask() & slot.settled) as u64,
         }
@@ -127,16 +127,23 @@ impl Shape {
     }
 }
 
-/// Gathers two bits each of the kind and the size, and bit 8 of the value: the upper uniforms are choices of their own.
+/// The bits of [`Operand::bits`] that choose a shape: two each of the kind and of the size, which is the element's in a
+/// vector, and bit 8 of the value, since the upper uniforms are choices of their own.
+const fn key_bits(is_counted: bool) -> u64 {
+    1 << 40 | 3 << if is_counted { 8 } else { 16 } | 3
+}
+
+/// Gathers the [`key_bits`].
 #[inline(always)]
-const fn shape_index(bits: u64) -> usize {
-    ((bits & (1 << 40 | 0x303)).wrapping_mul(1 << 23 | 1 << 53 | 1 << 59) >> 59) as usize
+const fn shape_index(key: u64) -> usize {
+    (key.wrapping_mul(1 << 23 | 1 << 45 | 1 << 53 | 1 << 59) >> 59) as usize
 }
 
 #[repr(C, align(64))]
 pub(crate) struct ShortCut {
     value: [Product; 2],
     flag_factor: u64,
+    key_bits: u64,
     /// It needs nothing of what follows but the shapes.
     is_simple: bool,
     count: Count,
@@ -154,6 +161,7 @@ impl ShortCut {
         let mut cut = ShortCut {
             value: [Product::new(first), Product::new(second)],
             flag_factor: Product::new(Run::new(&slot.flag_bits, 0, slot.flags.trailing_zeros())).factor,
+            key_bits: key_bits(is_counted),
             is_simple: !is_counted
                 && slot.settled == 0
                 && slot.most_alignment == 4
@@ -172,10 +180,10 @@ impl ShortCut {
                 continue;
             }
             let shape = Shape::new(slot, choice, is_counted);
-            let index = shape_index(shape.expected | (choice.first as u64) << 32);
+            let index = shape_index(shape.expected & cut.key_bits | (choice.first as u64) << 32);
             cut.shapes[index] = shape.before(cut.shapes[index]);
             if shape.checked >> 40 & 1 == 0 {
-                cut.shapes[shape_index(shape.expected | 1 << 40)] = cut.shapes[index];
+                cut.shapes[shape_index(shape.expected & cut.key_bits | 1 << 40)] = cut.shapes[index];
             }
         }
         cut
@@ -185,12 +193,15 @@ impl ShortCut {
     #[inline(always)]
     pub fn add(&self, operand: &Operand, control: Control, words: &mut [u64; 2]) -> u64 {
         let (bits, value) = (operand.bits(), u64::from(operand.value));
-        let shape = &self.shapes[shape_index(bits)];
+        let shape = &self.shapes[shape_index(bits & self.key_bits)];
         let mut misfit = (bits ^ shape.expected) & shape.checked;
         if !self.is_simple {
-            let count = if let Count::Fixed(count) = self.count { count } else { self.count.of(control) };
+            let halves = match self.count {
+                Count::Fixed(1) => operand.halves,
+                count => operand.size.wrapping_mul(count.of(control)),
+            };
             let overruns = value % 256 + u64::from(operand.halves) > 256;
-            misfit |= u64::from(operand.halves ^ operand.size.wrapping_mul(count) | u8::from(overruns));
+            misfit |= u64::from(operand.halves ^ halves | u8::from(overruns));
             misfit |= (shape.selector ^ words[0]) & shape.settled;
             self.rest.add(value, words);
         }

@@ -299,12 +299,6 @@ impl Op {
         self.info().name
     }
 
-    /// Whether the generation's first chip has it. Chips of one generation differ, so prefer [`Device::has`].
-    #[inline]
-    pub fn exists_on(self, generation: Generation) -> bool {
-        self.encoding_in(generation.column().into()).is_some()
-    }
-
     #[inline]
     pub fn encoding(self, device: &Device) -> Option<Encoding> {
         self.encoding_in(device.column as usize)

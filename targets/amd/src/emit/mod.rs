@@ -122,6 +122,9 @@ fn encode_any(site: &Site, cuts: &ShortCuts, device: &Device, layout: &mut Layou
         Format::Ds => cuts.native(Format::Ds, fields(), &mut layout.words)?,
         Format::Mubuf => cuts.native(Format::Mubuf, fields(), &mut layout.words)?,
         Format::Exp => cuts.native(Format::Exp, fields(), &mut layout.words)?,
+        Format::Vop3p if form(site.shader.get(site.inst)) == Form::Native && !fields().has_literal() => {
+            cuts.native(Format::Vop3p, fields(), &mut layout.words)?
+        }
         Format::Sopk if site.returns() => {
             cuts.native(Format::Sopk, Instruction { src: [Location::NONE; 4], ..fields() }, &mut layout.words)?
         }

@@ -257,9 +257,14 @@ impl<'a> Selector<'a> {
             }
         }
         self.abi.lay_out(arguments);
+        // Few arguments share a register, so a bit for each saves most searches.
+        let mut seen = 0u64;
         for (&argument, &mid_value) in arguments.iter().zip(&*argument_values) {
             let location = self.abi.locate(argument);
-            let known = incoming.iter().copied().find(|&value| self.out.register(value) == code::register(location));
+            let bit = 1 << (location.0 % 32 + 32 * u16::from(location.is_vgpr()));
+            let candidates = if seen & bit != 0 { &incoming[..] } else { &[] };
+            seen |= bit;
+            let known = candidates.iter().copied().find(|&value| self.out.register(value) == code::register(location));
             let value = known.unwrap_or_else(|| {
                 if location > Location::VCC && !location.is_vgpr() {
                     return code::add_fixed(self.out, location, 1);

@@ -4,7 +4,6 @@ mod chips;
 mod hazard;
 
 use std::fmt;
-use std::ops::RangeInclusive;
 
 pub use hazard::Hazard;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -179,12 +178,6 @@ impl Device {
     #[inline]
     pub fn separate_halves(&self) -> bool {
         self.packed_math && !self.sram_ecc
-    }
-
-    /// The immediate offsets of global and scratch accesses that are safe to use.
-    #[inline]
-    pub fn global_offsets(&self) -> RangeInclusive<i32> {
-        self.min_global_offset..=self.max_global_offset
     }
 
     /// The separate address operands that an image opcode can have.
