@@ -15,6 +15,8 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 const LARGEST_BUFFER: u32 = 256 << 20;
+/// Of one command. Billions would keep the emulator busy for days.
+const MOST_REPEATS: u32 = 1 << 16;
 
 pub(super) struct Session<'a> {
     compiler: &'a Compiler,
@@ -74,6 +76,12 @@ impl<'a> Session<'a> {
         let [width, height, _] = self.color_target.size(0);
         let mut project = |matrix| self.uniforms.set_fixed_state(matrix, height, &mut self.resources);
         match *command {
+            Command::DrawRect { instances, .. } | Command::DrawArrays { instances, .. } if instances > MOST_REPEATS => {
+                return Err(failure(format_args!("more than {MOST_REPEATS} instances")));
+            }
+            Command::Compute(groups) if groups.into_iter().fold(1, u32::saturating_mul) > MOST_REPEATS => {
+                return Err(failure(format_args!("more than {MOST_REPEATS} workgroups")));
+            }
             Command::Nothing | Command::LinkError => {}
             Command::Ortho(sides) => {
                 project(uniforms::orthographic(sides.unwrap_or([0.0, width as f32, 0.0, height as f32])))?

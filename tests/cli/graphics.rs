@@ -117,6 +117,16 @@ const PASSING: [&str; 8] = [
 ];
 
 #[test]
+fn a_test_that_would_run_for_days_is_refused() {
+    let project = Project::new();
+    project.write("a.shader_test", "[vertex shader passthrough]\n[test]\ndraw instanced rect 4000000000 -1 -1 2 2");
+    project.write("b.shader_test", "[vertex shader passthrough]\n[test]\ncompute 65535 65535 65535");
+    let run = project.run("test .");
+    assert!(run.stderr.contains("65536 instances") && run.stderr.contains("65536 workgroups"), "{}", run.stderr);
+    assert_eq!((run.status, &*run.stdout), (Some(1), "0 passed, 2 failed, 0 skipped\n"));
+}
+
+#[test]
 fn tests_pass_fail_and_are_skipped_by_reason() {
     let project = Project::new();
     for (index, text) in PASSING.iter().enumerate() {
