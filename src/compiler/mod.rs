@@ -4,6 +4,7 @@ mod group;
 mod output;
 mod search;
 mod stages;
+mod state_limits;
 mod target;
 
 pub use group::Compiled;
@@ -216,6 +217,7 @@ impl Compiler {
         workspace: &mut Workspace,
     ) -> Result<()> {
         stages::check(pipeline)?;
+        state_limits::check(&pipeline.state)?;
         let required =
             Some(pipeline.state.subgroup_sizes[Stage::Compute as usize]).filter(|size| [32, 64].contains(size));
         let target = self.options.targets.get(target).copied().unwrap_or_default();

@@ -54,3 +54,28 @@ fn damage_gives_code_or_an_ordinary_error() {
     assert!(faults.is_empty(), "{}", faults.join("\n"));
     assert!(compiled > outcomes.len() / 20, "too little damage reaches the back ends");
 }
+
+#[cfg(feature = "glslang")]
+#[test]
+fn offsets_and_counts_that_would_overflow_meet_a_limit() {
+    use shaderkiln::inputs::{Buffers, Job, LoadOptions, Loader, format_from_name};
+    use shaderkiln::pipeline::{PipelineLayout, VertexAttribute};
+    let source = "#version 450\n layout(location = 0) in vec4 a; layout(push_constant) uniform P { \
+        layout(offset = 4444) float x; }; void main() { gl_Position = a * x; }";
+    let job = Job::from_memory("a", [("a.vert", source)]);
+    let mut loaded = Loader::new(LoadOptions::default()).load(&job, &mut Buffers::default());
+    let mut all = [(); 4].map(|()| loaded.pipelines[0].pipeline.clone().unwrap());
+    let (format, offset) = (format_from_name("R32G32B32A32_SFLOAT").unwrap(), u32::MAX - 7);
+    all[0].stages[0].spirv =
+        all[0].stages[0].spirv.iter().map(|&word| if word == 4444 { offset } else { word }).collect();
+    all[1].state.layout = Some(PipelineLayout { bindings: Vec::new(), push_constant_bytes: offset });
+    let attribute = VertexAttribute { location: 0, binding: 0, offset, stride: 16, per_instance: false, format };
+    all[2].state.vertex_attributes = Some(vec![attribute]);
+    all[3].state.samples = offset;
+    let compiler = Compiler::new(validating());
+    crate::compile(&compiler, &loaded.pipelines.remove(0).pipeline.unwrap());
+    for (pipeline, cause) in all.iter().zip(["push constants", "push constants", "vertex offset", "samples"]) {
+        let error = compiler.compile(pipeline).remove(0).expect_err(cause);
+        assert!(error.kind() == ErrorKind::Limit && error.message().contains(cause), "{error}");
+    }
+}

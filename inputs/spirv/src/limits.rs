@@ -16,6 +16,7 @@ pub const TYPE_NESTING: Limit = Limit { what: "levels of nesting in a type", mos
 pub const NESTING: Limit = Limit { what: "levels of nested control flow and calls", most: 4096 };
 pub const SCALARS: Limit = Limit { what: "scalars in one value or variable", most: 1 << 20 };
 pub const SHARED_BYTES: Limit = Limit { what: "bytes of shared memory", most: 1 << 24 };
+pub const PUSH_CONSTANT_BYTES: Limit = Limit { what: "bytes of push constants", most: 1 << 24 };
 pub const WORKGROUP_INVOCATIONS: Limit = Limit { what: "invocations in a workgroup", most: 1 << 16 };
 pub const MATRIX_SIDE: Limit = Limit { what: "rows or columns in a cooperative matrix", most: 256 };
 pub const PATCH_VERTICES: Limit = Limit { what: "vertices in a patch", most: 32 };
@@ -29,7 +30,7 @@ pub const INLINED_VALUES: Limit = Limit { what: "values and instructions after i
 
 impl Limit {
     #[inline]
-    pub(crate) fn check(self, count: usize) -> Result<()> {
+    pub fn check(self, count: usize) -> Result<()> {
         if count <= self.most { Ok(()) } else { Err(self.error()) }
     }
 

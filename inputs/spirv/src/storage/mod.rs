@@ -170,6 +170,7 @@ impl Importer<'_> {
             StorageClass::TaskPayloadWorkgroupEXT if self.has_payload() => self.payload_variable(ty)?,
             StorageClass::PushConstant => {
                 let bytes = self.explicit_end(ty, Default::default())?.checked_next_multiple_of(4).unwrap_or(u32::MAX);
+                crate::limits::PUSH_CONSTANT_BYTES.check(bytes as usize)?;
                 let info = self.ir.info();
                 info.push_constant_bytes = info.push_constant_bytes.max(bytes);
                 Pointer { qualifiers: Qualifiers::READ_ONLY, ..Pointer::new(Place::Memory(Space::PushConstant), ty, 0) }
