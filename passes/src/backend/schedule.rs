@@ -6,6 +6,7 @@
 //!
 //! The registers are tokens, as many as cost no occupancy. A result takes one, and a dead value gives one back from the
 //! cycle of its last use on. So the new order stays within them without a pressure profile or a dependence graph.
+//! Where a block defines no more than is free, none are counted.
 
 use super::liveness::body_of;
 use kiln_engine::ir::*;

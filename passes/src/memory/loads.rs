@@ -20,8 +20,9 @@ pub(super) fn merge(
     dominating: &mut Vec<(Block, Inst)>,
     model: &impl MemoryModel,
 ) {
-    let mut kept = if dominating.is_empty() { run.len() } else { 0 };
-    for index in kept..run.len() {
+    let searched = if dominating.is_empty() { 0 } else { run.len() };
+    let mut kept = run.len() - searched;
+    for index in 0..searched {
         let entry = run[index];
         let mut candidates = dominating.iter().rev().take(DOMINATING_WINDOW);
         if let Some(&(_, wider)) = candidates.find(|&&(_, load)| covers(shader, load, &entry)) {
