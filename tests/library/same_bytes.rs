@@ -69,3 +69,28 @@ fn several_targets_at_once_give_the_bytes_of_each_alone() {
         }
     }
 }
+
+#[cfg(feature = "glslang")]
+#[test]
+fn matrix_products_do_not_depend_on_the_other_targets() {
+    use shaderkiln::inputs::{Buffers, Job, LoadOptions, Loader};
+    let source = "#version 450
+        layout(binding = 0) uniform Camera { mat4 p, v, m; uint count; };
+        layout(binding = 1) buffer Data { vec4 data[]; };
+        void main() {
+            mat4 all = p * v * m;
+            vec4 bias = sqrt(data[gl_GlobalInvocationID.x]);
+            for (uint i = 0; i < count; i++) data[i] = all * (data[i] + bias);
+        }";
+    let job = Job::from_memory("a", [("a.comp", source)]);
+    let loaded = Loader::new(LoadOptions::default()).load(&job, &mut Buffers::default());
+    let pipeline = loaded.pipelines[0].pipeline.as_ref().unwrap();
+    let last_of = |names: &[&str]| {
+        let targets = names.iter().map(|name| Target::find(name).unwrap()).collect();
+        let compiler = Compiler::new(Options { targets, keep_ir: true, ..validating() });
+        let shader = compiler.compile(pipeline).pop().unwrap().unwrap().remove(0);
+        (shader.elf(), shader.ir)
+    };
+    assert_eq!(last_of(&["agx-g13", "gfx1030"]), last_of(&["gfx1030"]));
+    assert_eq!(last_of(&["gfx1030", "agx-g13"]), last_of(&["agx-g13"]));
+}

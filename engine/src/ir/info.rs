@@ -115,7 +115,7 @@ pub struct Info {
     pub subgroup_size: u32,
     /// Of a shader with cooperative matrices, which suits only the targets with this layout.
     pub tile_layout: Option<TileLayout>,
-    /// Where a product of matrices meets a vector: whether the factors were applied in turn, which suits a target with no preamble.
+    /// Of a shader that multiplies matrices: whether the products waited for their vectors, which suits a target with no preamble.
     pub chains_matrices: Option<bool>,
     pub fp_mode: FpMode,
     pub tuning: super::Tuning,

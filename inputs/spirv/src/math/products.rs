@@ -113,6 +113,7 @@ impl Importer<'_> {
         let (loop_depth, float_flags, line) = (self.tables.control.loop_depth(), self.ir.float_flags, self.ir.line);
         products.push(Product { factors: [*left, *right], result, depth, loop_depth, uses: 0, float_flags, line });
         self.spend(size_of::<Product>() / 4)?;
+        self.ir.info().chains_matrices = Some(!self.target.has_preamble);
         if self.target.has_preamble || depth > RECENT_PRODUCTS {
             return self.computed(index).map(Factor::from);
         }
@@ -185,7 +186,6 @@ impl Importer<'_> {
         let product = Some(&mut products[index]).filter(|product| product.loop_depth == loop_depth)?;
         product.uses += 1;
         let (factors, uses) = (product.factors, product.uses);
-        self.ir.info().chains_matrices = Some(!self.target.has_preamble);
         (!self.target.has_preamble && uses <= MOST_USES && self.has_factors_at_hand(index)).then_some(factors)
     }
 }
