@@ -43,6 +43,8 @@ const HEADER_BYTES: usize = 24;
 const FIELDS: usize = 9;
 const KEY_FIELDS: usize = 3;
 const ROW_BYTES: usize = FIELDS * 16;
+/// Rows share their text, so without this limit a crafted pack would take quadratic time to check.
+const TEXT_PER_BYTE: usize = 1024;
 
 /// Why a pack cannot be read.
 #[derive(Debug)]
@@ -53,6 +55,8 @@ pub enum PackError {
     /// A later kiln wrote it.
     Version(u32),
     Damaged,
+    /// Its shaders' names, reflection and statistics add up to over 1,024 times its size.
+    TooMuchText,
 }
 
 /// A pack in memory, checked when it was opened.
@@ -115,13 +119,14 @@ impl Pack {
         let (checksum, rest) = rest.split_first_chunk().ok_or(PackError::Damaged)?;
         let count = rest.first_chunk().filter(|_| version != 0 && u64::from_le_bytes(*checksum) == xxh3_64(rest));
         let pack = Pack { count: u32::from_le_bytes(*count.ok_or(PackError::Damaged)?) as usize, bytes };
-        let mut last = None;
+        let (mut last, mut text_left) = (None, pack.bytes.len().saturating_mul(TEXT_PER_BYTE));
         for index in 0..pack.count {
-            let key = pack.get(index).map(|shader| shader.key());
-            // A row that cannot be read comes before all others.
-            if key <= std::mem::replace(&mut last, key) {
+            let shader = pack.get(index).ok_or(PackError::Damaged)?;
+            if last.replace(shader.key()) >= Some(shader.key()) {
                 return Err(PackError::Damaged);
             }
+            let texts = [shader.name, shader.stage, shader.target, shader.reflection_json, shader.statistics_json];
+            text_left = text_left.checked_sub(texts.map(str::len).iter().sum()).ok_or(PackError::TooMuchText)?;
         }
         Ok(pack)
     }
@@ -208,6 +213,7 @@ impl fmt::Display for PackError {
             PackError::NotAPack => f.write_str("not a pack of kiln's"),
             PackError::Version(version) => write!(f, "the pack has version {version}; this kiln reads up to {VERSION}"),
             PackError::Damaged => f.write_str("the pack is damaged or cut short"),
+            PackError::TooMuchText => write!(f, "the pack's text expands to over {TEXT_PER_BYTE} times its size"),
         }
     }
 }

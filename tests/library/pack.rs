@@ -53,3 +53,16 @@ fn equal_parts_are_stored_once_whatever_the_order() {
     assert!(write(&["a", "b"]) == write(&["b", "a"]) && write(&["a", "b"]).len() < write(&["a"]).len() + 160);
     assert!(Pack::from_bytes(write(&[])).unwrap().is_empty());
 }
+
+#[test]
+fn a_pack_whose_rows_share_a_huge_text_is_refused() {
+    let (pack, text) = (Pack::from_bytes(VERSION_1.into()).unwrap(), " ".repeat(1 << 19));
+    let open = |rows| {
+        let mut writer = PackWriter::default();
+        for row in 0..rows {
+            writer.add(PackedShader { name: &format!("{row}"), reflection_json: &text, ..pack.get(0).unwrap() });
+        }
+        Pack::from_bytes(writer.finish())
+    };
+    assert!(open(100).is_ok() && matches!(open(2000), Err(PackError::TooMuchText)));
+}
