@@ -85,7 +85,7 @@ const ALL_STAGES: [&str; 5] = ["cell.vert", "cell.tesc", "cell.tese", "brighten.
 
 #[test]
 fn tessellation_passes_vertices_patches_and_levels() {
-    for control in ["cell.tesc", "direct.tesc"] {
+    for control in ["cell.tesc", "direct.tesc", "copied.tesc"] {
         draws(&CHIPS, &["cell.vert", control, "cell.tese", "color.frag"], PATCHES, 0, tessellated);
     }
 }

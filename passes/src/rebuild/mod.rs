@@ -12,6 +12,7 @@ mod roots;
 mod trip_count;
 
 use crate::build::{BuildScratch, Builder};
+use crate::local_arrays::local_access;
 use crate::lowering::{Abstract, Lowering, Values};
 use kiln_engine::ir::*;
 use kiln_engine::store::{Code, NewInst};
@@ -217,10 +218,7 @@ impl Rebuilder<'_> {
 
     fn copy_with(&mut self, inst: Inst, operands: &[Value]) -> Result<()> {
         let (source, results, mut copies) = (self.source, self.source.results(inst), Values::new());
-        if self.lowering.is_some()
-            && !source.info.local_arrays.is_empty()
-            && locals::local_access(source, inst).is_some()
-        {
+        if self.lowering.is_some() && !source.info.local_arrays.is_empty() && local_access(source, inst).is_some() {
             if let Some(loaded) = self.access_local(inst, operands)? {
                 self.define(results[0], loaded);
             }

@@ -12,6 +12,7 @@ use kiln_passes::dead_code::DeadCode;
 use kiln_passes::lowering::{Abstract, Lowering, MemoryModel, Values};
 use kiln_passes::memory::{CombineMemory, LegaliseMemory};
 use kiln_passes::move_code::MoveCode;
+use kiln_passes::patch_copies::ForwardPatchCopies;
 use kiln_passes::rebuild::{self, RebuildQuery, RebuildScratch};
 use kiln_passes::shrink_vectors::ShrinkVectors;
 use kiln_passes::uniformity::FindUniformity;
@@ -74,9 +75,10 @@ impl System for Toy {
     }
 }
 
-const PIPELINE: [&dyn AnySystem; 9] = [
+const PIPELINE: [&dyn AnySystem; 10] = [
     &DeadCode,
     &Unroll,
+    &ForwardPatchCopies,
     &Toy,
     &DeadCode,
     &FindUniformity,

@@ -65,8 +65,14 @@ pub(super) struct Patches {
     kept_start: u32,
     /// The vertex shader's words, if each lane goes on as the invocation of the same vertex.
     own_inputs: Option<Vec<Value>>,
-    /// The words that pass through the LDS.
+    /// The words that pass through the LDS, in the order in which a vertex has them there.
     shared_inputs: Vec<u16>,
+}
+
+impl Patches {
+    fn place_of_input(&self, word: u16) -> Option<u16> {
+        self.shared_inputs.binary_search(&word).ok().map(|place| place as u16)
+    }
 }
 
 /// Whether a `load_linked` reads the invocation's own vertex.
@@ -116,11 +122,15 @@ impl Lowerer<'_> {
         let is_shared = |&&inst: &&Inst| {
             source.op(inst) == Op::LoadLinked && !(own_inputs.is_some() && reads_own_vertex(source, inst))
         };
-        let shared_inputs: Vec<_> =
+        let mut shared_inputs: Vec<_> =
             source.order.iter().filter(is_shared).map(|&inst| source.immediate::<Varying>(inst).slot).collect();
-        let read_words = shared_inputs.iter().max().map_or(0, |&last| last + 1);
-        let vertex_words =
-            padded_words(if self.device.merged_stages { read_words } else { source.info.input_words }.into());
+        if !self.device.merged_stages {
+            // A separate vertex program writes all its words.
+            shared_inputs = Vec::from_iter(0..source.info.input_words);
+        }
+        shared_inputs.sort_unstable();
+        shared_inputs.dedup();
+        let vertex_words = padded_words(shared_inputs.len() as u32);
         let inputs = PatchLayout { own_words: 0, vertex_words, vertices: input_vertices };
         let mut kept = PatchLayout { own_words: LEVEL_WORDS, vertex_words: 0, vertices: modes.vertices };
         for &inst in source.order.iter().filter(|&&inst| source.op(inst) == Op::LoadPatch) {
@@ -178,9 +188,9 @@ impl Lowerer<'_> {
         };
         let address = scaled(b, vertex, 4 * stride);
         let values = std::mem::replace(&mut self.slots, [Value::NONE; _]);
-        for (word, value) in (0..words).zip(values) {
-            if value.is_some() && (is_geometry || self.patches.shared_inputs.contains(&word)) {
-                store_lds(b, address, 4 * u32::from(word), value);
+        for (word, value) in (0..words).zip(values).filter(|(_, value)| value.is_some()) {
+            if let Some(place) = if is_geometry { Some(word) } else { self.patches.place_of_input(word) } {
+                store_lds(b, address, 4 * u32::from(place), value);
             }
         }
         if let Some(own) = &mut self.patches.own_inputs {
@@ -266,15 +276,15 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn load_from_patch(&mut self, b: &mut Builder<'_>, op: Op, vertex: Value, slot: u16) -> Value {
-        let (layout, start) = match (self.stage, op) {
-            (Stage::TessEval, _) => (PatchLayout::in_ring(b.shader.info.tessellation), 0),
-            (_, Op::LoadPatch) => (self.patches.kept, self.patches.kept_start),
-            _ => (self.patches.inputs, 0),
+        let (layout, start, slot) = match (self.stage, op) {
+            (Stage::TessEval, _) => (PatchLayout::in_ring(b.shader.info.tessellation), 0, Some(slot)),
+            (_, Op::LoadPatch) => (self.patches.kept, self.patches.kept_start, Some(slot)),
+            _ => (self.patches.inputs, 0, self.patches.place_of_input(slot)),
         };
         // An index past the patch gives any value, but must stay inside the LDS.
         let vertex = b.with_uint(Op::UMin, vertex, if op == Op::LoadPatch { u32::MAX } else { layout.vertices - 1 });
         let patch = self.patch(b);
-        let Some(place) = layout.locate(b, patch, vertex, slot) else { return b.uint(0) };
+        let Some(place) = slot.and_then(|slot| layout.locate(b, patch, vertex, slot)) else { return b.uint(0) };
         if self.stage != Stage::TessEval {
             return load_lds(b, place.0, start + place.1);
         }
