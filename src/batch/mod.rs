@@ -54,7 +54,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 /// How many jobs a thread takes at once, for [`Compiler::compile_all`].
-const CHUNK_JOBS: usize = 16;
+const CHUNK_JOBS: usize = 32;
 /// Once a thread holds this much SPIR-V, it compiles that before it loads more.
 const HELD_WORDS: usize = 1 << 20;
 

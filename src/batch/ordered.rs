@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 /// How far each thread may run ahead of a slow item before it waits.
-const LEAD_PER_THREAD: usize = 256;
+const LEAD_PER_THREAD: usize = 128;
 
 struct Sink<T, F> {
     next: usize,

@@ -14,8 +14,8 @@ use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
 /// A group has at most this many pipelines and, unless it has only one, this many words of SPIR-V.
-const GROUP_PIPELINES: usize = 16;
-const GROUP_WORDS: usize = 24 << 10;
+const GROUP_PIPELINES: usize = 32;
+const GROUP_WORDS: usize = 64 << 10;
 
 /// What became of one pipeline.
 #[derive(Debug, Default)]
