@@ -2,7 +2,8 @@
 
 use super::Selector;
 use super::boolean::masks;
-use super::source::{Made, Source};
+use super::memo::Made;
+use super::source::Source;
 use crate::code::{self, SCALAR, VECTOR, native};
 use crate::isa::control::Dpp;
 use crate::isa::{self, Form, Generation};

@@ -1,6 +1,7 @@
 //! Loads, stores and atomics on buffers, global, shared and scratch memory.
 
-use super::source::{Made, Source};
+use super::memo::Made;
+use super::source::Source;
 use super::{Grouped, Selector, atomics, fragment};
 use crate::Amd;
 use crate::code::{self, SCALAR, VECTOR, native};

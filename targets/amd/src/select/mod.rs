@@ -16,11 +16,14 @@ mod fragment;
 mod image;
 mod integer;
 mod matrix;
+mod memo;
 mod memory;
+mod operands;
 mod pack;
 mod packed;
 mod parameters;
 mod source;
+mod start;
 mod valu;
 
 pub(crate) use boolean::masks;
@@ -29,14 +32,14 @@ pub(crate) use memory::{FLOAT_32_FORMAT, cache_policy, scratch_as_buffer};
 
 use crate::Amd;
 use crate::abi::{Abi, Argument};
-use crate::code::{self, SCALAR, VECTOR, native};
+use crate::code::{self, SCALAR, native};
 use crate::isa::{self, Device, Location};
 use kiln_engine::ir::*;
 use kiln_engine::machine::{RegFile, RegisterPlan};
-use kiln_engine::pipeline::Stage;
 use kiln_engine::store::{Code, NewInst, ValueTable};
 use kiln_engine::{Block, Error, Inst, Result, Shader, System, Value};
-use source::{Memo, Source};
+use memo::Memo;
+use source::Source;
 
 /// A [`Source`] has room for four machine values for each of these.
 const MOST_VALUES: usize = 1 << (source::VALUE_BITS - 3);
@@ -240,71 +243,6 @@ impl<'a> Selector<'a> {
         Inst(self.out.count::<Inst>() as u32)
     }
 
-    fn define_arguments(&mut self, is_fragment: bool) {
-        let (mid, SelectScratch { sources, arguments, argument_values, incoming, .. }) = (self.mid, &mut *self.scratch);
-        arguments.clear();
-        argument_values.clear();
-        incoming.clear();
-        if is_fragment {
-            arguments.push(Argument::PrimitiveMask);
-            argument_values.push(Value::NONE);
-        }
-        let opcodes = mid.column::<Opcode>();
-        for &inst in &mid.order {
-            if matches!(opcodes[inst.index()].op, Op::Argument | Op::LaneArgument) {
-                arguments.push(self.abi.arguments[mid.immediate::<u64>(inst) as usize]);
-                argument_values.push(mid.result(inst));
-            }
-        }
-        self.abi.lay_out(arguments);
-        // Few arguments share a register, so a bit for each saves most searches.
-        let mut seen = 0u64;
-        for (&argument, &mid_value) in arguments.iter().zip(&*argument_values) {
-            let location = self.abi.locate(argument);
-            let bit = 1 << (location.0 % 32 + 32 * u16::from(location.is_vgpr()));
-            let candidates = if seen & bit != 0 { &incoming[..] } else { &[] };
-            seen |= bit;
-            let known = candidates.iter().copied().find(|&value| self.out.register(value) == code::register(location));
-            let value = known.unwrap_or_else(|| {
-                if location > Location::VCC && !location.is_vgpr() {
-                    return code::add_fixed(self.out, location, 1);
-                }
-                let value = self.out.add_value(if location.is_vgpr() { VECTOR } else { SCALAR });
-                self.out.set(value, code::register(location));
-                incoming.push(value);
-                value
-            });
-            if mid_value.is_some() {
-                sources[mid_value] = Source::word(value);
-            }
-        }
-        let incoming = std::mem::take(incoming);
-        self.emit(Op::Start.into(), &[], &incoming, Constraints::default());
-        self.scratch.incoming = incoming;
-    }
-
-    /// Defines the arguments and sets up the active lanes.
-    #[inline(never)]
-    fn start(&mut self) {
-        let (mid, is_fragment) = (self.mid, self.mid.info.stage == Stage::Fragment);
-        if is_fragment {
-            self.helpers.survey(mid);
-        }
-        self.define_arguments(is_fragment);
-        self.find_tail();
-        if self.device.lds_needs_m0 && mid.info.shared_bytes > 0 {
-            // M0 bounds each access to shared memory.
-            let all = self.constant(u32::MAX);
-            self.write_m0(all);
-        }
-        let fills_waves = mid.info.workgroup_invocations().is_multiple_of(self.abi.program.wave_size);
-        if is_fragment {
-            self.start_fragment(self.scratch.incoming[0]);
-        } else if self.abi.starts_without_lanes() || mid.info.stage == Stage::Compute && fills_waves {
-            self.exec_copy = self.mask_constant(true);
-        }
-    }
-
     /// Sums and products are half of all instructions, so they skip the general dispatch.
     #[inline(always)]
     fn arithmetic_or_deferred(&mut self, inst: Inst, op: Op) -> Result<()> {
@@ -453,18 +391,5 @@ impl<'a> Selector<'a> {
     #[inline]
     fn by_wave(&self, ops: [isa::Op; 2]) -> isa::Op {
         ops[usize::from(self.wave64)]
-    }
-
-    /// What the instruction's operands stand for. It has at most three.
-    #[inline(always)]
-    fn operands(&mut self, inst: Inst) -> [Source; 3] {
-        let [a, b, c] = self.mid.get::<Operands>(inst).0.padded();
-        [self.get(a), self.get(b), self.get(c)]
-    }
-
-    #[inline(always)]
-    fn two_operands(&mut self, inst: Inst) -> [Source; 2] {
-        let [a, b, _] = self.mid.get::<Operands>(inst).0.padded();
-        [self.get(a), self.get(b)]
     }
 }
