@@ -174,20 +174,6 @@ impl Instruction {
         inline(literal, ty) || as_half || (ty == Type::F64 && inline(literal << 32, ty))
     }
 
-    /// `Vop3` if the opcode has that form and its own cannot hold these operands and modifiers, otherwise `Native`.
-    #[inline]
-    pub fn shortest_form(&self, device: &Device) -> Form {
-        let fits = || {
-            let vector_second = self.src[1].is_vgpr() || self.op.info().src_count < 2;
-            self.op.format(device) != Format::Vop3
-                && self.modifiers == Modifiers::NONE
-                && vector_second
-                && self.masks_are_implicit(device)
-                && self.halves_fit_short_form(device)
-        };
-        if self.op.has_vop3(device) && !fits() { Form::Vop3 } else { Form::Native }
-    }
-
     /// Whether each lane mask is where a 32-bit encoding has it.
     #[inline]
     pub(crate) fn masks_are_implicit(&self, device: &Device) -> bool {

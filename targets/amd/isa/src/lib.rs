@@ -20,7 +20,7 @@ mod wait;
 pub use check::{Fault, Violation, check, check_pair};
 pub use device::{Device, Generation, Hazard};
 pub use elf::ElfError;
-pub use encoding::{DecodeError, ShortCuts, decode, encode, encoded_size, split_format, unified_format};
+pub use encoding::{DecodeError, ShortCuts, decode, encode, split_format, unified_format};
 pub use instruction::{Form, Instruction, Modifiers};
 pub use location::Location;
 pub use occupancy::{Limiter, Occupancy, Usage};

@@ -65,8 +65,8 @@ impl Checker<'_> {
     pub(super) fn flat(&self) -> Checked {
         let Checker { instruction, device, format, .. } = *self;
         let flat = Flat::unpack(instruction.control);
-        // The compiler keeps to the safe range; this is the one that the field holds.
         let largest = if format == Format::Flat { device.max_flat_offset } else { device.max_global_offset };
+        // The field holds negative offsets on GFX9 too, but there they are broken with a scalar address.
         let smallest = if format == Format::Flat && !self.since(Gfx12) { 0 } else { -largest - 1 };
         let addressed = instruction.op.info().src_count != 0;
         require((smallest..=largest).contains(&flat.offset) && (addressed || flat.offset == 0), Violation::Offset)?;

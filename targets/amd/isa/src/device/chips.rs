@@ -77,8 +77,6 @@ const fn chip(name: &'static str, aliases: &'static [&'static str], generation: 
             _ => 0xf_ffff,
         },
         smem_both_offsets: gfx9,
-        // GFX9 encodes negative offsets, but they are broken with a scalar address.
-        min_global_offset: pick(generation, [0, 0, 0, 0, -2048, -2048, -4096, -4096, -GFX12_OFFSET - 1]),
         max_global_offset: pick(generation, [0, 0, 0, 4095, 2047, 2047, 4095, 4095, GFX12_OFFSET]),
         // GFX10.1 ignores a flat access's offset.
         max_flat_offset: pick(generation, [0, 0, 0, 4095, 0, 2047, 4095, 4095, GFX12_OFFSET]),

@@ -141,7 +141,6 @@ pub struct Device {
     /// SMEM takes an SGPR offset and an immediate one together.
     pub smem_both_offsets: bool,
     /// Of global and scratch accesses.
-    pub min_global_offset: i32,
     pub max_global_offset: i32,
     pub max_flat_offset: i32,
 }

@@ -65,11 +65,6 @@ fn encoding_of(op: Op, device: &Device) -> Encoding {
     op.encoding(device).unwrap_or_else(|| panic!("{device} has no {op:?}"))
 }
 
-/// The bytes that [`encode`] gives.
-pub fn encoded_size(instruction: &Instruction, device: &Device) -> u32 {
-    4 * assemble(instruction, encoding_of(instruction.op, device), device).1 as u32
-}
-
 #[inline(always)]
 fn assemble(instruction: &Instruction, encoding: Encoding, device: &Device) -> ([u32; MAX_WORDS], usize) {
     let mut instruction = *instruction;

@@ -9,7 +9,6 @@ fn decoding_undoes_encoding() {
             let mut code = Vec::new();
             encode(&instruction, device, &mut code);
             assert_eq!(decode(&code, device), Ok((instruction, code.len())), "{device}");
-            assert_eq!(encoded_size(&instruction, device) as usize, 4 * code.len());
             assert!(decode(&code[..code.len() - 1], device).is_err(), "{device}: {instruction:?}");
         }
     }
@@ -65,16 +64,5 @@ fn random_bits_decode_print_and_check_without_a_panic() {
             }
         }
         assert!(decoded > 5000, "{device}: {decoded}");
-    }
-}
-
-#[test]
-fn shortest_form_is_the_short_one_whenever_that_is_valid() {
-    for (device, wave_size) in sample::targets() {
-        for long in sample::instructions(device, wave_size, 4).into_iter().filter(|sample| sample.form == Form::Vop3) {
-            let short = Instruction { form: Form::Native, ..long };
-            let fits = long.op.format(device).is_short_valu() && check(&short, device, wave_size).is_ok();
-            assert_eq!(long.shortest_form(device) == Form::Native, fits, "{device}: {long:?}");
-        }
     }
 }
