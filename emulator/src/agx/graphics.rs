@@ -36,10 +36,6 @@ fn broke_protocol(threads: &Threads, loaded: &Loaded, why: &str) -> Error {
     Error::Execution { pc, instruction: "stop".into(), wave: threads.label.clone(), fault }
 }
 
-fn target_error(fault: Fault) -> Error {
-    Error::Setup(format!("a target of the draw is not in memory: {fault}"))
-}
-
 fn shade_vertices(
     loaded: &mut Loaded,
     declared: &[Varying],
@@ -119,7 +115,7 @@ impl FragmentStage<'_> {
                     self.draw,
                     machine.memory,
                 );
-                quad.covered &= !(u8::from(!passes.map_err(target_error)?) << index);
+                quad.covered &= !(u8::from(!passes?) << index);
             }
             if quad.covered != 0 && state.is_some() {
                 self.queue.push(Shaded {
@@ -150,9 +146,7 @@ impl FragmentStage<'_> {
         for lane in lanes(pixels.alive) {
             let shaded = &pixels.quads[lane / 4];
             let fragment = raster::Fragment { pixel: shaded.quad.pixel(lane % 4), layer: shaded.layer };
-            if state.runs_tests
-                && !fragment.test_depth(shaded.depths[lane % 4], self.draw, machine.memory).map_err(target_error)?
-            {
+            if state.runs_tests && !fragment.test_depth(shaded.depths[lane % 4], self.draw, machine.memory)? {
                 continue;
             }
             for color in state.colors.iter().filter(|color| !color.second_source) {
@@ -173,7 +167,7 @@ impl FragmentStage<'_> {
                 };
                 let (texel, channels) =
                     stored.ok_or_else(|| broke_protocol(&threads, loaded, "a declared colour is missing"))?;
-                fragment.write_color(texel, channels, target, machine.memory).map_err(target_error)?;
+                fragment.write_color(texel, channels, target, machine.memory)?;
             }
         }
         Ok(())

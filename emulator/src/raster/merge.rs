@@ -1,7 +1,7 @@
 //! The depth test, blending, and writes to the targets.
 
 use super::Draw;
-use crate::{Compare, Fault, Image, Memory, Numeric, Texel};
+use crate::{Compare, Error, Image, Memory, Numeric, Texel};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ColorTarget {
@@ -96,15 +96,16 @@ pub struct Fragment {
 
 impl Fragment {
     /// The texel's bytes, unless the fragment is outside the image.
-    fn texel<'a>(self, image: &Image, memory: &'a mut Memory) -> Result<Option<&'a mut [u8]>, Fault> {
+    fn texel<'a>(self, image: &Image, memory: &'a mut Memory) -> Result<Option<&'a mut [u8]>, Error> {
         let offset = image.offset(0, [self.pixel[0], self.pixel[1], self.layer], 0);
         offset
             .map(|offset| memory.write(image.address.wrapping_add(offset as u64), image.layout.format.bytes()))
             .transpose()
+            .map_err(|fault| Error::Setup(format!("a target of the draw is not in memory: {fault}")))
     }
 
     /// Says whether the fragment passes, and then updates the depth target.
-    pub fn test_depth(self, depth: f32, draw: &Draw, memory: &mut Memory) -> Result<bool, Fault> {
+    pub fn test_depth(self, depth: f32, draw: &Draw, memory: &mut Memory) -> Result<bool, Error> {
         let Some(target) = &draw.depth else { return Ok(true) };
         let Some(stored) = self.texel(&target.image, memory)? else { return Ok(false) };
         let (format, [near, far]) = (target.image.layout.format, draw.viewport.depth_range);
@@ -125,7 +126,7 @@ impl Fragment {
         channels: u8,
         target: &ColorTarget,
         memory: &mut Memory,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), Error> {
         let Some(stored) = self.texel(&target.image, memory)? else { return Ok(()) };
         let (format, swizzle) = (target.image.layout.format, target.image.swizzle);
         let mut texel = format.decode(stored);

@@ -13,7 +13,7 @@ use crate::float::{F16, Rounding};
 use crate::format::decode_channel;
 use crate::junk::Junk;
 use crate::raster::{Fragment, Point, Quad, Setup};
-use crate::{Draw, Error, Fault, Numeric, Texel};
+use crate::{Draw, Error, Numeric, Texel};
 
 /// A quad that waits for its wave to fill.
 struct Queued {
@@ -60,10 +60,6 @@ pub struct PixelStage<'a> {
     draw: &'a Draw,
     queue: Vec<Queued>,
     junk: Junk,
-}
-
-fn target_error(fault: Fault) -> Error {
-    Error::Setup(format!("a target of the draw is not in memory: {fault}"))
 }
 
 impl<'a> PixelStage<'a> {
@@ -134,7 +130,7 @@ impl<'a> PixelStage<'a> {
             let mut queued = Queued { quad, points, layer, is_front: setup.is_front, parameters: parameters.clone() };
             for index in lanes(quad.covered.into()).filter(|_| self.tests_early) {
                 let passes = queued.fragment(index).test_depth(points[index].depth, self.draw, machine.memory);
-                queued.quad.covered &= !(u8::from(!passes.map_err(target_error)?) << index);
+                queued.quad.covered &= !(u8::from(!passes?) << index);
             }
             let Some((loaded, _)) = self.shader.as_ref().filter(|_| queued.quad.covered != 0) else { continue };
             self.queue.push(queued);
@@ -185,7 +181,7 @@ impl<'a> PixelStage<'a> {
             }
             depth = if state.writes_depth { f32::from_bits(values[0]) } else { depth };
         }
-        if !self.tests_early && !fragment.test_depth(depth, self.draw, machine.memory).map_err(target_error)? {
+        if !self.tests_early && !fragment.test_depth(depth, self.draw, machine.memory)? {
             return Ok(());
         }
         // Attachments without a format take no export target.
@@ -198,7 +194,7 @@ impl<'a> PixelStage<'a> {
             };
             let (color, channels) = unpack(export, format, place, wave.device.generation);
             if let Some(Some(attachment)) = self.draw.colors.get(location) {
-                fragment.write_color(color, channels, attachment, machine.memory).map_err(target_error)?;
+                fragment.write_color(color, channels, attachment, machine.memory)?;
             }
         }
         Ok(())
