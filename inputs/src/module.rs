@@ -4,13 +4,12 @@ use crate::Error;
 use crate::words::{HEADER_WORDS, stage, string};
 use kiln_engine::pipeline::Stage;
 use smallvec::SmallVec;
+use spirv::{MAGIC_NUMBER, Op};
 use std::sync::Arc;
 
-const MAGIC: u32 = 0x0723_0203;
-
-const OP_ENTRY_POINT: u32 = 15;
-/// `OpNop`, `OpExtension`, `OpExtInstImport`, `OpMemoryModel` and `OpCapability`.
-const BEFORE_ENTRY_POINTS: [u32; 5] = [0, 10, 11, 14, 17];
+const OP_ENTRY_POINT: u32 = Op::EntryPoint as u32;
+const BEFORE_ENTRY_POINTS: [u32; 5] =
+    [Op::Nop as u32, Op::Extension as u32, Op::ExtInstImport as u32, Op::MemoryModel as u32, Op::Capability as u32];
 
 /// SPIR-V words in the host's byte order, with a sound header.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,8 +26,8 @@ impl Module {
     pub fn from_bytes(bytes: &[u8]) -> Result<Module, Error> {
         let (words, rest) = bytes.as_chunks::<4>();
         let module = match words.first().map(|&word| u32::from_ne_bytes(word)) {
-            Some(MAGIC) => words.iter().map(|&word| u32::from_ne_bytes(word)).collect(),
-            Some(magic) if magic.swap_bytes() == MAGIC => {
+            Some(MAGIC_NUMBER) => words.iter().map(|&word| u32::from_ne_bytes(word)).collect(),
+            Some(magic) if magic.swap_bytes() == MAGIC_NUMBER => {
                 words.iter().map(|&word| u32::from_ne_bytes(word).swap_bytes()).collect()
             }
             _ if bytes.is_empty() => return Err(Error::malformed("the file is empty")),
@@ -47,7 +46,7 @@ impl Module {
     }
 
     pub fn from_words(words: Arc<[u32]>) -> Result<Module, Error> {
-        if words.len() < HEADER_WORDS || words[0] != MAGIC {
+        if words.len() < HEADER_WORDS || words[0] != MAGIC_NUMBER {
             return Err(Error::malformed("the SPIR-V header is damaged or cut short"));
         }
         Ok(Module(words))
