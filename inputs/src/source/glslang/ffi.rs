@@ -105,7 +105,8 @@ fn link(
 
     let mut shaders = Vec::new();
     // SAFETY: every string outlives the shaders, and the shaders outlive the program, which is declared after them.
-    // Logs and words are copied while their owner lives. The options are flags and pointers that may be null.
+    // Logs and words are copied while their owner lives. All zeros are valid options, and `words` has the size that
+    // glslang asks for.
     unsafe {
         let program = Program(glslang_program_create());
         for text in &texts {
@@ -127,7 +128,7 @@ fn link(
             && (entry.is_none() || glslang_program_map_io(program.0) != 0);
         let log = owned(glslang_program_get_info_log(program.0));
         // For HLSL this is only a warning, and the result would be an empty shader.
-        if let Some(entry) = entry.filter(|_| log.contains("Entry point not found")) {
+        if let Some(entry) = entry.as_ref().filter(|_| log.contains("Entry point not found")) {
             return Err(format!(
                 "there is no function `{}`; name the entry point with --entry",
                 entry.to_string_lossy()
@@ -206,6 +207,8 @@ fn preprocess(
 }
 
 /// A file's name for glslang is its number. An empty name reports a failure, with the message as the text.
+///
+/// `context` must point at an `Includer` that nothing else borrows, and the names must be null or C strings.
 unsafe extern "C" fn include<const IS_QUOTED: bool>(
     context: *mut c_void,
     name: *const c_char,
