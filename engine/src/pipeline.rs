@@ -69,12 +69,22 @@ pub enum SpecializationValue {
     Text(String),
 }
 
+impl VertexAttribute {
+    /// A 64-bit attribute of three or four channels covers two locations.
+    #[inline]
+    pub fn covers(&self, location: u32) -> bool {
+        location.wrapping_sub(self.location) < self.format.bytes().div_ceil(16)
+    }
+}
+
 /// Fixed-function state. Whatever is `None` is derived from what the shaders declare.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PipelineState {
     pub layout: Option<PipelineLayout>,
     /// By default: binding 0, packed in location order, in 32-bit formats of each input's type.
     pub vertex_attributes: Option<Vec<VertexAttribute>>,
+    /// An input that `vertex_attributes` leaves out has its default format, in the first free binding. Otherwise it reads (0, 0, 0, 1).
+    pub completes_vertex_attributes: bool,
     /// Indexed by location. By default every output has a four-channel 32-bit target.
     pub color_targets: Option<Vec<ColorTarget>>,
     pub topology: Topology,

@@ -93,6 +93,7 @@ impl StateOverrides {
         let colors = self.color.iter().map(Color::target).collect::<Result<Vec<_>, _>>()?;
         Ok(PipelineState {
             vertex_attributes: Some(self.attributes()?).filter(|attributes| !attributes.is_empty()),
+            completes_vertex_attributes: !self.vertex.is_empty(),
             color_targets: Some(colors).filter(|colors| !colors.is_empty()),
             topology: self.topology.as_deref().map(topology).transpose()?.unwrap_or_default(),
             patch_control_points: self.patch_control_points,

@@ -59,7 +59,7 @@ struct StateArgs {
     /// A TOML file of state, which the options below override
     #[arg(long, value_name = "FILE")]
     state: Option<PathBuf>,
-    /// A vertex attribute's format, as in 0=R16G16_SFLOAT. Give one for each attribute
+    /// A vertex attribute's format, as in 0=R16G16_SFLOAT. The others keep their defaults
     #[arg(long, value_name = "LOCATION=FORMAT", value_delimiter = ',', value_parser = numbered)]
     vertex: Vec<(u32, String)>,
     /// The colour targets' formats in order, as in R8G8B8A8_UNORM,none,R32_UINT

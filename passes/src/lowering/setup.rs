@@ -52,8 +52,11 @@ impl Setup {
     }
 
     pub fn vertex_attributes(&self, info: &Info) -> SmallVec<[VertexAttribute; 16]> {
-        let given = self.state.vertex_attributes.as_deref().map(SmallVec::from_slice);
-        given.unwrap_or_else(|| default_attributes(&info.vertex_inputs))
+        let mut attributes = SmallVec::from_slice(self.state.vertex_attributes.as_deref().unwrap_or_default());
+        if self.state.vertex_attributes.is_none() || self.state.completes_vertex_attributes {
+            attributes.extend(default_attributes(&info.vertex_inputs, &attributes));
+        }
+        attributes
     }
 }
 
@@ -91,9 +94,11 @@ fn provides(binding: DescriptorKind, declared: DescriptorKind) -> bool {
         )
 }
 
-/// Attributes packed in location order, for a shader that comes without any.
-fn default_attributes(inputs: &[VertexInput]) -> SmallVec<[VertexAttribute; 16]> {
+/// Attributes for the inputs that `given` lacks, packed in location order in the first binding that it leaves free.
+fn default_attributes(inputs: &[VertexInput], given: &[VertexAttribute]) -> SmallVec<[VertexAttribute; 16]> {
+    let binding = (0..).take_while(|&binding| given.iter().any(|other| other.binding == binding)).count() as u32;
     let mut inputs: SmallVec<[VertexInput; 16]> = inputs.into();
+    inputs.retain(|input| !given.iter().any(|other| other.covers(input.location)));
     inputs.sort_by_key(|input| input.location);
     let mut end = 0;
     let attribute = |input: VertexInput| {
@@ -103,7 +108,7 @@ fn default_attributes(inputs: &[VertexInput]) -> SmallVec<[VertexAttribute; 16]>
         end += format.bytes();
         VertexAttribute {
             location: input.location,
-            binding: 0,
+            binding,
             offset: end - format.bytes(),
             stride: 0,
             per_instance: false,

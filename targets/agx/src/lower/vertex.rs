@@ -83,12 +83,8 @@ impl Lowerer<'_> {
             if varying.slot >= slot::GENERIC_COUNT {
                 return Err(Error::invalid("a vertex shader reads a built-in output as an input"));
             }
-            // A 64-bit attribute of three or four channels covers two locations.
-            let covers = |attribute: &&VertexAttribute| {
-                u32::from(varying.slot / 4).wrapping_sub(attribute.location) < attribute.format.bytes().div_ceil(16)
-            };
-            let fetched =
-                attributes.iter().find(covers).map(|attribute| self.channel(b, attribute, varying.slot.into()));
+            let attribute = attributes.iter().find(|attribute| attribute.covers((varying.slot / 4).into()));
+            let fetched = attribute.map(|attribute| self.channel(b, attribute, varying.slot.into()));
             let one = if varying.kind == ScalarKind::Float { 1f32.to_bits() } else { 1 };
             let default = b.uint(if varying.slot % 4 == 3 && !varying.wide { one } else { 0 });
             self.attributes[usize::from(varying.slot)] = fetched.transpose()?.flatten().unwrap_or(default);

@@ -60,11 +60,7 @@ impl Lowerer<'_> {
                 return Err(Error::invalid("a vertex shader reads a built-in output as an input"));
             }
             let location = u32::from(channels[0].slot / 4);
-            // A 64-bit attribute of three or four channels covers two locations.
-            let covers = |attribute: &&VertexAttribute| {
-                (attribute.location..attribute.location + attribute.format.bytes().div_ceil(16)).contains(&location)
-            };
-            let attribute = attributes.iter().find(covers);
+            let attribute = attributes.iter().find(|attribute| attribute.covers(location));
             let mut typed = Values::new();
             for varying in channels {
                 let channel = u32::from(varying.slot % 4);
