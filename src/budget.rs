@@ -1,6 +1,6 @@
 //! Limits on the statistics of shaders, from a TOML file.
 
-use crate::{CompiledShader, Error, Result, Target};
+use crate::{Error, Result, Statistics, Target};
 use glob::{MatchOptions, Pattern};
 use serde::Deserialize;
 use std::fmt;
@@ -73,8 +73,8 @@ impl Entry {
         self.target.is_none_or(|own| own == target) && self.pattern.matches_with(name, options)
     }
 
-    pub fn breaches(&self, shader: &CompiledShader) -> impl Iterator<Item = Breach> + use<> {
-        let (limits, statistics) = (&self.limits, &shader.statistics);
+    pub fn breaches(&self, statistics: &Statistics) -> impl Iterator<Item = Breach> + use<> {
+        let limits = &self.limits;
         let checks = [
             ("max_vgprs", limits.max_vgprs, statistics.vgprs),
             ("max_sgprs", limits.max_sgprs, statistics.used_sgprs),

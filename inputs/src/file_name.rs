@@ -1,7 +1,7 @@
 //! What a file's name says about its language, its stage and the pipeline that it belongs to.
 
 use kiln_engine::pipeline::Stage;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// In order of precedence: of two files with one stem and stage, the earlier language keeps the plain name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,6 +34,8 @@ const SHORT_STAGES: [(&str, Stage); 7] = [
     ("cs", Stage::Compute),
 ];
 
+const RAY_TRACING_STAGES: [&str; 6] = ["rgen", "rint", "rahit", "rchit", "rmiss", "rcall"];
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ShaderFile {
     pub path: PathBuf,
@@ -58,6 +60,11 @@ pub(crate) fn classify(name: &str) -> Option<(&str, Language, Option<Stage>)> {
     });
     // An archive keeps its extension in the names of its pipelines.
     staged.or(Some((if language == Language::Fossilize { name } else { base }, language, None)))
+}
+
+pub(crate) fn is_ray_tracing(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|extension| RAY_TRACING_STAGES.iter().any(|stage| extension.eq_ignore_ascii_case(stage)))
 }
 
 /// Makes any text, such as an entry point's name, safe as part of a file's name. It is escaped as in a URL.

@@ -25,7 +25,7 @@ pub struct BatchArgs {
     #[command(flatten)]
     pub compiler: CompilerArgs,
     #[command(flatten)]
-    inputs: InputArgs,
+    pub inputs: InputArgs,
 }
 
 pub struct Finished {

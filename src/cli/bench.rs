@@ -131,7 +131,8 @@ fn peak_memory() -> Option<u64> {
 impl fmt::Display for Measurements {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Measurements { pipelines, failed, shaders, instructions, .. } = *self;
-        writeln!(f, "{pipelines} pipelines ({failed} failed), {shaders} shaders, {instructions} instructions")?;
+        let (found, made) = (console::count(pipelines, "pipeline"), console::count(shaders, "shader"));
+        writeln!(f, "{found} ({failed} failed), {made}, {}", console::count(instructions, "instruction"))?;
         let per_instruction = |seconds: f64| seconds * 1e9 / instructions.max(1) as f64;
 
         writeln!(f, "\nthreads    seconds   shaders/s   ns/instruction   speed-up")?;

@@ -1,22 +1,28 @@
 //! `kiln check`
 
-use super::batch_args::BatchArgs;
+use super::batch_args::{BatchArgs, Finished};
 use super::{Fatal, Outcome, console};
 use shaderkiln::batch::AtomicFile;
 use shaderkiln::budget::Budget;
-use shaderkiln::compare::{Comparison, Metric, Record, Table};
-use std::path::PathBuf;
+use shaderkiln::compare::{Comparison, Key, Metric, Record, Table};
+use shaderkiln::pack::{self, Pack};
+use shaderkiln::{Statistics, Target};
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
 const EXAMPLES: &str = "Examples:
   kiln check shaders --budget budget.toml
+  kiln check build/shaders.kpack --budget budget.toml
   kiln check shaders --baseline baseline.csv --update
   kiln check shaders --baseline baseline.csv --tolerance instructions=2 --tolerance vgprs=10";
 
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, group = clap::ArgGroup::new("limits").args(["budget", "baseline"]).multiple(true).required(true))]
 pub struct Args {
     /// A TOML file of limits
-    #[arg(long, value_name = "FILE", required_unless_present = "baseline")]
+    #[arg(long, value_name = "FILE")]
     budget: Option<PathBuf>,
     /// Statistics that no shader may fall behind
     #[arg(long, value_name = "FILE")]
@@ -41,26 +47,24 @@ fn tolerance(text: &str) -> Result<(Option<Metric>, f64), String> {
 pub fn run(args: &Args) -> Outcome {
     let unusable = |error: shaderkiln::Error| Fatal::usage(error.message());
     let budget = args.budget.as_deref().map(Budget::read).transpose().map_err(unusable)?.unwrap_or_default();
-    let baseline = args.baseline.as_deref().filter(|_| !args.update).map(Table::read).transpose().map_err(unusable)?;
-    let (compiler, loader) = (args.batch.compiler.compiler(|_| {})?, args.batch.loader()?);
+    let baseline = args.baseline.as_deref().filter(|_| !args.update).map(read_baseline).transpose()?;
 
     let (mut current, mut failures) = (Table::default(), Vec::new());
     let mut is_used = vec![false; budget.entries.len()];
-    let finished = args.batch.run(&compiler, &loader, None, |report| {
-        for pipeline in &report.pipelines {
-            for shader in pipeline.shaders() {
-                let record = Record::new(&pipeline.name, shader);
-                let entries = budget.entries.iter().zip(&mut is_used);
-                for (entry, is_used) in entries.filter(|(entry, _)| entry.applies_to(&pipeline.name, shader.target)) {
-                    *is_used = true;
-                    let describe = |breach| format!("{}: {breach} for `{}`", record.key, entry.pattern());
-                    failures.extend(entry.breaches(shader).map(describe));
-                }
-                current.records.extend(args.baseline.is_some().then_some(record));
-            }
+    let check = |name: &str, stage: &str, target: Target, statistics: &Statistics| {
+        let key = Key { name: name.into(), stage: stage.into(), target: target.name() };
+        let entries = budget.entries.iter().zip(&mut is_used);
+        for (entry, is_used) in entries.filter(|(entry, _)| entry.applies_to(name, target)) {
+            *is_used = true;
+            failures
+                .extend(entry.breaches(statistics).map(|breach| format!("{key}: {breach} for `{}`", entry.pattern())));
         }
-        Ok(())
-    })?;
+        current.records.extend(args.baseline.is_some().then(|| Record::from_statistics(key, statistics)));
+    };
+    let finished = match args.batch.inputs.paths() {
+        [path] if is_pack(path) => visit_pack(path, check)?,
+        _ => visit_inputs(&args.batch, check)?,
+    };
 
     for (entry, _) in budget.entries.iter().zip(is_used).filter(|&(_, is_used)| !is_used) {
         console::complain(format_args!("warning: the budget for `{}` matches no shader", entry.pattern()));
@@ -84,6 +88,50 @@ pub fn run(args: &Args) -> Outcome {
         ))?;
     }
     Ok(finished.all_compiled && failures.is_empty())
+}
+
+/// A baseline without a metric's figures would let any change in it pass.
+fn read_baseline(path: &Path) -> Result<Table, Fatal> {
+    let table = Table::read(path).map_err(|error| Fatal::usage(error.message()))?;
+    let is_lacking = |&metric: &Metric| table.records.iter().all(|record| record.get(metric).is_none());
+    let lacking = Vec::from_iter(Metric::main().filter(is_lacking).map(Metric::name));
+    let cause = format!("{}: it has no figures for {}", path.display(), lacking.join(", "));
+    match lacking.len() {
+        count if count == 0 || table.records.is_empty() => {}
+        count if count == Metric::main().count() => return Err(Fatal::usage(cause)),
+        _ => console::complain(format_args!("warning: {cause}, so those are not checked")),
+    }
+    Ok(table)
+}
+
+/// By its first bytes, since a manifest may give a pack any name.
+fn is_pack(path: &Path) -> bool {
+    let mut start = *pack::MAGIC;
+    path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *pack::MAGIC
+}
+
+fn visit_pack(path: &Path, mut visit: impl FnMut(&str, &str, Target, &Statistics)) -> Result<Finished, Fatal> {
+    let failed = |cause: &dyn Display| Fatal::Failed(format!("{}: {cause}", path.display()));
+    let pack = Pack::open(path).map_err(|error| failed(&error))?;
+    for shader in pack.iter() {
+        let target = Target::find(shader.target).map_err(|error| failed(&error.message()))?;
+        visit(shader.name, shader.stage, target, &shader.statistics().map_err(|error| failed(&error))?);
+    }
+    Ok(Finished { summary: format!("read {}", console::count(pack.len() as u64, "shader")), all_compiled: true })
+}
+
+fn visit_inputs(
+    batch: &BatchArgs,
+    mut visit: impl FnMut(&str, &str, Target, &Statistics) + Send,
+) -> Result<Finished, Fatal> {
+    batch.run(&batch.compiler.compiler(|_| {})?, &batch.loader()?, None, |report| {
+        for pipeline in &report.pipelines {
+            for shader in pipeline.shaders() {
+                visit(&pipeline.name, shader.stage_name(), shader.target, &shader.statistics);
+            }
+        }
+        Ok(())
+    })
 }
 
 fn regressions(baseline: &Table, current: &Table, tolerances: &[(Option<Metric>, f64)]) -> Vec<String> {

@@ -20,7 +20,7 @@ const EXAMPLES: &str = "Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Write DIR/TARGET/NAME.STAGE.EXTENSION
-    #[arg(short, long, value_name = "DIR")]
+    #[arg(short, long, alias = "out", value_name = "DIR")]
     output: Option<PathBuf>,
     /// The kinds of file to write
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "elf", ignore_case = true)]
@@ -45,6 +45,12 @@ struct Records<'a> {
 }
 
 pub fn run(args: &Args) -> Outcome {
+    if args.output.is_none() && args.emit != [Emit::Elf] {
+        console::complain("warning: --emit writes nothing without -o DIR");
+    }
+    if args.stats.is_none() && args.stats_format != StatsFormat::Csv {
+        console::complain("warning: --stats-format prints nothing without --stats FILE or --stats -");
+    }
     let keeps_ir = args.output.is_some() && args.emit.contains(&Emit::Ir);
     let compiler = args.batch.compiler.compiler(|options| options.keep_ir = keeps_ir)?;
     let (targets, loader) = (&compiler.options().targets, args.batch.loader()?);

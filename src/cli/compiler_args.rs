@@ -9,7 +9,7 @@ use std::num::NonZeroUsize;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Compiler")]
 pub struct CompilerArgs {
-    /// LLVM's name or a chip's name; see `kiln targets`. May be repeated
+    /// LLVM's name or a chip's name; see `kiln targets`. May be repeated, except in run, opt and test
     #[arg(short, long, value_name = "T", default_value = "gfx1030", value_delimiter = ',', value_parser = target)]
     target: Vec<Target>,
     /// Wave size, where the chip has both [default: 32 for workgroups of at most 32, otherwise 64]

@@ -35,9 +35,9 @@ fn to_json(pack: &Pack) -> Result<String, PackError> {
 
 fn to_table(pack: &Pack) -> Result<String, PackError> {
     let mut table = String::from("target  stage      instrs   vgprs   waves   bytes  name");
-    for shader @ PackedShader { name, stage, target, code, .. } in pack.iter() {
-        let shaderkiln::Statistics { instructions, used_vgprs, waves, .. } = shader.statistics()?;
-        let row = format!("{target:7} {stage:9}{instructions:8}{used_vgprs:8}{waves:8}{:8}  {name}", code.len());
+    for shader @ PackedShader { name, stage, target, .. } in pack.iter() {
+        let shaderkiln::Statistics { instructions, used_vgprs, waves, code_size, .. } = shader.statistics()?;
+        let row = format!("{target:7} {stage:9}{instructions:8}{used_vgprs:8}{waves:8}{code_size:8}  {name}");
         table.extend(["\n", &row.replace(char::is_control, "?")]);
     }
     Ok(table)

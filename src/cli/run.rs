@@ -39,7 +39,7 @@ pub struct Args {
     #[arg(short, long, value_name = "NAME")]
     entry: Option<String>,
     /// Write each buffer back as DIR/SET-BINDING.bin, and a picture as DIR/color.png
-    #[arg(short, long, value_name = "DIR")]
+    #[arg(short, long, alias = "output", value_name = "DIR")]
     out: PathBuf,
     /// Print each instruction with the registers that it changed
     #[arg(long)]

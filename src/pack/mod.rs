@@ -37,7 +37,8 @@ use xxhash_rust::xxh3::xxh3_64;
 /// The version that is written. Every earlier one is read.
 pub const VERSION: u32 = 1;
 
-const MAGIC: &[u8; 8] = b"KILNPACK";
+/// The first bytes of every pack.
+pub const MAGIC: &[u8; 8] = b"KILNPACK";
 const HEADER_BYTES: usize = 24;
 /// A row of the index has an offset and a length for each of these. The first three are the key.
 const FIELDS: usize = 9;

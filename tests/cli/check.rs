@@ -45,6 +45,30 @@ fn a_baseline_holds_within_its_tolerance() {
 }
 
 #[test]
+fn a_baseline_without_figures_does_not_pass() {
+    let project = Project::with_shaders(1);
+    project.write("base.csv", "name,stage,target\n0/k0,comp,gfx1030\n");
+    let run = project.run("check in --baseline base.csv");
+    assert!(run.status == Some(2) && run.stderr.contains("no figures for instructions, waves"), "{}", run.stderr);
+
+    project.write("base.csv", "name,stage,target,instructions\n0/k0,comp,gfx1030,99999\n");
+    let run = project.run("check in --baseline base.csv");
+    assert!(run.stderr.starts_with("warning: base.csv: it has no figures for waves"), "{}", run.stderr);
+}
+
+#[test]
+fn a_pack_is_checked_as_it_was_built() {
+    let project = Project::new();
+    project.write("all.bin", include_bytes!("../library/version-1.kpack"));
+    project.write("budget.toml", "[[budget]]\nmatch = '*+HALF=1'\ntarget = 'gfx1030'\nmin_waves = 99");
+    let run = project.run("check all.bin --budget budget.toml");
+    let expected = "tint+HALF=1 comp gfx1030: 16 waves, but min_waves is 99 for `*+HALF=1`\n";
+    assert_eq!((run.status, &*run.stderr), (Some(1), expected));
+    project.succeed("check all.bin --baseline base.csv --update");
+    assert_eq!(project.succeed("check all.bin --baseline base.csv"), "read 4 shaders; 0 limits broken\n");
+}
+
+#[test]
 fn a_failed_input_leaves_the_baseline() {
     let project = Project::with_shaders(1);
     project.write("base.csv", "earlier");

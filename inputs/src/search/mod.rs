@@ -3,6 +3,7 @@
 mod group;
 mod names;
 
+use crate::file_name::is_ray_tracing;
 use crate::fossilize::Archive;
 use crate::job::{Job, Source};
 use crate::{Error, Language};
@@ -11,6 +12,8 @@ use names::Names;
 use std::collections::{HashSet, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
+
+const NO_RAY_TRACING: &str = "ray tracing shaders are not supported";
 
 /// The jobs below some paths: a folder's files in the order of their stems, then its folders.
 ///
@@ -117,7 +120,7 @@ impl Search {
         }
         self.trail.push(real);
 
-        let (mut files, mut folders) = (Vec::new(), Vec::new());
+        let (mut files, mut folders, mut refused) = (Vec::new(), Vec::new(), Vec::new());
         for entry in fs::read_dir(&folder.path)? {
             let entry = entry?;
             let (name, mut kind) = (entry.file_name(), entry.file_type()?);
@@ -130,10 +133,17 @@ impl Search {
             }
             if kind.is_dir() {
                 folders.push((name, is_link));
+            } else if is_ray_tracing(Path::new(&name)) {
+                refused.push(name);
             } else if kind.is_file() || kind.is_symlink() {
                 // A broken link is reported when it is read.
                 files.extend(Listed::new(name));
             }
+        }
+        refused.sort_unstable();
+        for name in refused {
+            let warning = Error::unsupported(NO_RAY_TRACING).in_file(&folder.path.join(name));
+            self.ready.push_back(Job { name: folder.prefix.clone(), source: Source::Warning(warning) });
         }
         folders.sort_unstable();
         for (name, is_link) in folders.into_iter().rev() {
@@ -189,6 +199,9 @@ fn inspect(path: &Path) -> Result<Option<Listed>, Error> {
     }
     if !kind.is_file() {
         return Err(Error::unsupported("not a regular file"));
+    }
+    if is_ray_tracing(path) {
+        return Err(Error::unsupported(NO_RAY_TRACING));
     }
     let known = ".spv, .foz, .shader_test, .glsl, .hlsl, .wgsl or a stage such as .frag";
     let listed = path.file_name().and_then(|name| Listed::new(name.into()));
