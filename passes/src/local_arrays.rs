@@ -22,17 +22,22 @@ pub(crate) fn slot_types(info: &Info, array: usize) -> &[Type] {
 #[derive(Clone, Copy)]
 pub(crate) struct Place {
     pub index: Value,
+    /// The bits of `index` that count. The product loses the others, so they may hold anything.
+    pub mask: u32,
     stride: i64,
     start: i64,
+    access: MemoryAccess,
 }
 
 impl Place {
     /// Takes the constant terms and factors off an offset.
-    pub fn of(shader: &Shader, offset: Value, constant: u32) -> Place {
-        let mut place = Place { index: offset, stride: 1, start: i64::from(constant as i32) };
+    pub fn of(shader: &Shader, offset: Value, access: MemoryAccess) -> Place {
+        let mut place =
+            Place { index: offset, mask: u32::MAX, stride: 1, start: (access.offset as i32).into(), access };
         if let Some(bits) = shader.constant(offset) {
-            return Place { stride: 0, start: constant.wrapping_add(bits as u32).into(), ..place };
+            return Place { stride: 0, start: access.offset.wrapping_add(bits as u32).into(), ..place };
         }
+        let mut exact = place;
         while let op @ (Op::IAdd | Op::IMul | Op::Shl) = shader.producer(place.index)
             && let &[index, factor] = shader.operands(shader.definition(place.index))
             && let Some(number) = shader.constant(factor).map(|bits| i64::from(bits as i32))
@@ -46,23 +51,42 @@ impl Place {
                 _ => break,
             }
             place.index = index;
+            exact = place.despite_wrapping(shader.get(index)).unwrap_or(exact);
         }
-        place
+        exact
     }
 
-    /// The slots of type `ty` that it can name, each with the index that does.
+    /// A product that wraps still gives multiples of a power of two, but of an odd number only where the access says so.
+    fn despite_wrapping(self, index: Bounds) -> Option<Place> {
+        let constant = self.start - i64::from(self.access.offset as i32);
+        if i64::from(index.max) * self.stride + constant.abs() < 1 << 31 {
+            return Some(self);
+        }
+        let twos = self.stride.trailing_zeros();
+        let divides = |number: i64| number % (self.stride >> twos) == 0;
+        (divides(self.odd_step()) && divides(constant)).then_some(Place { mask: u32::MAX >> twos, ..self })
+    }
+
+    fn odd_step(self) -> i64 {
+        self.access.odd_step.max(1).into()
+    }
+
+    /// The slots of type `ty` that it can name, each with the masked index that does. The bounds are that index's.
     pub fn slots(
         self,
         Bounds { max, bits }: Bounds,
         types: &[Type],
         ty: Type,
     ) -> impl Iterator<Item = (u32, u32)> + Clone {
-        let Place { stride, start, .. } = self;
+        let Place { stride, start, mask, access, .. } = self;
         let (first, step) = if stride == 0 { (start, i32::MAX.into()) } else { (start.rem_euclid(stride), stride) };
-        let slots = (first as usize..types.len()).step_by(step as usize).filter(move |&slot| types[slot] == ty);
-        let indexed = slots.map(move |slot| (slot as u32, ((slot as i64 - start) / step) as u32));
+        let is_in_step = move |slot: usize| (slot as i64 - i64::from(access.offset as i32)) % self.odd_step() == 0;
+        let slots = (first as usize..types.len()).step_by(step as usize);
+        let indexed = slots.map(move |slot| (slot, (slot as i64 - start) / step));
         // Indices rise from the negative ones, so a small bound ends the search of a large array early.
-        let near = indexed.take_while(move |&(_, index)| index <= max || (index as i32) < 0);
-        near.filter(move |&(_, index)| index <= max && index & !bits == 0)
+        let near = indexed.take_while(move |&(_, index)| index <= max.into());
+        let fitting = near.filter(move |&(slot, _)| types[slot] == ty && is_in_step(slot));
+        let masked = fitting.map(move |(slot, index)| (slot as u32, index as u32 & mask));
+        masked.filter(move |&(_, index)| index <= max && index & !bits == 0)
     }
 }

@@ -24,7 +24,7 @@ struct Copies(Vec<Option<Vec<Option<Input>>>>);
 impl System for ForwardPatchCopies {
     const NAME: &'static str = "patch-copies";
     const OPTIONAL: bool = true;
-    type Query<'a> = (&'a mut Code, &'a mut Uses);
+    type Query<'a> = (&'a mut Code, &'a mut Uses, &'a Bounds);
     type Scratch = DeadCodeScratch;
 
     fn run(&self, shader: &mut Shader, scratch: &mut DeadCodeScratch, spare: &mut Shader) -> Result<()> {
@@ -82,7 +82,7 @@ impl Copies {
         if let Some(slot) = shader.constant(offset) {
             return *slots.get(access.offset.wrapping_add(slot as u32) as usize)?;
         }
-        let place = Place::of(shader, offset, access.offset);
+        let place = Some(Place::of(shader, offset, access)).filter(|place| place.mask == u32::MAX)?;
         let reached = place.slots(Bounds::default(), slot_types(&shader.info, array), Type::B32);
         let mut inputs = reached.map(|(slot, index)| {
             let input = (*slots.get(slot as usize)?)?;

@@ -207,3 +207,13 @@ fn tests_draw_with_tessellation_and_geometry_shaders() {
         assert_eq!(project.succeed(&format!("test in --validate -t {target}")), "2 passed, 0 failed, 0 skipped\n");
     }
 }
+
+#[test]
+fn wrapped_indices_and_discarded_lanes_are_right() {
+    let project = Project::new();
+    project.write("in/a.shader_test", include_str!("probes/wrapped_indices.shader_test"));
+    project.write("in/b.shader_test", include_str!("probes/discard_then_loop.shader_test"));
+    for target in ["gfx600", "gfx900", "gfx1030", "gfx1201", "agx-g13"] {
+        assert_eq!(project.succeed(&format!("test in --validate -t {target}")), "2 passed, 0 failed, 0 skipped\n");
+    }
+}

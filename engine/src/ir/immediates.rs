@@ -74,6 +74,8 @@ packed_struct! {
         volatile: bool,
         non_temporal: bool,
         atomic: AtomicOp,
+        /// In a local array: an odd number that divides the offset operand, or zero.
+        odd_step: u8,
     }
 }
 

@@ -90,6 +90,7 @@ pub(super) fn of_inst(shader: &Shader, new: NewInst, operands: &[Value]) -> Boun
                 Builtin::LocalInvocationId => info.workgroup_size.get(usize::from(component)).copied().unwrap_or(0),
                 Builtin::LocalInvocationIndex | Builtin::SubgroupId => info.workgroup_invocations(),
                 Builtin::LaneId | Builtin::SampleId => 64,
+                Builtin::InvocationId => 32,
                 Builtin::SubgroupSize => 65,
                 _ => 0,
             };

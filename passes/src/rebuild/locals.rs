@@ -148,7 +148,8 @@ impl Rebuilder<'_> {
             self.builder.write(Variable(first + slot), datum);
             return Ok(None);
         }
-        let place = Place::of(self.builder.shader, operands[1], access.offset);
+        let mut place = Place::of(self.builder.shader, operands[1], access);
+        place.index = self.builder.with_uint(Op::And, place.index, place.mask);
         let slots = place.slots(self.builder.shader.get(place.index), slot_types(&source.info, array), ty);
         let mut loaded = self.builder.undef(ty);
         match (home, datum) {

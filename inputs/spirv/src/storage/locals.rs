@@ -220,7 +220,9 @@ impl Importer<'_> {
     /// An access to a local array, and its base and offset operands.
     fn array_access(&mut self, op: Op, pointer: &Pointer, array: u32, slot: u32) -> (NewInst, [Value; 2]) {
         let align_log2 = pointer.step.trailing_zeros().min(4) as u8;
-        let access = MemoryAccess { offset: slot, space: Space::Local, align_log2, ..MemoryAccess::default() };
+        let odd_step = u8::try_from(pointer.step.unbounded_shr(pointer.step.trailing_zeros())).unwrap_or(0);
+        let access =
+            MemoryAccess { offset: slot, space: Space::Local, align_log2, odd_step, ..MemoryAccess::default() };
         (NewInst::from(op).with(access), [self.ir.uint(array), self.reach_or_zero(pointer.dynamic)])
     }
 

@@ -57,30 +57,35 @@ pub(super) fn scaled_index(b: &mut Builder<'_>, index: Value, shift: u32) -> Val
     b.value(NewInst::from(SCALED_INDEX).with(u64::from(shift)), Type::B32, &[index])
 }
 
-/// Rewrites an offset that is in bounds as a scaled index, and moves its constant term into `fields`.
+/// Rewrites an offset that is in bounds as a scaled index, and moves what it can of its constant term into `fields`.
+///
+/// The hardware scales and adds in 64 bits, whereas the offset's terms may wrap in 32.
 fn as_index(b: &mut Builder<'_>, offset: Value, fields: &mut MemoryAccess) -> Value {
+    const SMALL: u32 = 1 << 29;
     let mut sum = Sum::default();
     sum.add(b.shader, offset, 1, 0);
-    let known = u32::from(fields.align_log2).max(b.shader.get::<Bounds>(offset).bits.trailing_zeros().min(2)).min(4);
-    let aligned = known.min(2);
-    if sum.constant < 1 << 29 && fields.offset < 1 << 29 && sum.constant.trailing_zeros() >= aligned {
-        fields.offset += std::mem::take(&mut sum.constant);
+    let aligned = u32::from(fields.align_log2).max(b.shader.get::<Bounds>(offset).bits.trailing_zeros()).min(2);
+    let largest = |&(value, factor): &(Value, u32)| u64::from(b.shader.get::<Bounds>(value).max) * u64::from(factor);
+    let may_wrap = sum.terms.iter().map(largest).fold(0, u64::saturating_add) >= (2 * SMALL).into()
+        || (sum.constant as i32).unsigned_abs() >= SMALL;
+    let factors = sum.terms.iter().fold(0, |all, (_, factor)| all | factor);
+    // Bits below all the terms' bits cause no carry.
+    let movable = if may_wrap { sum.constant & !factors & factors.wrapping_sub(1) } else { sum.constant };
+    if movable < SMALL && fields.offset < SMALL && movable.trailing_zeros() >= aligned {
+        (fields.offset, sum.constant) = (fields.offset + movable, sum.constant - movable);
     }
-    let factors = sum.terms.iter().fold(sum.constant, |all, (_, factor)| all | factor);
     fields.align_log2 = aligned as u8;
     if sum.terms.is_empty() {
         return b.uint(sum.constant);
     }
-    // Beyond the element's own stride, a product may wrap on purpose.
-    let fits =
-        |&(value, factor): &(Value, u32)| u64::from(b.shader.get::<Bounds>(value).max) * u64::from(factor) < 1 << 29;
-    let shift = factors.trailing_zeros().min(if sum.terms.iter().all(fits) { 4 } else { known });
+    let shift = (factors | sum.constant).trailing_zeros().min(4);
     let constant = b.uint((sum.constant as i32 >> shift) as u32);
     let index = sum.terms.iter().fold(constant, |total, &(value, factor)| {
         let term = b.with_uint(Op::IMul, value, (factor as i32 >> shift) as u32);
         b.binary(Op::IAdd, total, term)
     });
-    let index = b.with_uint(Op::IShr, index, aligned.saturating_sub(shift));
+    let index = if may_wrap { b.with_uint(Op::And, index, u32::MAX >> shift) } else { index };
+    let index = b.with_uint(if may_wrap { Op::UShr } else { Op::IShr }, index, aligned.saturating_sub(shift));
     scaled_index(b, index, shift.max(aligned))
 }
 

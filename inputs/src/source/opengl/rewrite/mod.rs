@@ -69,12 +69,26 @@ impl<'a> Rewriter<'a> {
     }
 
     pub(super) fn texts(&self, form: Form) -> Vec<String> {
-        let units = self.units.iter().enumerate();
-        units.map(|(index, unit)| rewrite(self.stage, index, unit, &self.built_ins, form)).collect()
+        let (units, terminates) = (self.units.iter().enumerate(), self.must_terminate());
+        units.map(|(index, unit)| rewrite(self.stage, index, unit, &self.built_ins, form, terminates)).collect()
+    }
+
+    /// glslang makes a lane that discards go on as a helper, whereas OpenGL ends it. In a loop it might then never end.
+    fn must_terminate(&self) -> bool {
+        let has =
+            |words: &[&str]| self.units.iter().flat_map(|unit| &unit.tokens).any(|token| words.contains(&token.text));
+        self.stage == Stage::Fragment && has(&["discard"]) && has(&["for", "while"])
     }
 }
 
-fn rewrite(stage: Stage, index: usize, unit: &Preprocessed<'_>, built_ins: &BuiltIns<'_>, form: Form) -> String {
+fn rewrite(
+    stage: Stage,
+    index: usize,
+    unit: &Preprocessed<'_>,
+    built_ins: &BuiltIns<'_>,
+    form: Form,
+    terminates: bool,
+) -> String {
     let tokens = &unit.tokens[..];
     let names = Names::survey(tokens, unit.version, form == Form::OwnFunctions);
     let mut textures = Textures::new(index);
@@ -105,6 +119,7 @@ fn rewrite(stage: Stage, index: usize, unit: &Preprocessed<'_>, built_ins: &Buil
                 in_layout = is_call;
                 out.push_str(word);
             }
+            "discard" if terminates => out.push_str("terminateInvocation"),
             "attribute" => out.push_str("in"),
             "varying" => out.push_str(if stage == Stage::Fragment { "in" } else { "out" }),
             // Vulkan would honour them, but on the desktop they mean nothing.
@@ -124,6 +139,9 @@ fn rewrite(stage: Stage, index: usize, unit: &Preprocessed<'_>, built_ins: &Buil
         Form::Oldest => "#version 140\n#extension GL_ARB_explicit_attrib_location : enable\n",
         Form::Newest | Form::OwnFunctions => "#version 460\n",
     });
+    if terminates {
+        text.push_str("#extension GL_EXT_terminate_invocation : enable\n");
+    }
     for (place, directive) in &unit.directives {
         let _ = writeln!(text, "#line {} {}\n{directive}", place.line, place.file);
     }
