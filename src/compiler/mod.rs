@@ -13,6 +13,7 @@ pub use target::{Properties, Target};
 
 use kiln_agx::Agx;
 use kiln_amd::Amd;
+use kiln_engine::error::ErrorKind;
 use kiln_engine::pipeline::{Pipeline, Stage};
 use kiln_engine::schedule::Observer;
 use kiln_engine::system::AnySystem;
@@ -233,7 +234,8 @@ impl Compiler {
             let import = |shader: &mut Shader, workspace: &mut Workspace| {
                 kiln_spirv::import_with(source, facts, shader, workspace)
             };
-            self.front.run.step("import", shader, workspace, import).map_err(|error| in_stage(error, source.stage))
+            let imported = self.front.run.step("import", shader, workspace, import);
+            imported.map_err(|error| in_stage(blame_glslang(error, &source.spirv), source.stage))
         })
     }
 
@@ -253,6 +255,23 @@ impl Compiler {
         }
         Ok(())
     }
+}
+
+/// glslang accepts some HLSL for which it has no valid SPIR-V.
+#[cold]
+fn blame_glslang(error: Error, module: &[u32]) -> Error {
+    const GLSLANG: u32 = 8;
+    let is_hlsl = |(op, words): (_, &[u32])| {
+        op == spirv::Op::Source && words.first() == Some(&(spirv::SourceLanguage::HLSL as u32))
+    };
+    let is_glslangs = module.get(2).is_some_and(|generator| generator >> 16 == GLSLANG);
+    if error.kind() != ErrorKind::Invalid || !is_glslangs || !kiln_inputs::words::operations(module).any(is_hlsl) {
+        return error;
+    }
+    Error::invalid(format_args!(
+        "{} (glslang gets some HLSL wrong; try --hlsl-compiler dxc or slangc)",
+        error.message()
+    ))
 }
 
 fn in_stage(error: Error, stage: Stage) -> Error {

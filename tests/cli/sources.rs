@@ -87,3 +87,63 @@ fn hlsl_goes_through_the_named_compiler() {
     assert!(project.read("s.d").starts_with("s.csv: in/a.comp.hlsl in/b.h\n"));
     assert!(project.run("compile in --hlsl-compiler ./absent").stderr.contains("cannot run ./absent"));
 }
+
+#[test]
+fn vertex_attributes_that_are_left_out_keep_their_defaults() {
+    let project = Project::new();
+    project.write(
+        "in/a.vert",
+        "#version 450\nlayout(location = 0) in vec2 a;\nlayout(location = 1) in vec2 b;\nvoid main() { gl_Position = vec4(a, b); }",
+    );
+    let given = "[[vertex]]\nlocation = 0\nformat = 'R16G16_SFLOAT'\n";
+    project.write("whole.toml", format!("{given}[[vertex]]\nlocation = 1\nbinding = 1\nformat = 'R32G32_SFLOAT'"));
+    assert_eq!(
+        project.rows("in -t gfx1030,m1 --vertex 0=R16G16_SFLOAT"),
+        project.rows("in -t gfx1030,m1 --state whole.toml")
+    );
+}
+
+#[test]
+fn ray_tracing_sources_are_named() {
+    let project = Project::with_shaders(1);
+    project.write("in/hit.RCHIT", "#version 460\nvoid main() {}");
+    for (path, status) in [("in", 0), ("in/hit.RCHIT", 1)] {
+        let run = project.run(&format!("compile {path}"));
+        assert!(run.status == Some(status) && run.stderr.contains("hit.RCHIT: ray tracing"), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn output_options_without_an_output_get_a_warning() {
+    let run = Project::with_shaders(1).run("compile in --emit asm --stats-format table");
+    assert!(run.stderr.contains("without -o") && run.stderr.contains("without --stats"), "{}", run.stderr);
+}
+
+#[test]
+fn hlsl_for_which_glslang_breaks_the_rules_runs_or_names_the_cause() {
+    let project = Project::new();
+    let kernel = |declarations: &str, body: &str| {
+        let start = "RWStructuredBuffer<float4> data : register(u0); [numthreads(1, 1, 1)] void main()";
+        project.write("a.comp.hlsl", format!("{declarations} {start} {{ {body} }}"));
+    };
+    let bytes = |numbers: &[f32]| Vec::from_iter(numbers.iter().flat_map(|number| number.to_le_bytes()));
+    project.write("in.bin", bytes(&[-1.0, 2.0, -3.0, 4.0]));
+    for (value, expected) in [
+        ("ldexp(data[0], 2)", [-4.0, 8.0, -12.0, 16.0]),
+        ("mad(int4(data[0]), int4(data[0].yyyy), int4(1, 1, 1, 1))", [-1.0, 5.0, -5.0, 9.0]),
+        ("float4(abs(float2x2(data[0]))[1], saturate(float2x2(data[0]))[0])", [3.0, 4.0, 0.0, 1.0]),
+    ] {
+        kernel("", &format!("data[0] = {value};"));
+        project.succeed("run a.comp.hlsl --buffer 0:0=in.bin --out result");
+        assert_eq!(project.files("result")["0-0.bin"], bytes(&expected), "{value}");
+    }
+    let declarations = "cbuffer Unused : register(b3) { float1x3 row; }
+        Texture2D<float> depths : register(t1); SamplerComparisonState nearer : register(s2);";
+    for (offset, opcode) in [("", "image_gather4_c_lz "), (", int2(1, 2)", "image_gather4_c_lz_o ")] {
+        kernel(declarations, &format!("data[0] = depths.GatherCmp(nearer, data[1].xy, 0.5{offset});"));
+        project.succeed("compile a.comp.hlsl -o out --emit asm");
+        assert!(project.read("out/gfx1030/a.comp.s").contains(opcode), "{opcode}");
+    }
+    kernel("", "data[0].x = all(float2x2(data[0]) > float2x2(data[1]));");
+    assert!(project.run("compile a.comp.hlsl").stderr.contains("--hlsl-compiler"));
+}

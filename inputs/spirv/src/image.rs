@@ -122,7 +122,11 @@ impl Importer<'_> {
     fn optional_operands(&mut self, inst: Instruction<'_>, first: usize, request: &mut Request) -> Result<()> {
         use std::slice::from_mut as one;
         let mask = Mask::from_bits_retain(inst.word(first));
-        let mut ids = (first + 1..).map(|index| inst.word(index));
+        // For HLSL's `GatherCmp`, glslang repeats the reference as a bias.
+        let has_stray_bias =
+            inst.is(Spv::ImageDrefGather) && mask.contains(Mask::BIAS) && inst.word(first + 1) == inst.word(first - 1);
+        let mask = if has_stray_bias { mask.difference(Mask::BIAS) } else { mask };
+        let mut ids = (first + 1 + usize::from(has_stray_bias)..).map(|index| inst.word(index));
         let mut next = |flags: Mask| mask.intersects(flags).then(|| ids.next().unwrap_or(0));
         let (operands, axes) = (&mut request.operands, request.access.dimensions());
         let samples = matches!(request.access.op, ImageOp::Sample | ImageOp::Gather);

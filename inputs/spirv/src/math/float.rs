@@ -1,9 +1,9 @@
 //! The float instructions of the core set.
 
 use super::{Compared, Floats};
-use crate::importer::{Importer, Shape, Vector};
+use crate::importer::{Importer, Run, Shape, Vector};
 use crate::module::Instruction;
-use crate::types::Scalar;
+use crate::types::{Class, Scalar};
 use kiln_engine::ir::{Derivative, Modifiers, Op, Type};
 use kiln_engine::pipeline::Stage;
 use kiln_engine::store::NewInst;
@@ -31,9 +31,37 @@ impl Importer<'_> {
         first: usize,
         function: impl Fn(&mut Builder<'_>, [Value; N]) -> Value,
     ) -> Result<()> {
-        let shape = self.float_shape(inst)?;
-        let operands = self.runs_like(inst, first, shape)?;
+        let ty = self.type_ref(inst.word(0))?;
+        let (shape, mut operands) =
+            (Shape { ty, scalar: ty.scalar(), len: ty.short_len() as usize }, [self.next_run(ty); N]);
+        if ty.is_scalar_or_vector() && ty.has_floats() {
+            operands = self.runs_like(inst, first, shape)?;
+        } else {
+            self.matrix_operands(inst, first, shape, &mut operands)?;
+        }
         self.map(inst, shape, operands, function)
+    }
+
+    /// glslang leaves HLSL's functions on whole matrices, with scalars or columns that stand for all their like.
+    #[cold]
+    fn matrix_operands(
+        &mut self,
+        inst: Instruction<'_>,
+        first: usize,
+        shape: Shape,
+        operands: &mut [Run],
+    ) -> Result<()> {
+        let is_matrix = self.tables.types[shape.ty].class == Class::Matrix;
+        ensure!(is_matrix && shape.ty.has_floats(), "the result is not of a float type");
+        for (word, operand) in (first..).zip(operands) {
+            *operand = self.run(inst.word(word))?;
+            if !operand.ty.has_form_of(shape.ty) {
+                let part = self.vector(inst.word(word))?;
+                ensure!(part.scalar == shape.scalar, "an operand has the wrong type");
+                *operand = self.fill(shape.ty, |_, index, _| part[index as usize % part.len()])?;
+            }
+        }
+        Ok(())
     }
 
     pub fn float_unary(&mut self, inst: Instruction<'_>, first: usize, op: Op) -> Result<()> {

@@ -101,6 +101,7 @@ impl Importer<'_> {
                 ir.select(below, zero, one)
             }),
             SmoothStep => self.map_floats(inst, FIRST, smooth_step),
+            Fma if self.type_ref(inst.word(0))?.has_integers() => self.integer_mad(inst),
             Fma => self.map_floats(inst, FIRST, |ir, [a, b, c]| ir.ternary(Op::FFma, a, b, c)),
             Modf | ModfStruct | Frexp | FrexpStruct => self.split_float(inst, function),
             Ldexp => self.ldexp(inst),
@@ -194,7 +195,25 @@ impl Importer<'_> {
         self.define(inst, &firsts)
     }
 
+    /// What glslang makes of HLSL's `mad` on integers.
+    fn integer_mad(&mut self, inst: Instruction<'_>) -> Result<()> {
+        let shape = self.integer_shape(inst)?;
+        ensure!(shape.scalar != Scalar::I8, "Fma takes no bytes");
+        let operands = self.runs_like(inst, FIRST, shape)?;
+        self.map(inst, shape, operands, |ir, [a, b, c]| {
+            let product = ir.binary(Op::IMul, a, b);
+            ir.binary(Op::IAdd, product, c)
+        })
+    }
+
     fn ldexp(&mut self, inst: Instruction<'_>) -> Result<()> {
+        // HLSL's exponent is a float, and glslang leaves it so.
+        if self.run(inst.word(FIRST + 1))?.ty.has_floats() && self.shape(inst)?.scalar != Scalar::F64 {
+            return self.map_floats(inst, FIRST, |ir, [x, exponent]| {
+                let scale = transcendental::evaluate(ir, Glsl::Exp2, exponent, exponent);
+                ir.mul(x, scale)
+            });
+        }
         let (shape, x) = self.floats(inst, FIRST)?;
         let exponents = self.integers(inst.word(FIRST + 1), shape.len)?;
         self.define_each(inst, shape, |ir, index| {

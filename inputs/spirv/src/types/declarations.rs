@@ -107,7 +107,9 @@ impl Importer<'_> {
             let (element, count) = (self.type_of(inst.word(1))?, inst.word(2));
             let (class, of) =
                 if inst.is(Spv::TypeVector) { (Class::Vector, Class::Scalar) } else { (Class::Matrix, Class::Vector) };
-            ensure!(element.class == of && (2..=4).contains(&count), "%{id} is no valid vector or matrix type");
+            // glslang gives HLSL's `float1x3` a single column.
+            let least = if class == Class::Matrix { 1 } else { 2 };
+            ensure!(element.class == of && (least..=4).contains(&count), "%{id} is no valid vector or matrix type");
             let ty = sequence(class, element, count);
             self.add_type(id, ty);
             return Ok(());
