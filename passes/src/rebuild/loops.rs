@@ -114,6 +114,10 @@ impl Rebuilder<'_> {
             };
             self.state.arrivals.push(copy);
         }
+        // The top level stays whole, since merged stages meet there.
+        if frame.exits == 0 && self.state.frames.len() > 1 {
+            self.unreachable_at.get_or_insert(self.state.frames.len() - 1);
+        }
         self.leave_loop(after)
     }
 

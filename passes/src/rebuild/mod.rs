@@ -113,7 +113,8 @@ fn rebuild(
     if let Some(native) = &native {
         builder = builder.for_lowering(native);
     }
-    Rebuilder { source: shader, builder, state, lowering: lowering.map(|lowering| lowering as _) }.run()?;
+    let lowering = lowering.map(|lowering| lowering as _);
+    Rebuilder { source: shader, builder, state, lowering, unreachable_at: None }.run()?;
     shader.adopt_code(spare);
     std::mem::swap(&mut shader.info.lines, &mut spare.info.lines);
     std::mem::swap(&mut shader.info.files, &mut spare.info.files);
@@ -126,6 +127,8 @@ struct Rebuilder<'a> {
     builder: Builder<'a>,
     state: &'a mut State,
     lowering: Option<&'a mut dyn Lowering>,
+    /// After a loop that no lane leaves: how many frames are open. The rest of the innermost one's path is left out.
+    unreachable_at: Option<usize>,
 }
 
 impl Rebuilder<'_> {
@@ -182,6 +185,9 @@ impl Rebuilder<'_> {
     fn copy_body(&mut self, block: Block) -> Result<()> {
         let source = self.source;
         let insts = source.insts(block);
+        if self.unreachable_at.is_some() && self.leave_out(block) {
+            return Ok(());
+        }
         for &inst in &insts[..insts.len() - 1] {
             let opcode = source.get::<Opcode>(inst);
             self.builder.line = source.get(inst);
@@ -196,6 +202,22 @@ impl Rebuilder<'_> {
         }
         self.builder.line = source.get(insts[insts.len() - 1]);
         Ok(())
+    }
+
+    /// Makes the block's results undefined if it is still on the path that no lane takes, and tells whether it is.
+    #[cold]
+    fn leave_out(&mut self, block: Block) -> bool {
+        let (source, depth) = (self.source, Some(self.state.frames.len()));
+        let is_left_out = self.unreachable_at <= depth;
+        let ends_path = matches!(source.op(source.terminator(block)), Op::Else | Op::EndIf | Op::EndLoop);
+        if !is_left_out || ends_path && self.unreachable_at == depth {
+            self.unreachable_at = None;
+        }
+        let body = source.insts(block).iter().filter(|&&inst| is_left_out && source.op(inst) != Op::Phi);
+        for &result in body.flat_map(|&inst| source.results(inst)) {
+            self.state.copies[result.index()] = self.builder.undef(source.ty(result));
+        }
+        is_left_out
     }
 
     /// The copies of operands that are padded with `Value::NONE`.
