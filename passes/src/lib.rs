@@ -15,5 +15,6 @@ mod scopes;
 pub mod shrink_vectors;
 mod signature;
 pub mod uniformity;
+pub mod unread_shared;
 pub mod unroll;
 pub mod validate;

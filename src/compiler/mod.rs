@@ -22,6 +22,7 @@ use kiln_passes::dead_code::DeadCode;
 use kiln_passes::link::link;
 use kiln_passes::lowering::Setup;
 use kiln_passes::patch_copies::ForwardPatchCopies;
+use kiln_passes::unread_shared::DropUnreadShared;
 use kiln_passes::unroll::Unroll;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -131,7 +132,7 @@ impl Compiler {
                 }
             }
         };
-        let schedule = Schedule::default().then(DeadCode).then(Unroll).then(ForwardPatchCopies);
+        let schedule = Schedule::default().then(DeadCode).then(Unroll).then(ForwardPatchCopies).then(DropUnreadShared);
         let front = Stretch { schedule, run: run(Arc::new(kiln_passes::validate::Validate(()))) };
         let names = || Vec::from_iter(options.targets.iter().map(|target| target.name())).join(", ");
         Compiler {

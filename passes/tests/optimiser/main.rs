@@ -16,6 +16,7 @@ use kiln_passes::patch_copies::ForwardPatchCopies;
 use kiln_passes::rebuild::{self, RebuildQuery, RebuildScratch};
 use kiln_passes::shrink_vectors::ShrinkVectors;
 use kiln_passes::uniformity::FindUniformity;
+use kiln_passes::unread_shared::DropUnreadShared;
 use kiln_passes::unroll::Unroll;
 use kiln_passes::validate::validate_structure;
 use std::sync::LazyLock;
@@ -75,10 +76,11 @@ impl System for Toy {
     }
 }
 
-const PIPELINE: [&dyn AnySystem; 10] = [
+const PIPELINE: [&dyn AnySystem; 11] = [
     &DeadCode,
     &Unroll,
     &ForwardPatchCopies,
+    &DropUnreadShared,
     &Toy,
     &DeadCode,
     &FindUniformity,
