@@ -271,6 +271,8 @@ impl Selector<'_> {
             && let Some(omod) = OUTPUT_SCALES.iter().position(|known| u64::from(known.to_bits()) == scale)
             && !self.fp_mode().keep_denormals_32
             && self.mid.info.preserve_specials == 0
+            // Other users of a deferred product may read the factor itself.
+            && !self.scratch.sources[self.mid.result(inst)].has(Source::DEFERRED)
             && let Some(producer) = self.adjustable(self.mid.operand(inst, 0), a)
             && code::machine_op(self.out.get(producer)).is_some_and(|op| op.info().takes_omod())
             && code::isa_modifiers(self.out.get(producer)).0 < isa::Modifiers::CLAMP.0
