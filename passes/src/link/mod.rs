@@ -34,6 +34,7 @@ struct Slot {
     written: Value,
     /// A geometry or mesh shader stores other values too.
     varies: bool,
+    stores: u32,
     read_as: Option<Class>,
     moved_to: u16,
     /// An earlier slot holds the same value.
@@ -100,8 +101,13 @@ pub fn link(producer: &mut Shader, consumer: &mut Shader, workspace: &mut Worksp
             let value = producer.operand(inst, usize::from(store == Op::StorePatch));
             slot.varies |= slot.written.is_some() && slot.written != value;
             slot.varies |= store == Op::StorePatch && producer.constant(value).is_none();
-            slot.written = value;
+            (slot.written, slot.stores) = (value, slot.stores + 1);
         }
+    }
+    if producer.info.stage == Stage::Geometry {
+        // A slot that some vertices lack cannot stand in for another.
+        let vertices = producer.order.iter().filter(|&&inst| producer.op(inst) == Op::EmitVertex).count();
+        slots.iter_mut().for_each(|slot| slot.varies |= slot.stores != 0 && slot.stores as usize != vertices);
     }
     let Inputs(inputs) = workspace.scratch();
     let any_constant = find_inputs(producer, consumer, &mut slots, inputs);
