@@ -147,3 +147,24 @@ fn hlsl_for_which_glslang_breaks_the_rules_runs_or_names_the_cause() {
     kernel("", "data[0].x = all(float2x2(data[0]) > float2x2(data[1]));");
     assert!(project.run("compile a.comp.hlsl").stderr.contains("--hlsl-compiler"));
 }
+
+#[test]
+fn a_component_that_was_never_set_leaves_its_neighbour_alone() {
+    let project = Project::new();
+    let source = "#version 450
+        #extension GL_EXT_shader_explicit_arithmetic_types : require
+        layout(local_size_x = 2) in;
+        layout(binding = 0) buffer B { u16vec2 results[2]; uint data[]; };
+        void main() {
+            uint lane = gl_LocalInvocationID.x, word = data[lane];
+            u16vec2 pair;
+            pair.y = uint16_t(lane + 5u);
+            if ((word & 1u) == 0u) pair.x = uint16_t(data[word & 2u]);
+            results[lane] = pair;
+        }";
+    project.write("a.comp", source);
+    project.write("in.bin", [0, 0, 4, 0xabcd_0001, 0].map(u32::to_le_bytes).as_flattened());
+    project.succeed("run a.comp --buffer 0:0=in.bin --out result");
+    let bytes = &project.files("result")["0-0.bin"];
+    assert_eq!((&bytes[..4], &bytes[6..8]), (&[4, 0, 5, 0][..], &[6, 0][..]));
+}

@@ -344,11 +344,10 @@ impl Builder<'_> {
         value
     }
 
-    /// A phi whose operands are all there, so that it has their bounds.
+    /// A phi whose operands are all there, so that it has their bounds. An undefined one may hold any bits.
     fn joining_phi(&mut self, block: Block, operands: &[Value]) -> Value {
         let value = self.phi(block, operands);
-        let defined = operands.iter().filter(|&&operand| self.shader.producer(operand) != Op::Undef);
-        if let Some(joined) = defined.map(|&operand| self.shader.get(operand)).reduce(bounds::either) {
+        if let Some(joined) = operands.iter().map(|&operand| self.shader.get(operand)).reduce(bounds::either) {
             self.shader.set(value, joined);
         }
         value

@@ -22,6 +22,9 @@ pub fn to_words(ir: &mut Builder<'_>, scalar: Scalar, values: &[Value]) -> Value
         }
         Scalar::I8 | Scalar::I16 => {
             let join = |parts: &[Value]| {
+                // A component that was never set may have any bits, which must not reach the next.
+                let (mut parts, last) = (Values::from_slice(parts), parts.len() - 1);
+                parts[..last].iter_mut().for_each(|part| *part = super::truncate(ir, *part, scalar));
                 (1..).zip(&parts[1..]).fold(parts[0], |word, (index, &part)| {
                     let shifted = ir.with_uint(Op::Shl, part, index * scalar.bits());
                     ir.binary(Op::Or, word, shifted)

@@ -198,11 +198,11 @@ impl Importer<'_> {
     /// What glslang makes of HLSL's `mad` on integers.
     fn integer_mad(&mut self, inst: Instruction<'_>) -> Result<()> {
         let shape = self.integer_shape(inst)?;
-        ensure!(shape.scalar != Scalar::I8, "Fma takes no bytes");
         let operands = self.runs_like(inst, FIRST, shape)?;
         self.map(inst, shape, operands, |ir, [a, b, c]| {
             let product = ir.binary(Op::IMul, a, b);
-            ir.binary(Op::IAdd, product, c)
+            let sum = ir.binary(Op::IAdd, product, c);
+            super::truncate(ir, sum, shape.scalar)
         })
     }
 
