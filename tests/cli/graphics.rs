@@ -208,12 +208,15 @@ fn tests_draw_with_tessellation_and_geometry_shaders() {
     }
 }
 
+/// Each file in `probes` was once compiled wrongly.
 #[test]
-fn wrapped_indices_and_discarded_lanes_are_right() {
-    let project = Project::new();
-    project.write("in/a.shader_test", include_str!("probes/wrapped_indices.shader_test"));
-    project.write("in/b.shader_test", include_str!("probes/discard_then_loop.shader_test"));
-    for target in ["gfx600", "gfx900", "gfx1030", "gfx1201", "agx-g13"] {
-        assert_eq!(project.succeed(&format!("test in --validate -t {target}")), "2 passed, 0 failed, 0 skipped\n");
+fn unusual_shaders_pass_their_probes() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/probes");
+    let (project, count) = (Project::new(), std::fs::read_dir(folder).unwrap().count());
+    // Apple's GPU has no geometry shaders.
+    for (target, skipped) in [("gfx600", 0), ("gfx900", 0), ("gfx1030", 0), ("gfx1201", 0), ("agx-g13", 1)] {
+        let run = crate::Run::of(project.command(&format!("test --validate -t {target}")).arg(folder));
+        let summary = format!("{} passed, 0 failed, {skipped} skipped\n", count - skipped);
+        assert!(run.stdout.ends_with(&summary), "{target}: {}{}", run.stdout, run.stderr);
     }
 }

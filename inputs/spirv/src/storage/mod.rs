@@ -71,7 +71,7 @@ impl Qualifiers {
 
     /// Whether a load gives the same result wherever it runs.
     pub fn is_invariant(self) -> bool {
-        self.has(Qualifiers::READ_ONLY) && !self.is_coherent()
+        self.has(Qualifiers::READ_ONLY) && !self.is_coherent() && !self.has(Qualifiers::ALIASED)
     }
 }
 

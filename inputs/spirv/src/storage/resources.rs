@@ -86,6 +86,9 @@ impl Importer<'_> {
         let storage = &mut self.tables.storage;
         let key = |declared: &Declared| (declared.resource.set, declared.resource.binding, declared.resource.kind);
         storage.declared.sort_unstable_by_key(key);
+        let is_written = |view: &Declared| view.is_written && !view.qualifiers.has(Qualifiers::READ_ONLY);
+        // Overlap matters only where something is written.
+        let ignored = Qualifiers::READ_ONLY.with(Qualifiers::ALIASED.when(!storage.declared.iter().any(is_written)));
         for views in storage.declared.chunk_by(|a, b| key(a) == key(b)) {
             let (mut resource, mut qualifiers) = (views[0].resource, Qualifiers::default());
             for view in views {
@@ -94,9 +97,10 @@ impl Importer<'_> {
                 qualifiers = qualifiers.with(view.qualifiers);
                 self.module.ids[view.variable as usize].home = storage.resources.len() as u32 + 1;
             }
-            let is_written = |view: &Declared| view.is_written && !view.qualifiers.has(Qualifiers::READ_ONLY);
-            let read_only = Qualifiers::READ_ONLY.when(!views.iter().any(is_written));
-            storage.resources.push(qualifiers.without(Qualifiers::READ_ONLY).with(read_only));
+            let any_written = views.iter().any(is_written);
+            // A view that is read-only still sees what another one writes.
+            let qualifiers = qualifiers.with(Qualifiers::ALIASED.when(any_written && views.len() > 1));
+            storage.resources.push(qualifiers.without(ignored).with(Qualifiers::READ_ONLY.when(!any_written)));
             self.ir.info().resources.push(resource);
         }
     }

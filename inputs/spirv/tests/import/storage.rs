@@ -19,7 +19,11 @@ fn only_a_binding_that_nothing_writes_is_invariant() {
     assert_eq!(invariant_loads("OpDecorate %other Binding 0"), 0);
     assert_eq!(invariant_loads("OpDecorate %other Binding 1; OpDecorate %other Aliased"), 0);
     assert_eq!(invariant_loads("OpDecorate %other Binding 1; OpDecorate %other Coherent"), 0);
-    assert_eq!(invariant_loads("OpDecorate %other Binding 0; OpDecorate %other NonWritable"), 1);
+    assert_eq!(invariant_loads("OpDecorate %other Binding 0; OpDecorate %other NonWritable"), 0);
+    assert_eq!(
+        invariant_loads("OpDecorate %other Binding 1; OpDecorate %other NonWritable; OpDecorate %other Aliased"),
+        0
+    );
 }
 
 #[test]

@@ -35,6 +35,8 @@ pub(super) struct Global {
     pub(super) locations: u32,
     pub(super) index: u32,
     pub(super) binding: u32,
+    /// A storage block with the same OpenGL binding as another, which its own `binding` no longer shows.
+    pub(super) is_aliased: bool,
     pub(super) is_used: bool,
     pub(super) is_block: bool,
     pub(super) is_per_patch: bool,
@@ -100,6 +102,9 @@ impl<'a> Interface<'a> {
             decorations.extend(
                 places.iter().flat_map(|&(kind, value)| [4 << 16 | Op::Decorate as u32, global.id, kind as u32, value]),
             );
+            if global.is_aliased {
+                decorations.extend([3 << 16 | Op::Decorate as u32, global.id, Decoration::Aliased as u32]);
+            }
         }
         let is_dropped = |id: u32| by_id[id as usize].is_some_and(|global| global.is_varying() && !global.is_used);
         let is_replaced = |instruction: &[u32]| {
@@ -278,6 +283,7 @@ impl<'a> Ids<'a> {
             locations,
             index: own.find(Decoration::Index).unwrap_or(0),
             binding: own.find(Decoration::Binding).unwrap_or(0),
+            is_aliased: false,
             is_used: own.is_used,
             is_block: has(Decoration::Block),
             has_placed_members: span.is_some() && own.find(Decoration::Location).is_none(),

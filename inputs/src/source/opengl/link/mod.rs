@@ -118,8 +118,12 @@ fn variables(globals: &[&mut Global]) -> Vec<Variable> {
 fn bind(stages: &mut [Interface<'_>]) -> Result<Vec<Resource>, Error> {
     let (mut resources, mut bindings) = (Vec::<Resource>::new(), HashMap::new());
     for Interface { stage, globals, .. } in stages.iter_mut() {
+        let is_storage = |global: &&Global| !global.is_varying() && role(*stage, global) == Role::StorageBlock;
+        let mut blocks_at = HashMap::<u32, u32>::new();
+        globals.iter().filter(is_storage).for_each(|global| *blocks_at.entry(global.binding).or_default() += 1);
         for global in globals.iter_mut().filter(|global| !global.is_varying()) {
             let (name, role) = (global.name.clone(), role(*stage, global));
+            global.is_aliased = role == Role::StorageBlock && blocks_at[&global.binding] > 1;
             // For an element of such a parameter, glslang invents a uniform that nothing binds.
             if name.ends_with(']') && !name.contains('.') {
                 return Err(Error::unsupported("arrays of samplers or images as parameters in OpenGL's GLSL"));
