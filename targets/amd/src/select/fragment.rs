@@ -24,7 +24,7 @@ pub(super) struct Helpers {
     quads_until: usize,
     costly_until: usize,
     is_fragment: bool,
-    interpolates: bool,
+    pub interpolates: bool,
     stores: bool,
     demotes: bool,
     demotes_in_control_flow: bool,
@@ -75,14 +75,11 @@ pub(crate) fn null_export(device: &Device) -> Export {
 }
 
 impl Selector<'_> {
-    pub(super) fn start_fragment(&mut self, primitive_mask: Value) {
-        let Helpers { interpolates, stores, demotes, demotes_in_control_flow, asks_for_helpers, .. } = self.helpers;
+    pub(super) fn start_fragment(&mut self) {
+        let Helpers { stores, demotes, demotes_in_control_flow, asks_for_helpers, .. } = self.helpers;
         let whole_quads = self.helpers.quads_until > 0;
         if let Stage::Pixel(pixel) = &mut self.abi.program.stage {
             (pixel.kills, pixel.writes_memory) = (demotes, stores);
-        }
-        if interpolates {
-            self.write_m0(primitive_mask);
         }
         if whole_quads && (stores || demotes || asks_for_helpers) || demotes_in_control_flow {
             let location = Location::sgpr((self.abi.argument_registers[0] + 1).next_multiple_of(2));

@@ -18,6 +18,13 @@ impl Selector<'_> {
             self.helpers.survey(mid);
         }
         self.define_arguments(is_fragment);
+        // Arguments are spilled right after `start`, so the helper lanes must be on by then.
+        if is_fragment {
+            self.start_fragment();
+        }
+        let incoming = std::mem::take(&mut self.scratch.incoming);
+        self.emit(Op::Start.into(), &[], &incoming, Constraints::default());
+        self.scratch.incoming = incoming;
         self.find_tail();
         if self.device.lds_needs_m0 && mid.info.shared_bytes > 0 {
             // M0 bounds each access to shared memory.
@@ -25,8 +32,8 @@ impl Selector<'_> {
             self.write_m0(all);
         }
         let fills_waves = mid.info.workgroup_invocations().is_multiple_of(self.abi.program.wave_size);
-        if is_fragment {
-            self.start_fragment(self.scratch.incoming[0]);
+        if self.helpers.interpolates {
+            self.write_m0(self.scratch.incoming[0]);
         } else if self.abi.starts_without_lanes() || mid.info.stage == Stage::Compute && fills_waves {
             self.exec_copy = self.mask_constant(true);
         }
@@ -70,8 +77,5 @@ impl Selector<'_> {
                 sources[mid_value] = Source::word(value);
             }
         }
-        let incoming = std::mem::take(incoming);
-        self.emit(Op::Start.into(), &[], &incoming, Constraints::default());
-        self.scratch.incoming = incoming;
     }
 }
