@@ -85,6 +85,22 @@ fn make_constant(shader: &mut Shader, inst: Inst, bits: u64) {
     shader.set(result, Bounds { max: bits as u32, bits: bits as u32 });
 }
 
+/// Cull distances follow the clip distances, of which the fragment shader may declare another number.
+fn align_cull_distances(producer: &Shader, fragment: &mut Shader) {
+    let [written, read] = [producer, &*fragment].map(|shader| slot::CLIP_CULL + u16::from(shader.info.clip_distances));
+    if fragment.info.cull_distances == 0 || written == read {
+        return;
+    }
+    for place in 0..fragment.order.len() {
+        let inst = fragment.order[place];
+        let (Op::LoadInput | Op::Interpolate) = fragment.op(inst) else { continue };
+        let own = fragment.immediate::<Varying>(inst).slot;
+        if (read..slot::CLIP_CULL + 8).contains(&own) {
+            move_slot(fragment, inst, (own - read + written).min(slot::CLIP_CULL + 7));
+        }
+    }
+}
+
 pub fn link(producer: &mut Shader, consumer: &mut Shader, workspace: &mut Workspace) -> Result<()> {
     match (producer.info.stage, consumer.info.stage) {
         // Both see the payload as memory.
@@ -93,6 +109,7 @@ pub fn link(producer: &mut Shader, consumer: &mut Shader, workspace: &mut Worksp
         (_, Stage::Fragment) => {}
         _ => return primitives::link(producer, consumer, workspace),
     }
+    align_cull_distances(producer, consumer);
     let mut slots = [Slot::default(); SLOTS];
     let store = if producer.info.stage == Stage::Mesh { Op::StorePatch } else { Op::StoreOutput };
     let output_slot = |shader: &Shader, inst| generic_slot(shader, inst).filter(|_| shader.op(inst) == store);

@@ -43,8 +43,34 @@ impl Importer<'_> {
         Ok(())
     }
 
+    /// An output that a vertex took needs a slot, even if it is undefined by now.
+    fn list_emitted_outputs(&mut self) {
+        let (shader, storage) = (&*self.ir.shader, &mut self.tables.storage);
+        let (mut seen_for, mut pending) = (vec![usize::MAX; shader.count::<Value>()], Vec::new());
+        for &store in shader.order.iter().filter(|&&inst| shader.op(inst) == Op::StoreOutput) {
+            let index = usize::from(shader.immediate::<Varying>(store).slot / 2);
+            pending.push(shader.operand(store, 0));
+            // Inside a loop, even an output that nothing writes has a phi.
+            while let Some(value) = pending.pop() {
+                match shader.producer(value) {
+                    _ if storage.ports[index].value.is_some() => {}
+                    _ if std::mem::replace(&mut seen_for[value.index()], index) == index => {}
+                    Op::Undef => {}
+                    Op::Phi => pending.extend(shader.operands(shader.definition(value))),
+                    _ => {
+                        storage.ports[index].value = value;
+                        storage.written.push(index);
+                    }
+                }
+            }
+        }
+    }
+
     pub fn store_outputs(&mut self) -> Result<()> {
         self.read_outputs()?;
+        if self.source.stage == Stage::Geometry {
+            self.list_emitted_outputs();
+        }
         let storage = &self.tables.storage;
         if self.source.stage != Stage::Fragment && storage.written.iter().any(|&port| storage.ports[port].is_distance())
         {
