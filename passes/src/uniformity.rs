@@ -159,7 +159,10 @@ impl UniformityScratch {
         }
         for &phi in shader.phis(block) {
             let operands = shader.operands(phi);
-            let one_sided = marker == Op::EndIf && operands.iter().any(|&value| shader.producer(value) == Op::Undef);
+            // A lane mask from one branch is right only in the lanes that took it.
+            let one_sided = marker == Op::EndIf
+                && shader.ty(shader.result(phi)) != Type::BOOL
+                && operands.iter().any(|&value| shader.producer(value) == Op::Undef);
             let mut uniform = true;
             for index in 0..operands.len() + if one_sided { 0 } else { self.deciders.len() } {
                 let condition = || shader.operand(shader.terminator(self.deciders[index - operands.len()]), 0);

@@ -213,8 +213,10 @@ fn tests_draw_with_tessellation_and_geometry_shaders() {
 fn unusual_shaders_pass_their_probes() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/probes");
     let (project, count) = (Project::new(), std::fs::read_dir(folder).unwrap().count());
-    // Apple's GPU has no geometry shaders.
-    for (target, skipped) in [("gfx600", 0), ("gfx900", 0), ("gfx1030", 0), ("gfx1201", 0), ("agx-g13", 1)] {
+    let targets =
+        ["gfx600", "gfx803", "gfx900", "gfx1030", "gfx1201", "gfx1030 --force-spills", "gfx1100 --force-spills"];
+    // Apple's GPU has no geometry shaders or cull distances.
+    for (target, skipped) in targets.map(|target| (target, 0)).into_iter().chain([("agx-g13", 3)]) {
         let run = crate::Run::of(project.command(&format!("test --validate -t {target}")).arg(folder));
         let summary = format!("{} passed, 0 failed, {skipped} skipped\n", count - skipped);
         assert!(run.stdout.ends_with(&summary), "{target}: {}{}", run.stdout, run.stderr);

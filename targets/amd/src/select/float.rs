@@ -4,7 +4,7 @@ use super::Selector;
 use super::source::Source;
 use crate::code::{self, native};
 use crate::isa::{self, Form, Generation};
-use kiln_engine::ir::{FpMode, Modifiers, Op, Operands, Traits, Type, Uses};
+use kiln_engine::ir::{FpMode, Modifiers, Op, Operands, Opsel, Traits, Type, Uses};
 use kiln_engine::{Inst, Value};
 
 /// The vector instructions for 16, 32 and 64 bits, and the scalar one for 32. `v_nop` stands where there is none.
@@ -49,7 +49,7 @@ fn instruction(op: Op, halves: u8) -> isa::Op {
 const OUTPUT_SCALES: [f32; 3] = [2.0, 4.0, 0.5];
 
 impl Selector<'_> {
-    fn fp_mode(&self) -> FpMode {
+    pub(super) fn fp_mode(&self) -> FpMode {
         self.mid.get(self.block)
     }
 
@@ -275,6 +275,8 @@ impl Selector<'_> {
             && !self.scratch.sources[self.mid.result(inst)].has(Source::DEFERRED)
             && let Some(producer) = self.adjustable(self.mid.operand(inst, 0), a)
             && code::machine_op(self.out.get(producer)).is_some_and(|op| op.info().takes_omod())
+            // On GFX8 a high half needs SDWA, which has no output scale there.
+            && (!self.device.sdwa || self.device.sdwa_scalar || self.out.get::<Opsel>(producer).0 == 0)
             && code::isa_modifiers(self.out.get(producer)).0 < isa::Modifiers::CLAMP.0
         {
             self.add_modifiers(producer, isa::Modifiers::new(0, 0, false, omod as u8 + 1));
@@ -377,7 +379,8 @@ impl Selector<'_> {
     /// Converts one byte of a word without extracting it first.
     fn byte_to_float(&mut self, source: Source) -> Option<Source> {
         use isa::Op::*;
-        let (word, byte) = self.deferred(source).and_then(|extract| self.byte_of(extract))?;
+        let extract = self.deferred(source).filter(|_| !source.has(Source::SIGN))?;
+        let (word, byte) = self.byte_of(extract)?;
         let word = self.get(word);
         Some(
             self.valu([v_cvt_f32_ubyte0, v_cvt_f32_ubyte1, v_cvt_f32_ubyte2, v_cvt_f32_ubyte3][byte as usize], &[word]),

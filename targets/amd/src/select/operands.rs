@@ -285,7 +285,8 @@ impl Selector<'_> {
     }
 
     pub(super) fn sgpr_constant(&mut self, constant: Value) -> Value {
-        let bits = self.out.constant(constant).unwrap_or(0);
+        // An undefined value must not pass for zero later.
+        let bits = self.out.constant(constant).unwrap_or(u64::MAX);
         self.remembered(Made::SgprConstant, bits, |selector| selector.fresh(SCALAR, constant))
     }
 

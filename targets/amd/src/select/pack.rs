@@ -38,7 +38,8 @@ impl Selector<'_> {
     pub(super) fn pack_halves(&mut self, low: Source, high: Source) -> Source {
         let (low, high) = (self.forced(low), self.forced(high));
         let signed = (low.flags() | high.flags()) & Source::SIGN != 0;
-        if signed && self.device.has(v_pack_b32_f16) {
+        // It would flush an integer half that looks like a denormal.
+        if signed && self.device.has(v_pack_b32_f16) && self.fp_mode().keep_denormals_16_64 {
             return self.valu(v_pack_b32_f16, &[low, high]);
         }
         let [low, high] = [low, high].map(|half| if signed { self.plain(half) } else { half });
