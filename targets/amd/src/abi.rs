@@ -16,6 +16,8 @@ pub struct Abi {
     pub scratch_offset: Location,
     /// VGPRs, beyond the allocated ones, whose inactive lanes may be overwritten.
     pub whole_wave_vgprs: u32,
+    /// The reserved mask of the lanes that are not helpers, if a fragment shader keeps one.
+    pub live_lanes: Location,
     pub vertex_prologue: VertexPrologue,
     /// The moves that copies between registers became.
     pub copies: u32,
@@ -142,6 +144,7 @@ impl Abi {
             argument_registers: [0; 2],
             scratch_offset: Location::NONE,
             whole_wave_vgprs: 0,
+            live_lanes: Location::NONE,
             vertex_prologue: VertexPrologue::None,
             copies: 0,
         }

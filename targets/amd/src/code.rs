@@ -26,6 +26,8 @@ const FORM_SHIFT: u32 = 9;
 pub const TO_CONSTANT_DATA: Modifiers = Modifiers(1 << 12);
 /// Before the `Linear` phase, on a conversion that must round to nearest even whatever its block does.
 pub const ROUND_TO_EVEN: Modifiers = Modifiers(1 << 13);
+/// Before the `Linear` phase, on a store or an atomic that helper lanes must skip.
+pub const WITHOUT_HELPERS: Modifiers = Modifiers(1 << 14);
 
 #[inline]
 pub const fn register(location: Location) -> Register {

@@ -17,6 +17,7 @@ use crate::Amd;
 use crate::abi::Abi;
 use crate::code::{self, native};
 use crate::isa::{self, Device, Location};
+use crate::select::masks;
 use crate::summary::{Nature, Slot, Summaries};
 use kiln_engine::ir::*;
 use kiln_engine::machine::RegisterPlan;
@@ -162,8 +163,21 @@ impl Linearizer<'_> {
             isa::Format::Scratch if self.scratch_descriptor.is_some() => self.scratch_through_buffer(inst, op),
             _ if self.shader.op(inst) == Op::MaskChange => self.mask_change(inst, op),
             isa::Format::Sop1 | isa::Format::Sop2 => self.scalar_instruction(inst, op),
+            _ if self.shader.has(inst, code::WITHOUT_HELPERS) => self.without_helpers(inst, op),
             _ => self.push(inst, branches::skip_cost(op)),
         }
+    }
+
+    /// Switches the helper lanes off around the instruction.
+    #[cold]
+    fn without_helpers(&mut self, inst: Inst, op: isa::Op) {
+        let (spare, modifiers) = (self.spare_pair(0), self.shader.get::<Modifiers>(inst));
+        let locations = [spare, spare, self.abi.live_lanes, Location::EXEC];
+        let [written, saved, live, exec] = locations.map(|location| self.mask(location));
+        self.shader.set(inst, Modifiers(modifiers.0 & !code::WITHOUT_HELPERS.0));
+        self.emit(self.by_wave(masks::AND_SAVE), &[written], &[live]);
+        self.push(inst, branches::skip_cost(op));
+        self.emit(self.by_wave(masks::MOV), &[exec], &[saved]);
     }
 
     /// Replaces each group of words by one value that covers it.

@@ -123,7 +123,7 @@ impl Linearizer<'_> {
     fn usual_other(&mut self, inst: Inst, rule: &Rule) -> bool {
         let Some(all) = self.short_slots(inst) else { return false };
         let is_final = match rule.path {
-            Path::Final => true,
+            Path::Final => !self.shader.has(inst, code::WITHOUT_HELPERS),
             Path::Packed => !Slot::any_high_half(all),
             Path::Scalar => !has_literal(all),
             _ => false,

@@ -2,7 +2,8 @@
 //!
 //! A shader that takes derivatives runs whole quads from its start. Where it also stores or demotes, a reserved mask
 //! holds the lanes that are not helpers. EXEC shrinks to it at the first chance outside all control flow once no more
-//! derivatives follow; until then each store is masked by itself.
+//! derivatives follow; until then each store is masked by itself. The last lowering does that, so that the moves and
+//! reloads for the store still run in the helper lanes.
 
 use super::Selector;
 use super::boolean::masks;
@@ -84,7 +85,7 @@ impl Selector<'_> {
         if whole_quads && (stores || demotes || asks_for_helpers) || demotes_in_control_flow {
             let location = Location::sgpr((self.abi.argument_registers[0] + 1).next_multiple_of(2));
             self.helpers.live = code::add_fixed(self.out, location, self.abi.program.wave_size / 32);
-            self.abi.argument_registers[0] = location.0 + 2;
+            (self.abi.live_lanes, self.abi.argument_registers[0]) = (location, location.0 + 2);
             let copy = native(Op::MaskChange, self.by_wave(masks::MOV));
             self.change_mask(copy, &[self.exec], self.helpers.live, Constraints::default());
         }
@@ -115,18 +116,10 @@ impl Selector<'_> {
         is_possible
     }
 
-    /// Emits a store or an atomic so that helper lanes, of which a mask is kept, take no part in it.
-    pub(super) fn without_helpers<R>(&mut self, emit: impl FnOnce(&mut Self) -> R) -> R {
+    /// Whether helper lanes, of which a mask is kept, may be active. Drops them first if it can.
+    pub(super) fn keeps_helpers(&mut self) -> bool {
         self.try_dropping_helpers();
-        let Helpers { live, exact, demotes_in_control_flow, .. } = self.helpers;
-        if exact && !(demotes_in_control_flow && self.depth() > 0) {
-            return emit(self);
-        }
-        let saved = self.narrow_exec(Source::new(live, 0), true);
-        let emitted = emit(self);
-        self.set_exec(masks::MOV, &[saved]);
-        self.exec_copy = saved;
-        emitted
+        !self.helpers.exact || self.helpers.demotes_in_control_flow && self.depth() > 0
     }
 
     pub(super) fn demote(&mut self, inst: Inst) {

@@ -218,9 +218,9 @@ impl Selector<'_> {
         if self.device.xnack && constraints.tied == 0 {
             constraints.flags = Constraints::EARLY_CLOBBER;
         }
-        let new = native(behaviour, chosen.op).with(chosen.control);
-        let emit = |selector: &mut Self| selector.emit_words(new, operands, VECTOR, returned, constraints);
-        if masked && self.helpers.live.is_some() { self.without_helpers(emit) } else { emit(self) }
+        let masking = code::WITHOUT_HELPERS.when(masked && self.helpers.live.is_some() && self.keeps_helpers());
+        let new = native(behaviour, chosen.op).with(chosen.control).flagged(masking);
+        self.emit_words(new, operands, VECTOR, returned, constraints)
     }
 
     fn cache(&self, access: &Access) -> Cache {
