@@ -3,6 +3,7 @@
 //! It runs the program on names instead of numbers: each register unit holds one half of an SSA value, or nothing known.
 //! Every operand must find its own value in its registers on every path. It does not rely on liveness.
 
+use super::edges::before_flip;
 use crate::backend::demand::{groups, halves_of_all, is_tied};
 use kiln_engine::ir::*;
 use kiln_engine::machine::RegisterPlan;
@@ -116,24 +117,29 @@ impl Checker<'_> {
             if wave_runs_both {
                 self.flow(block.next(), 0, &state[self.units(0)], Block::NONE);
             }
-            self.flow_past_branch(block);
+            self.flow_past_branch(block)?;
         }
         Ok(changed)
     }
 
     /// The wave skips a divergent branch that no lane takes, and only what that branch defines may then be missing.
-    fn flow_past_branch(&mut self, last: Block) {
+    fn flow_past_branch(&mut self, last: Block) -> Result<(), Violation> {
         let marker = self.shader.terminator(last);
         let opener = self.shader.get::<Construct>(last).opener;
         let first = match self.shader.op(marker) {
-            _ if !self.shader.has(marker, Modifiers::DIVERGENT) => return,
+            _ if !self.shader.has(marker, Modifiers::DIVERGENT) => return Ok(()),
             Op::Else => opener.next(),
             Op::EndIf => self.shader.get::<Edges>(opener).successors[1],
-            _ => return,
+            _ => return Ok(()),
         };
-        if let Some([Some(skipped), _]) = &self.entries[first.index()] {
-            self.flow(last.next(), 0, &skipped.clone(), first);
+        if let Some([Some(scalar), Some(vector)]) = &self.entries[first.index()] {
+            let mut state = [scalar.as_slice(), vector].concat();
+            for &inst in before_flip(self.shader, first) {
+                self.execute(inst, &mut state)?;
+            }
+            self.flow(last.next(), 0, &state[self.units(0)], first);
         }
+        Ok(())
     }
 
     /// Keeps what the block's entry and `state` agree on, and values defined from `exempt` on.

@@ -5,7 +5,7 @@ use super::mask::Mask;
 use super::registers::Slot;
 use crate::backend::liveness::{is_member, live_in, live_out, phis_of};
 use kiln_engine::ir::*;
-use kiln_engine::{Block, Inst, Result, Value};
+use kiln_engine::{Block, Inst, Result, Shader, Value};
 use smallvec::SmallVec;
 
 /// A branch or a loop body.
@@ -46,6 +46,19 @@ impl EdgeScratch {
         self.renames.clear();
         (self.stale, self.laid_out) = (false, Block(0));
     }
+}
+
+/// What a divergent else branch runs before it changes the active lanes: the reload of a spilled mask, and the moves
+/// for that. A wave that skips the branch has run these too.
+#[inline]
+pub(super) fn before_flip(shader: &Shader, block: Block) -> &[Inst] {
+    let insts = shader.insts(block);
+    let count = insts.iter().take_while(|&&inst| matches!(shader.op(inst), Op::Reload | Op::Copy)).count();
+    if count == 0 || block.0 == 0 || shader.op(insts[count]) != Op::MaskChange {
+        return &[];
+    }
+    let marker = shader.terminator(block.previous());
+    if shader.op(marker) == Op::Else && shader.has(marker, Modifiers::DIVERGENT) { &insts[..count] } else { &[] }
 }
 
 impl Allocator<'_> {
@@ -106,6 +119,20 @@ impl Allocator<'_> {
             }
         }
         phis.len()
+    }
+
+    /// Places what comes [`before_flip`] outside the branch's scope, since the moves back at its end may be skipped.
+    /// Returns the number of those instructions.
+    #[inline]
+    pub(super) fn place_before_flip(&mut self) -> Result<usize> {
+        let count = before_flip(self.shader, self.registers.block).len();
+        if count != 0 {
+            let start = self.shader.span(self.registers.block).start;
+            self.place_preamble(start..start + count)?;
+            let EdgeScratch { scopes, renames, .. } = &mut self.lists.edges;
+            scopes.last_mut().expect("the else branch is a scope").first_rename = renames.len();
+        }
+        Ok(count)
     }
 
     /// Runs once the terminator has its place in the new order.

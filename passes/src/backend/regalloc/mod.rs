@@ -95,13 +95,13 @@ impl Allocator<'_> {
             self.registers.block = block;
             let span = self.shader.span(block);
             let mut placed = self.enter_block();
-            let mut first = span.start;
+            let mut first = span.start + self.place_before_flip()?;
             // A preamble may come before `start`.
             if block.0 == 0
                 && let Some(start) = self.shader.insts(block).iter().position(|&inst| self.shader.op(inst) == Op::Start)
             {
                 if start != 0 {
-                    self.place_preamble(start)?;
+                    self.place_preamble(0..start)?;
                 }
                 self.registers.start(self.shader.results(self.shader.order[start]));
                 (first, placed) = (start, 1);
@@ -119,8 +119,8 @@ impl Allocator<'_> {
     }
 
     #[inline(never)]
-    fn place_preamble(&mut self, end: usize) -> Result<()> {
-        self.place(0..end, 0)
+    fn place_preamble(&mut self, positions: Range<usize>) -> Result<()> {
+        self.place(positions, 0)
     }
 
     /// Adds a range of the old order to the new one. Its first `placed` instructions have their registers.
