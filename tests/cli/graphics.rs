@@ -30,6 +30,22 @@ fn a_pair_of_shaders_draws_a_picture() {
     assert!(pixels(&project, "b/color.png").iter().eq(picture.iter().rev()));
 }
 
+/// The group has four waves for its vertices, though only the first has an invocation.
+#[test]
+fn a_mesh_shader_with_one_invocation_is_subgroup_zero() {
+    let project = Project::new();
+    let [read, known] = ["gl_SubgroupID", "0"].map(|index| {
+        let text = format!(
+            "#version 460\n#extension GL_EXT_mesh_shader : require\n#extension GL_KHR_shader_subgroup_basic : require
+            layout(local_size_x = 1) in; layout(points, max_vertices = 256, max_primitives = 256) out;
+            void main() {{ SetMeshOutputsEXT(256, 256); gl_MeshVerticesEXT[{index}].gl_Position = vec4(1); }}"
+        );
+        project.write("lone.mesh", text);
+        project.succeed("opt lone.mesh -p lower")
+    });
+    assert_eq!(read, known);
+}
+
 const PASSING: [&str; 8] = [
     "[vertex shader]
     attribute vec2 p; attribute float shade[2]; varying float v;

@@ -169,6 +169,8 @@ impl Lowerer<'_> {
     /// The values that a mesh shader gets in another way than a compute shader.
     pub(super) fn mesh_system_value(&mut self, b: &mut Builder<'_>, builtin: Builtin, axis: u8) -> Option<Value> {
         let (index, sizes) = match builtin {
+            // The result takes on the bounds of a subgroup's id, which a wave without invocations may exceed.
+            Builtin::SubgroupId if b.shader.info.workgroup_invocations() <= self.wave_size() => return Some(b.uint(0)),
             Builtin::SubgroupId => return Some(self.wave_index(b)),
             Builtin::LocalInvocationIndex => return Some(self.index_in_group(b)),
             Builtin::WorkgroupId if self.device.generation >= Generation::Gfx11 => {
