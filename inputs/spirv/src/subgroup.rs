@@ -5,6 +5,7 @@ use crate::math::{compare_uint, from_words, one_if, to_words, truncate};
 use crate::module::Instruction;
 use crate::types::Scalar;
 use kiln_engine::ir::{Builtin, Op, ReduceOp, Reduction, Scan, Type};
+use kiln_engine::pipeline::Stage;
 use kiln_engine::store::NewInst;
 use kiln_engine::{Result, Value};
 use kiln_passes::build::Builder;
@@ -147,7 +148,10 @@ impl Importer<'_> {
             | GroupNonUniformQuadSwap => {
                 let vector = self.vector(inst.word(first))?;
                 let (movement, lane) = self.movement(inst, first + 1)?;
-                let moved = move_between_lanes(&mut self.ir, vector, movement, lane);
+                let mut moved = move_between_lanes(&mut self.ir, vector, movement, lane);
+                if op == GroupNonUniformQuadBroadcast && lane.is_some() {
+                    moved = self.with_helpers(moved);
+                }
                 return self.define(inst, &moved);
             }
             _ => return self.reduction(inst),
@@ -204,7 +208,16 @@ impl Importer<'_> {
     fn quad_vote(&mut self, inst: Instruction<'_>) -> Result<Value> {
         let condition = self.scalar_of(inst.word(2), Scalar::Bool)?;
         let op = if inst.is(Spv::GroupNonUniformQuadAllKHR) { ReduceOp::And } else { ReduceOp::Or };
-        Ok(reduce(&mut self.ir, condition, Scalar::Bool, Reduction { op, scan: Scan::Whole, cluster: 4 }))
+        let result = reduce(&mut self.ir, condition, Scalar::Bool, Reduction { op, scan: Scan::Whole, cluster: 4 });
+        Ok(self.with_helpers(Vector::from_fn(Scalar::Bool, 1, |_| result))[0])
+    }
+
+    /// Helper lanes take part in every quad operation. A swizzle that moves nothing keeps them running up to a result.
+    fn with_helpers(&mut self, result: Vector) -> Vector {
+        if self.source.stage != Stage::Fragment {
+            return result;
+        }
+        move_between_lanes(&mut self.ir, result, NewInst::from(Op::QuadSwizzle).with(0b11_10_01_00u64), None)
     }
 
     /// The operation that moves a word between lanes, and its lane operand, from the operands at word `first`.
