@@ -166,6 +166,27 @@ fn tests_pass_fail_and_are_skipped_by_reason() {
     );
 }
 
+/// The lanes that discard would never leave the loop. They stay as helpers for the derivative.
+#[test]
+fn killed_lanes_keep_no_loop_running() {
+    let project = Project::new();
+    let vertex = "#version 450
+        void main() { gl_Position = vec4(gl_VertexIndex % 2 * 4 - 1, gl_VertexIndex / 2 * 4 - 1, 0, 1); }";
+    let fragment = "#version 450\nlayout(location = 0) out vec4 color;
+        void main() {
+            float stride = float(int(gl_FragCoord.x) & 1) / 4.0, sum = 0.0;
+            if (stride == 0.0) discard;
+            for (float t = 0.0; t < 1.0; t += stride) sum += dFdx(stride + t * 1e-6);
+            color = vec4(0, sum, 0, 1);
+        }";
+    project.write("full.vert", vertex);
+    project.write("kill.frag", fragment);
+    for target in ["gfx600", "gfx1030", "gfx1201", "agx-g13"] {
+        project.succeed(&format!("run full.vert kill.frag --size 2x2 --vertices 3 --validate -t {target} -o a"));
+        assert_eq!(pixels(&project, "a/color.png")[1], [0, 255, 0, 255], "{target}");
+    }
+}
+
 /// A patch whose colour passes through every stage in OpenGL's old varyings, and is clamped at the end.
 const OLD_VARYINGS: &str = "[require]\nGLSL >= 4.00\n[vertex shader]
     in vec4 piglit_vertex; out gl_PerVertex { vec4 gl_Position; vec4 gl_TexCoord[2]; };

@@ -52,6 +52,8 @@ pub struct FragmentInfo {
     pub early_tests: bool,
     /// The shader itself asks to run once per sample.
     pub per_sample: bool,
+    /// Its demotions are those of `OpKill`, whose lanes must not keep a loop running.
+    pub kills: bool,
 }
 
 /// The modes of both tessellation stages. Linking gives each what either declared.

@@ -4,8 +4,11 @@ use super::{Form, Rebuilder};
 use crate::build::bounds::{bounded, from_lowest};
 use crate::dead_code::break_blocks;
 use crate::lowering::Values;
-use kiln_engine::ir::{Bounds, Construct, Edges, Modifiers, Op, Type};
+use kiln_engine::ir::{Bounds, Construct, Edges, LoopDepth, Modifiers, Op, Type};
 use kiln_engine::{Block, Inst, Value};
+
+/// A loop whose counter stays below this ends soon in any lane.
+const SHORT_COUNT: u32 = 1 << 12;
 
 impl Rebuilder<'_> {
     pub(super) fn open_loop(&mut self, block: Block) -> Block {
@@ -15,16 +18,53 @@ impl Rebuilder<'_> {
             return self.start_iteration(header, 0);
         }
         self.push_frame(Form::Loop);
+        if let Some(variable) = self.killed {
+            let killed = self.builder.read(variable);
+            if self.builder.as_constant(killed) != Some(0) {
+                let survives = self.builder.unary(Op::Not, killed);
+                self.frame().survives = survives;
+            }
+        }
         self.builder.begin_loop(self.hint(block));
         for &phi in source.phis(header) {
             let first = self.copy_of(source.operand(phi, 0));
             let copy = self.builder.loop_phi(first);
             if let Some(bounds) = self.counter_bounds(block, phi, first) {
                 self.builder.assume(copy, bounds);
+                if bounds.max < SHORT_COUNT {
+                    self.frame().survives = Value::NONE;
+                }
             }
             self.define(source.result(phi), copy);
         }
         header
+    }
+
+    /// Takes the condition of a demotion.
+    #[inline(never)]
+    pub(super) fn note_kill(&mut self, condition: Value) {
+        let source = self.source;
+        let has_loop = || source.column::<LoopDepth>().iter().any(|depth| depth.0 > 0);
+        if self.killed.is_none() && self.lowering.is_some() && source.info.fragment.kills && has_loop() {
+            let never = self.builder.boolean(false);
+            self.killed = Some(self.builder.outer_variable(never, 0));
+        }
+        if let Some(variable) = self.killed {
+            let before = self.builder.read(variable);
+            let after = self.builder.binary(Op::Or, before, condition);
+            self.builder.write(variable, after);
+        }
+    }
+
+    /// Killed lanes go on as helpers, and might never leave a loop. So they take its first break once they are alone.
+    fn or_only_killed(&mut self, condition: Value) -> Value {
+        let survives = std::mem::replace(&mut self.frame().survives, Value::NONE);
+        if survives.is_none() {
+            return condition;
+        }
+        let any_survives = self.builder.value(Op::VoteAny, Type::BOOL, &[survives]);
+        let are_alone = self.builder.unary(Op::Not, any_survives);
+        self.builder.binary(Op::Or, condition, are_alone)
     }
 
     fn start_iteration(&mut self, header: Block, slot: usize) -> Block {
@@ -81,7 +121,8 @@ impl Rebuilder<'_> {
         }
         self.frame().exits += 1;
         if form == Form::Loop {
-            self.builder.break_if(condition);
+            let leaves = self.or_only_killed(condition);
+            self.builder.break_if(leaves);
         } else {
             let stays = self.builder.unary(Op::Not, condition);
             self.builder.begin_if(stays, Modifiers::NONE);

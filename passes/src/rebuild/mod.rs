@@ -11,7 +11,7 @@ mod loops;
 mod roots;
 mod trip_count;
 
-use crate::build::{BuildScratch, Builder};
+use crate::build::{BuildScratch, Builder, Variable};
 use crate::local_arrays::local_access;
 use crate::lowering::{Abstract, Lowering, Values};
 use kiln_engine::ir::*;
@@ -52,6 +52,8 @@ struct Frame {
     arrivals: usize,
     /// How many of a loop's breaks were copied.
     exits: u32,
+    /// Until a loop's first break is copied: holds in the lanes that were not killed before it, if any may have been.
+    survives: Value,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -114,7 +116,7 @@ fn rebuild(
         builder = builder.for_lowering(native);
     }
     let lowering = lowering.map(|lowering| lowering as _);
-    Rebuilder { source: shader, builder, state, lowering, unreachable_at: None }.run()?;
+    Rebuilder { source: shader, builder, state, lowering, unreachable_at: None, killed: None }.run()?;
     shader.adopt_code(spare);
     std::mem::swap(&mut shader.info.lines, &mut spare.info.lines);
     std::mem::swap(&mut shader.info.files, &mut spare.info.files);
@@ -129,6 +131,8 @@ struct Rebuilder<'a> {
     lowering: Option<&'a mut dyn Lowering>,
     /// After a loop that no lane leaves: how many frames are open. The rest of the innermost one's path is left out.
     unreachable_at: Option<usize>,
+    /// While a shader with loops is lowered, from its first kill on: holds in the lanes that have been killed.
+    killed: Option<Variable>,
 }
 
 impl Rebuilder<'_> {
@@ -277,14 +281,20 @@ impl Rebuilder<'_> {
             }
             (_, Some(&only)) if results.len() == 1 => copies.push(self.builder.value(inst, source.ty(only), operands)),
             (_, Some(&first)) => *copies = self.builder.values(inst, source.ty(first), results.len(), operands),
-            (_, None) => self.builder.effect(inst, operands),
+            (_, None) => {
+                self.builder.effect(inst, operands);
+                if op == Op::Demote {
+                    self.note_kill(operands[0]);
+                }
+            }
         }
         Ok(())
     }
 
     fn push_frame(&mut self, form: Form) {
         let State { frames, assumptions, arrivals, .. } = self.state;
-        frames.push(Frame { form, assumptions: assumptions.len(), arrivals: arrivals.len(), exits: 0 });
+        let (assumptions, arrivals) = (assumptions.len(), arrivals.len());
+        frames.push(Frame { form, assumptions, arrivals, exits: 0, survives: Value::NONE });
     }
 
     fn frame(&mut self) -> &mut Frame {

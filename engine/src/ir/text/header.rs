@@ -2,8 +2,8 @@
 
 use super::{number, unknown};
 use crate::ir::{
-    FpMode, GeometryInfo, Info, LocalArray, MeshInfo, Phase, Resource, ScalarKind, Shape, Spacing, TessellationInfo,
-    TileLayout, Type, VertexInput,
+    FpMode, FragmentInfo, GeometryInfo, Info, LocalArray, MeshInfo, Phase, Resource, ScalarKind, Shape, Spacing,
+    TessellationInfo, TileLayout, Type, VertexInput,
 };
 use crate::pipeline::{DescriptorKind, Stage};
 use crate::{Error, Result, Shader};
@@ -87,7 +87,8 @@ pub(super) fn print(out: &mut String, shader: &Shader) -> fmt::Result {
         writeln!(out, "{}", print_fp_mode(info.fp_mode))?;
     }
     print_numbers(out, info)?;
-    for (name, set) in [("early_tests", info.fragment.early_tests), ("per_sample", info.fragment.per_sample)] {
+    let FragmentInfo { early_tests, per_sample, kills } = info.fragment;
+    for (name, set) in [("early_tests", early_tests), ("per_sample", per_sample), ("kills", kills)] {
         if set {
             writeln!(out, "{name}")?;
         }
@@ -174,6 +175,7 @@ pub(super) fn parse_line(shader: &mut Shader, line: &str) -> Result<()> {
         ["fp_mode", ref flags @ ..] => info.fp_mode = parse_fp_mode(flags)?,
         ["early_tests"] => info.fragment.early_tests = true,
         ["per_sample"] => info.fragment.per_sample = true,
+        ["kills"] => info.fragment.kills = true,
         ["resource", set, binding, kind, count] => info.resources.push(Resource {
             set: number(set)?,
             binding: number(binding)?,

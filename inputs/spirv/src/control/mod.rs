@@ -315,6 +315,7 @@ impl Importer<'_> {
             Unreachable => Ok(Next::End),
             Kill => {
                 self.demote()?;
+                self.ir.info().fragment.kills = true;
                 Ok(if self.tables.control.loops.is_empty() { Next::End } else { Next::Leave(KILLED) })
             },
             EmitMeshTasksEXT => self.set_counts(inst).map(|()| Next::Leave(ENTRY_POINT)),
