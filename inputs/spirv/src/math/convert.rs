@@ -75,7 +75,10 @@ impl Importer<'_> {
             Spv::UConvert | Spv::SConvert => resize(ir, a, from, to, op == Spv::SConvert),
             Spv::FConvert if from == to => a,
             Spv::FConvert => ir.convert(narrowing, to.ir(), a),
-            Spv::ConvertUToF => ir.convert(Op::UToF, to.ir(), a),
+            Spv::ConvertUToF => {
+                let extended = truncate(ir, a, from);
+                ir.convert(Op::UToF, to.ir(), extended)
+            }
             Spv::ConvertSToF => {
                 let extended = sign_extend(ir, a, from);
                 ir.convert(Op::IToF, to.ir(), extended)

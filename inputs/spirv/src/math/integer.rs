@@ -105,7 +105,10 @@ impl Importer<'_> {
         let shape = self.integer_shape(inst)?;
         let a = self.integers(inst.word(first), shape.len)?;
         self.define_each(inst, shape, |ir, index| {
-            let bits = if op == Op::IFindMsb { sign_extend(ir, a[index], a.scalar) } else { a[index] };
+            let bits = match op {
+                Op::IFindMsb => sign_extend(ir, a[index], a.scalar),
+                _ => truncate(ir, a[index], a.scalar),
+            };
             let count = ir.convert(op, Type::B32, bits);
             resize(ir, count, Scalar::I32, shape.scalar, op != Op::BitCount)
         })

@@ -1,7 +1,8 @@
 //! Arithmetic, expanded into the IR's scalar operations.
 //!
 //! Integers of 8 and 16 bits are held zero-extended in 32: they are masked after an operation that can carry and
-//! sign-extended before a signed one.
+//! sign-extended before a signed one. One that was never set may have any bits, so they are also masked where they
+//! become wider; their bounds mostly remove that mask.
 
 pub mod bfloat;
 mod convert;
@@ -89,6 +90,7 @@ pub fn resize(ir: &mut Builder<'_>, value: Value, from: Scalar, to: Scalar, sign
     let word = match from {
         Scalar::I64 => ir.convert(Op::Low, Type::B32, value),
         _ if signed && widens => sign_extend(ir, value, from),
+        _ if widens => truncate(ir, value, from),
         _ => value,
     };
     if to == Scalar::I64 {
