@@ -220,6 +220,27 @@ const OLD_VARYINGS: &str = "[require]\nGLSL >= 4.00\n[vertex shader]
     draw rect patch -1 -1 2 2
     probe all rgba 0.375 0.75 0.25 0.5";
 
+/// Each pair of shorts starts with the buffer's last.
+#[test]
+fn the_last_short_of_a_robust_buffer_is_in_bounds() {
+    let project = Project::new();
+    let text = "#version 450\n#extension GL_EXT_shader_explicit_arithmetic_types : require
+        layout(local_size_x = 2) in; layout(binding = 0) buffer A { uint16_t shorts[]; };
+        layout(binding = 1) buffer B { uint at, sum; };
+        void main() {
+            uint i = at + 8 * gl_LocalInvocationID.x, both = uint(shorts[i]) + uint(shorts[i + 1]);
+            shorts[i] = uint16_t(5); shorts[i + 1] = uint16_t(6); if (i < 8) sum = both;
+        }";
+    project.write("last.comp", text);
+    project.write("shorts", [2u8, 0, 3, 0]);
+    project.write("words", [1u8, 0, 0, 0, 0, 0, 0, 0]);
+    for target in ["gfx803", "gfx900", "gfx1201", "agx-g13"] {
+        project.succeed(&format!("run last.comp --buffer 0:0=shorts --buffer 0:1=words -t {target} -o a"));
+        assert_eq!(std::fs::read(project.path("a/0-0.bin")).unwrap(), [2, 0, 5, 0], "{target}");
+        assert_eq!(std::fs::read(project.path("a/0-1.bin")).unwrap()[4], 3, "{target}");
+    }
+}
+
 /// Each triangle of a strip takes the flat varying of its last vertex.
 const FLAT_STRIP: &str = "[require]\nGLSL >= 1.50\n[vertex shader passthrough]\n[geometry shader]
     layout(points) in; layout(triangle_strip, max_vertices = 4) out; flat out float shade;

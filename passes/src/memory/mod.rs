@@ -11,7 +11,7 @@ mod stores;
 
 use crate::build::{STORAGE_COUNT, storage_of};
 use crate::dead_code::{DeadCode, DeadCodeScratch};
-use crate::lowering::MemoryModel;
+use crate::lowering::{MemoryModel, Setup};
 use editor::Editor;
 use kiln_engine::ir::*;
 use kiln_engine::store::{Code, Sieve};
@@ -106,6 +106,14 @@ fn address_of(shader: &Shader, inst: Inst) -> [Value; 2] {
 #[inline]
 fn can_merge_store(access: MemoryAccess) -> bool {
     access.element != Element::Byte && !access.non_temporal && access.offset & (access.element.bytes() - 1) == 0
+}
+
+/// Whether merging could make a word that straddles the end of a buffer, and so is out of bounds with all its bytes.
+#[inline(never)]
+fn may_straddle(shader: &Shader, alike: &[Entry]) -> bool {
+    let is_unaligned =
+        |entry: &Entry| entry.align_log2 < 2 || entry.element == Element::Word && !entry.start.is_multiple_of(4);
+    alike.iter().any(is_unaligned) && shader.immediate::<MemoryAccess>(alike[0].inst).space == Space::Buffer
 }
 
 /// Counts the points that loads, and stores, may not move across.
@@ -204,6 +212,7 @@ impl<M: MemoryModel> System for CombineMemory<M> {
     fn run(&self, shader: &mut Shader, scratch: &mut MemoryScratch, spare: &mut Shader) -> Result<()> {
         scratch.editor.reset();
         scratch.collect(shader, &self.0);
+        let is_robust = shader.resource::<Setup>().state.robust_buffer_access;
         let MemoryScratch { editor, entries, digests, bucket, dominating, scope_ends, dead_code } = scratch;
         // Sorting words is cheap, and leaves buckets that are mostly in order.
         digests.sort_unstable();
@@ -218,6 +227,9 @@ impl<M: MemoryModel> System for CombineMemory<M> {
             bucket.extend(&mut members);
             bucket.sort_unstable_by_key(Entry::rank);
             for alike in bucket.chunk_by_mut(|a, b| a.key == b.key) {
+                if is_robust && may_straddle(shader, alike) {
+                    continue;
+                }
                 dominating.clear();
                 for run in alike.chunk_by_mut(|a, b| a.block == b.block) {
                     let Entry { op, block, .. } = run[0];
