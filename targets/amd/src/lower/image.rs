@@ -123,13 +123,6 @@ impl Lowerer<'_> {
         if parts.coordinates[axes].is_some() {
             parts.coordinates[axes] = b.unary(Op::FRoundEven, parts.coordinates[axes]);
         }
-        if access.op == ImageOp::Gather
-            && access.integer
-            && self.device.generation <= Generation::Gfx8
-            && access.dim != ImageDim::Cube
-        {
-            self.centre_integer_gather(b, access, &mut parts);
-        }
         if access.dim == ImageDim::Cube {
             self.project_cube(b, &mut parts);
         } else if self.pads_1d(access) {
@@ -137,6 +130,9 @@ impl Lowerer<'_> {
             if parts.gradient_x[0].is_some() {
                 (parts.gradient_x[1], parts.gradient_y[1]) = (b.uint(0), b.uint(0));
             }
+        }
+        if access.op == ImageOp::Gather && access.integer && self.device.generation <= Generation::Gfx8 {
+            self.centre_integer_gather(b, access, &mut parts);
         }
         let clamped = parts.min_lod.is_some();
         let level = match () {
