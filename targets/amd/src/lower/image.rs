@@ -81,7 +81,8 @@ impl Lowerer<'_> {
             ImageOp::Samples => {
                 let word = beside_descriptor(b, parts.image, Type::B32, 12)?;
                 let (offset, width) = if self.device.generation >= Generation::Gfx12 { (15, 5) } else { (16, 4) };
-                let (one, log2) = (b.uint(1), b.extract_bits(word, offset, width));
+                // A null descriptor gives zero.
+                let (one, log2) = (b.with_uint(Op::UMin, word, 1), b.extract_bits(word, offset, width));
                 Values::from_slice(&[b.binary(Op::Shl, one, log2)])
             }
         };
@@ -354,6 +355,8 @@ impl Lowerer<'_> {
                 if self.device.generation == Generation::Gfx8 {
                     let word = beside_descriptor(b, parts.image, Type::B32, 4)?;
                     let stride = b.extract_bits(word, 16, 14);
+                    // That of a null descriptor is zero.
+                    let stride = b.with_uint(Op::UMax, stride, 1);
                     size = b.binary(Op::UDiv, size, stride);
                 }
                 return Ok(Values::from_slice(&[size]));
