@@ -166,17 +166,18 @@ fn collect_ops<'a>(term: &'a Term, ops: &mut BTreeSet<&'a str>) {
     }
 }
 
-/// The test that most cheaply rules a variant out, as a row of `FIRST_TESTS`.
-fn first_test(variant: &Variant) -> Option<String> {
-    let mut tests = variant.shape.iter().filter(|(place, _)| place.len() == 2);
-    let (operand, producer) = match tests.clone().find(|(_, op)| op != "CONST").or(tests.next()) {
-        Some((place, op)) => (&place[1..], format!("Some({op})")),
-        // The builder tries the rules wherever the first two operands are equal.
-        None if variant.conditions.iter().any(|condition| condition == "x0 == x1") => return None,
-        None => ("0", "None".into()),
+/// What a variant asks of the root's operands, as a row of `FIRST_TESTS`.
+fn first_test(variant: &Variant) -> String {
+    let producer = |place: &str| match variant.shape.iter().find(|test| test.0 == place) {
+        Some((_, op)) => format!("Some({op})"),
+        None => "None".into(),
     };
-    let counts_uses = variant.conditions.iter().any(|condition| condition.contains("is_used_once"));
-    Some(format!("({}, {operand}, {producer}, {counts_uses}),\n", variant.shape[0].1))
+    let has = |text: &str| variant.conditions.iter().any(|condition| condition.starts_with(text));
+    let (op, producers) = (&variant.shape[0].1, ["x0", "x1", "x2"].map(producer).join(", "));
+    let (needs_equal, counts_uses) = (variant.conditions.contains(&"x0 == x1".into()), has("self.is_used_once"));
+    format!(
+        "FirstTest {{ op: {op}, producers: [{producers}], needs_equal: {needs_equal}, counts_uses: {counts_uses} }},\n"
+    )
 }
 
 pub fn generate(rules: &[Rule]) -> String {
@@ -190,8 +191,8 @@ pub fn generate(rules: &[Rule]) -> String {
         variants.extend(found);
     }
     let mut out: String = ops.iter().map(|op| format!("const {op}: Op = named({op:?});\n")).collect();
-    let tests: String = variants.iter().filter_map(first_test).collect::<BTreeSet<_>>().into_iter().collect();
-    out += &format!("const FIRST_TESTS: &[(Op, u8, Option<Op>, bool)] = &[\n{tests}];\n");
+    let tests: String = variants.iter().map(first_test).collect::<BTreeSet<_>>().into_iter().collect();
+    out += &format!("const FIRST_TESTS: &[FirstTest] = &[\n{tests}];\n");
     out += "#[allow(unused, non_snake_case, clippy::all)] impl Builder<'_> {\n";
     let parameters = "ty: Type, x0: Value, x1: Value, x2: Value, flags: Modifiers) -> Option<Value>";
     let mut roots = String::new();

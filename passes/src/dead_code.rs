@@ -7,6 +7,7 @@
 use kiln_engine::ir::*;
 use kiln_engine::store::{Code, ValueTable, ValueView};
 use kiln_engine::{Block, Inst, Result, Shader, System, Value};
+use std::hint::select_unpredictable;
 
 pub struct DeadCode;
 
@@ -18,7 +19,45 @@ pub struct DeadCodeScratch {
     /// By the block that opens a construct.
     live_constructs: Vec<bool>,
     revived: Vec<Inst>,
-    uses: ValueTable<Uses>,
+    uses: ValueTable<Tally>,
+}
+
+/// `Uses` in a form that takes neither a comparison nor a branch to add to.
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    count: u32,
+    /// The union of each user's `mark`. Its two bytes overlap once the users differ.
+    users: u16,
+}
+
+impl Tally {
+    #[inline(always)]
+    fn mark(op: Op) -> u16 {
+        u16::from_le_bytes([op as u8, !(op as u8)])
+    }
+
+    /// What the operands of this value's instruction are marked with.
+    #[inline(always)]
+    fn passed_on(self, op: Op) -> u16 {
+        select_unpredictable(op == Op::FNeg, self.users, Tally::mark(op))
+    }
+
+    #[inline(always)]
+    fn add(&mut self, mark: u16) {
+        self.count += 1;
+        self.users |= mark;
+    }
+
+    #[inline(always)]
+    fn uses(self) -> Uses {
+        static OPS: [Op; 256] = {
+            let mut ops = [Op::Undef; _];
+            ops.split_at_mut(Op::ALL.len()).0.copy_from_slice(Op::ALL);
+            ops
+        };
+        let [ones, zeros] = self.users.to_le_bytes();
+        Uses { count: self.count, user: OPS[usize::from(select_unpredictable(ones & zeros == 0, ones, 0))] }
+    }
 }
 
 impl System for DeadCode {
@@ -28,8 +67,8 @@ impl System for DeadCode {
 
     fn run(&self, shader: &mut Shader, scratch: &mut DeadCodeScratch, _: &mut Shader) -> Result<()> {
         scratch.mark(shader);
-        let uses = scratch.uses.entries(shader);
-        shader.column_mut().copy_from_slice(uses);
+        let tallies = scratch.uses.entries(shader);
+        shader.column_mut().iter_mut().zip(tallies).for_each(|(uses, tally)| *uses = tally.uses());
         if scratch.dead_count == 0 { Ok(()) } else { scratch.sweep(shader) }
     }
 }
@@ -60,7 +99,7 @@ pub(crate) fn break_blocks(shader: &Shader, opener: Block) -> impl Iterator<Item
 
 impl DeadCodeScratch {
     fn mark(&mut self, shader: &Shader) {
-        self.uses.fill(shader, Uses::default());
+        self.uses.fill(shader, Tally::default());
         self.dead_in.clear();
         self.dead_in.resize(shader.count::<Inst>(), Block::NONE);
         self.dead_count = 0;
@@ -103,21 +142,20 @@ impl DeadCodeScratch {
         let (mut uses, mut has_effect) = (self.uses.view(), false);
         for &inst in body.iter().rev() {
             let op = shader.op(inst);
-            let is_used = match shader.short_form(inst) {
-                Some((operands, result)) if op.is(Traits::NUMBERED) => {
-                    let Uses { count, user } = uses[result];
-                    if count > 0 {
-                        let user = if op == Op::FNeg { user } else { op };
-                        operands.into_iter().for_each(|operand| add_use(&mut uses[operand], user));
-                        continue;
-                    }
-                    false
+            let (Operands(operands), Results(results)) = (shader.get_ref(inst), shader.get_ref(inst));
+            let is_used = if (operands.len() <= 3) & (results.len() <= 1) & (op != Op::Load) {
+                let (own, is_effect) = (uses[results.padded()[0]], !op.is(Traits::REMOVABLE));
+                has_effect |= is_effect;
+                if own.count | u32::from(is_effect) != 0 {
+                    operands.padded().into_iter().for_each(|operand| uses[operand].add(own.passed_on(op)));
+                    continue;
                 }
-                _ if !op.is(Traits::REMOVABLE) || op == Op::Load && is_observable(shader, inst, block) => {
-                    has_effect = true;
-                    true
-                }
-                _ => shader.results(inst).iter().any(|&result| uses[result].count > 0),
+                false
+            } else if !op.is(Traits::REMOVABLE) || op == Op::Load && is_observable(shader, inst, block) {
+                has_effect = true;
+                true
+            } else {
+                shader.results(inst).iter().any(|&result| uses[result].count > 0)
             };
             if is_used {
                 count_operands(shader, uses.reborrow(), inst, op);
@@ -212,18 +250,14 @@ impl DeadCodeScratch {
 }
 
 #[inline(always)]
-fn count_operands(shader: &Shader, mut uses: ValueView<'_, Uses>, inst: Inst, op: Op) {
-    let user = if op == Op::FNeg { uses[shader.result(inst)].user } else { op };
-    shader.operands(inst).iter().for_each(|&operand| add_use(&mut uses[operand], user));
-}
-
-#[inline(always)]
-fn add_use(uses: &mut Uses, user: Op) {
-    uses.user = if (uses.count == 0) | (uses.user == user) { user } else { Op::Undef };
-    uses.count += 1;
+fn count_operands(shader: &Shader, mut uses: ValueView<'_, Tally>, inst: Inst, op: Op) {
+    let mark = if op == Op::FNeg { uses[shader.result(inst)].users } else { Tally::mark(op) };
+    shader.for_padded_operands(inst, |operand| uses[operand].add(mark));
 }
 
 #[inline]
 pub(crate) fn count_use(shader: &mut Shader, value: Value, user: Op) {
-    add_use(shader.get_mut(value), user);
+    let uses = shader.get_mut::<Uses>(value);
+    uses.user = select_unpredictable((uses.count == 0) | (uses.user == user), user, Op::Undef);
+    uses.count += 1;
 }

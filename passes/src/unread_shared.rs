@@ -6,7 +6,7 @@ use crate::dead_code::{DeadCode, DeadCodeScratch};
 use kiln_engine::ir::{MemoryAccess, Op, Space, Uses};
 use kiln_engine::pipeline::Stage;
 use kiln_engine::store::Code;
-use kiln_engine::{Inst, Result, Shader, System};
+use kiln_engine::{Block, Inst, Result, Shader, System};
 
 pub struct DropUnreadShared;
 
@@ -22,13 +22,7 @@ impl System for DropUnreadShared {
             return Ok(());
         }
         shader.info.shared_bytes = 0;
-        shader.rewrite_order(&mut Vec::new(), |shader, _, insts| {
-            for &inst in insts {
-                if !is_shared_access(shader, inst) {
-                    shader.order.push(inst);
-                }
-            }
-        });
+        shader.retain_from(Block(0), |shader, inst| !is_shared_access(shader, inst));
         DeadCode.run(shader, scratch, spare)
     }
 }

@@ -151,8 +151,13 @@ pub(crate) fn csv_text(out: &mut Vec<u8>, text: &str) {
 
 fn csv_numbers(out: &mut Vec<u8>, shader: &CompiledShader, columns: &[Column]) {
     for (_, value) in columns {
-        out.push(b',');
-        out.extend(itoa::Buffer::new().format(value(shader)).as_bytes());
+        match value(shader) {
+            digit @ ..10 => out.extend([b',', b'0' + digit as u8]),
+            number => {
+                out.push(b',');
+                out.extend(itoa::Buffer::new().format(number).as_bytes());
+            }
+        }
     }
 }
 

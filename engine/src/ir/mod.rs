@@ -20,7 +20,7 @@ pub use components::*;
 pub use image::*;
 pub use immediates::*;
 pub use info::*;
-pub use op::{Op, OpInfo, Traits};
+pub use op::{Op, OpInfo, OpSet, Traits};
 pub use packed::{Field, FieldInfo, Packed};
 pub use sparse_set::SparseSet;
 pub use value_list::ValueList;

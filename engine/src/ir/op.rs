@@ -45,6 +45,25 @@ impl Traits {
     }
 }
 
+/// Operations as a table, whose test takes no branch where a `match` may take several.
+pub struct OpSet([bool; Op::ALL.len()]);
+
+impl OpSet {
+    pub const fn of(ops: &[Op]) -> OpSet {
+        let (mut set, mut index) = ([false; _], 0);
+        while index < ops.len() {
+            set[ops[index] as usize] = true;
+            index += 1;
+        }
+        OpSet(set)
+    }
+
+    #[inline(always)]
+    pub fn has(&self, op: Op) -> bool {
+        self.0[op as usize]
+    }
+}
+
 #[derive(Debug)]
 pub struct OpInfo {
     pub name: &'static str,

@@ -204,6 +204,22 @@ impl Shader {
         self.pool.truncate::<Block>(first.index());
     }
 
+    /// Removes the instructions from block `first` on that `keep` refuses, and tells whether there were any.
+    pub fn retain_from(&mut self, first: Block, mut keep: impl FnMut(&mut Shader, Inst) -> bool) -> bool {
+        let (length, mut end) = (self.order.len(), self.span(first).start);
+        for block in self.blocks().skip(first.index()) {
+            let start = end as u32;
+            for place in self.span(block) {
+                let inst = self.order[place];
+                self.order[end] = inst;
+                end += usize::from(keep(self, inst));
+            }
+            self.set(block, Span { start, end: end as u32 });
+        }
+        self.order.truncate(end);
+        end != length
+    }
+
     /// Writes a new order, block by block: `rewrite` gets each block's old instructions and appends to `shader.order`.
     ///
     /// `old` is scratch space. While this runs, the spans of later blocks refer to `old`.

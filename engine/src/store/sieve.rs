@@ -1,6 +1,7 @@
 //! Finding the few instructions that a system cares about.
 
 use super::{Inst, Shader};
+use crate::ir::OpSet;
 use std::ops::Range;
 
 /// The places in a range of `Shader::order` whose instructions pass a test, to be taken from one end.
@@ -51,5 +52,14 @@ impl Sieve {
             self.passed = 2 * self.passed + u64::from(test(inst));
         }
         Some(())
+    }
+}
+
+impl Shader {
+    /// The instructions from `order[first]` on that have one of the operations.
+    #[inline(always)]
+    pub fn find_ops(&self, first: usize, ops: &OpSet) -> impl Iterator<Item = Inst> {
+        let mut sieve = Sieve::new(first..self.order.len());
+        std::iter::from_fn(move || sieve.first(self, |inst| ops.has(self.op(inst))).map(|place| self.order[place]))
     }
 }

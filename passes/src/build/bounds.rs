@@ -76,11 +76,18 @@ pub(super) fn of_arithmetic(shader: &Shader, op: Op, x: Value, y: Value, z: Valu
     (bounds, false)
 }
 
+/// Whether `of_inst` may know anything.
+#[inline(always)]
+pub(super) fn may_bound(opcode: Opcode) -> bool {
+    static BOUNDED: OpSet =
+        OpSet::of(&[Op::Load, Op::LoadInvariant, Op::ReadFirstLane, Op::CountLowerLanes, Op::SystemValue]);
+    BOUNDED.has(opcode.op) & !opcode.is_machine()
+}
+
 /// The bounds of the 32-bit results of an instruction that is not arithmetic.
-#[inline]
-pub(super) fn of_inst(shader: &Shader, new: NewInst, operands: &[Value]) -> Bounds {
+#[inline(never)]
+pub(super) fn of_inst(shader: &Shader, new: &NewInst, operands: &[Value]) -> Bounds {
     let max = match new.opcode.op {
-        _ if new.opcode.is_machine() => u32::MAX,
         Op::Load | Op::LoadInvariant => u32::MAX >> (32 - 8 * MemoryAccess::unpack(new.immediate).element.bytes()),
         Op::ReadFirstLane => return shader.get(operands[0]),
         Op::CountLowerLanes => 63,

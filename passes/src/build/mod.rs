@@ -57,6 +57,8 @@ pub struct Builder<'a> {
     rewrite_depth: u32,
     /// The use count that rules see on a new value. Lowering starts from zero and adds the old counts.
     assumed_uses: u32,
+    /// Whether the rules that need use counts apply.
+    counts_uses: bool,
 }
 
 impl<'a> Builder<'a> {
@@ -80,6 +82,7 @@ impl<'a> Builder<'a> {
             inexpressible: None,
             rewrite_depth: 0,
             assumed_uses: 2,
+            counts_uses: false,
         };
         builder.start_block();
         builder.forget_memory();
@@ -88,7 +91,7 @@ impl<'a> Builder<'a> {
 
     /// Makes a new builder expand what is not `native`, and apply the rules that need the use counts of a source.
     pub(crate) fn for_lowering(self, native: &'a NativeArithmetic) -> Builder<'a> {
-        Builder { native, assumed_uses: 0, ..self }
+        Builder { native, assumed_uses: 0, counts_uses: true, ..self }
     }
 
     /// Ends the shader, and fills in its blocks.

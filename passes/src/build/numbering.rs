@@ -7,11 +7,10 @@ use kiln_engine::ir::{
 use kiln_engine::store::{NewInst, NewValue};
 use kiln_engine::{Block, Inst, Value};
 
-/// All zero where it is empty, so that clearing the table is a plain fill.
 #[derive(Clone, Copy, Default)]
 struct Slot {
     hash: u32,
-    /// The number of a constant, or of an instruction's first result.
+    /// The number of a constant, or of an instruction's first result, plus `Numbering::base`.
     value: u32,
 }
 
@@ -19,6 +18,10 @@ struct Slot {
 #[derive(Default)]
 pub(super) struct Numbering {
     slots: Vec<Slot>,
+    /// This shader uses the first `mask + 1` slots.
+    mask: usize,
+    /// What earlier shaders left lies below this and counts as empty, so that the table needs no clearing.
+    base: u32,
     /// The undefined value of each size.
     undefs: [Value; 17],
     /// The commonest 32-bit constants, by their bits, so that they need no hash.
@@ -27,20 +30,30 @@ pub(super) struct Numbering {
 
 impl Numbering {
     pub(super) fn reset(&mut self, expected_size: usize) {
-        self.slots.clear();
-        self.slots.resize((expected_size * 4).next_power_of_two().clamp(512, 1 << 16), Slot::default());
+        self.start((expected_size * 4).next_power_of_two().clamp(1024, 1 << 16));
         self.undefs.fill(Value::NONE);
         self.small.fill(Value::NONE);
     }
 
-    /// The first place that is empty or has this hash, from `place` on.
+    fn start(&mut self, size: usize) {
+        self.base += self.mask as u32 + 1;
+        if self.base > 1 << 30 {
+            self.slots.clear();
+            self.base = 1;
+        }
+        self.slots.resize(self.slots.len().max(size), Slot::default());
+        self.mask = size - 1;
+    }
+
+    /// The first place that is empty or has this hash, from `place` on, and the value there.
     #[inline(always)]
-    fn probe(&self, hash: u32, mut place: usize) -> (usize, Slot) {
+    fn probe(&self, hash: u32, mut place: usize) -> (usize, Option<Value>) {
         loop {
-            place &= self.slots.len() - 1;
+            place &= self.mask;
             let slot = self.slots[place];
-            if slot.hash == 0 || slot.hash == hash {
-                return (place, slot);
+            let value = slot.value.checked_sub(self.base).map(Value);
+            if value.is_none() || slot.hash == hash {
+                return (place, value);
             }
             place += 1;
         }
@@ -52,28 +65,29 @@ impl Numbering {
         let mut from = hash as usize;
         loop {
             match self.probe(hash, from) {
-                (place, Slot { hash: 0, .. }) => return (place, None),
-                (place, Slot { value, .. }) if matches(Value(value)) => return (place, Some(Value(value))),
-                (place, _) => from = place + 1,
+                (place, Some(value)) if !matches(value) => from = place + 1,
+                found => return found,
             }
         }
     }
 
     #[inline(always)]
     fn store(&mut self, place: usize, hash: u32, value: Value) {
-        self.slots[place] = Slot { hash, value: value.0 };
-        if value.index() * 2 >= self.slots.len() {
+        self.slots[place] = Slot { hash, value: self.base + value.0 };
+        if value.index() * 2 > self.mask {
             self.grow(value.index());
         }
     }
 
     #[cold]
     fn grow(&mut self, values: usize) {
-        let old: Vec<_> = self.slots.drain(..).filter(|slot| slot.hash != 0).collect();
-        self.slots.resize((values * 6).next_power_of_two(), Slot::default());
-        for slot in old {
-            let (place, _) = self.find(slot.hash, |_| false);
-            self.slots[place] = slot;
+        let own = |slot: &Slot| Some((slot.hash, slot.value.checked_sub(self.base)?));
+        let old: Vec<_> = self.slots[..=self.mask].iter().filter_map(own).collect();
+        self.mask = self.mask.max(values);
+        self.start((values * 6).next_power_of_two());
+        for (hash, value) in old {
+            let (place, _) = self.find(hash, |_| false);
+            self.slots[place] = Slot { hash, value: self.base + value };
         }
     }
 }
@@ -84,10 +98,9 @@ fn mix(a: u64, b: u64) -> u64 {
     product as u64 ^ (product >> 64) as u64
 }
 
-/// Never zero.
 #[inline(always)]
 fn hash_of(a: u64, b: u64) -> u32 {
-    mix(a, b) as u32 | 1 << 31
+    mix(a, b) as u32
 }
 
 impl Builder<'_> {
@@ -136,7 +149,7 @@ impl Builder<'_> {
     #[inline(always)]
     pub(super) fn number(&mut self, op: Op, ty: Type, operands: [Value; 3], mut flags: Modifiers) -> Value {
         let mut result = self.new_values(ty);
-        if !op.is(Traits::FLOAT) && ty.halves == Type::B32.halves {
+        if !op.is(Traits::FLOAT) & (ty.halves == Type::B32.halves) {
             let (bounds, no_wrap) = bounds::of_arithmetic(self.shader, op, operands[0], operands[1], operands[2]);
             if bounds.max == 0 {
                 return self.uint(0);
@@ -145,8 +158,8 @@ impl Builder<'_> {
         }
         let [a, b, c] = operands.map(|value| u64::from(value.0));
         let hash = hash_of(a | b << 32, c | (op as u64) << 32);
-        let (mut place, slot) = self.scratch.numbering.probe(hash, hash as usize);
-        if slot.hash != 0 {
+        let (mut place, alike) = self.scratch.numbering.probe(hash, hash as usize);
+        if alike.is_some() {
             match self.share_arithmetic(hash, (op, ty), operands[0], operands[1], operands[2], flags) {
                 Ok(shared) => return shared,
                 Err(free) => place = free,
@@ -184,33 +197,30 @@ impl Builder<'_> {
     }
 
     /// Appends an instruction that is not arithmetic, or finds an equal one. Gives the first result, which the others follow.
+    #[inline(never)]
     pub(super) fn emit(&mut self, new: &NewInst, operands: &[Value], ty: Type, count: usize) -> Value {
         let Opcode { op, machine } = new.opcode;
-        let mut entry = None;
+        let (mut entry, mut result) = (None, self.new_values(ty));
         let oldest = if op == Op::Load { self.fresh_from(*new) } else { op.is(Traits::NUMBERED).then_some(Inst(0)) };
         if let Some(oldest) = oldest.filter(|_| count > 0) {
-            let kind = op as u64 | u64::from(machine) << 8 | (count as u64) << 24;
-            let digest = operands.iter().fold(kind, |digest, operand| mix(digest, operand.0.into()));
-            let (hash, shader) = (hash_of(new.immediate, digest), &*self.shader);
-            let (place, found) = self.scratch.numbering.find(hash, |value| {
-                let inst = shader.definition(value);
-                shader.producer(value) == op
-                    && NewInst { line: new.line, ..shader.describe(inst) } == *new
-                    && shader.operands(inst).iter().eq(operands)
-                    && shader.results(inst).len() == count
-                    && shader.ty(value) == ty
-            });
-            if let Some(found) = found
-                && self.is_in_scope(found)
-                && self.shader.definition(found) >= oldest
-            {
-                return found;
+            let mut digest = op as u64 | u64::from(machine) << 8 | (count as u64) << 24;
+            for operand in operands {
+                digest = (digest ^ u64::from(operand.0)).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
+            }
+            let hash = hash_of(new.immediate, digest);
+            let (mut place, alike) = self.scratch.numbering.probe(hash, hash as usize);
+            if alike.is_some() {
+                match self.share(hash, new, operands, (ty, count)) {
+                    (_, Some(found)) if self.is_in_scope(found) && self.shader.definition(found) >= oldest => {
+                        return found;
+                    }
+                    (free, _) => place = free,
+                }
             }
             entry = Some((place, hash));
         }
-        let mut result = self.new_values(ty);
-        if count == 1 && ty == Type::B32 {
-            result.bounds = bounds::of_inst(self.shader, *new, operands);
+        if (count == 1) & (ty == Type::B32) & bounds::may_bound(new.opcode) {
+            result.bounds = bounds::of_inst(self.shader, new, operands);
         }
         let (inst, first) = self.shader.add_defining(NewInst { line: self.line, ..*new }, operands, result, count);
         self.shader.order.push(inst);
@@ -221,5 +231,25 @@ impl Builder<'_> {
             self.note_effect(inst, new, operands);
         }
         first
+    }
+
+    /// The place in the table for such an instruction, and the first result of an equal one.
+    #[inline(never)]
+    fn share(
+        &self,
+        hash: u32,
+        new: &NewInst,
+        operands: &[Value],
+        (ty, count): (Type, usize),
+    ) -> (usize, Option<Value>) {
+        let shader = &*self.shader;
+        self.scratch.numbering.find(hash, |value| {
+            let inst = shader.definition(value);
+            shader.producer(value) == new.opcode.op
+                && NewInst { line: new.line, ..shader.describe(inst) } == *new
+                && shader.operands(inst).iter().eq(operands)
+                && shader.results(inst).len() == count
+                && shader.ty(value) == ty
+        })
     }
 }

@@ -6,6 +6,7 @@ use crate::evaluate::{evaluate, from_f64, to_f64};
 use crate::signature::{Role, Signature};
 use kiln_engine::Value;
 use kiln_engine::ir::{Constant, Definition, Modifiers, Op, Operands, Traits, Type};
+use std::hint::select_unpredictable;
 
 /// How deep the results of rules may themselves be rewritten.
 const MAX_REWRITE_DEPTH: u32 = 5;
@@ -48,15 +49,41 @@ pub(super) const fn named(name: &str) -> Op {
     Op::ALL[index]
 }
 
-/// By operation and producer: bit `i` is set where a rule can match with that producer at operand `i`. Bits
-/// 4 to 6 do the same for the rules that need use counts.
-static RULE_STARTS: [[u8; Op::ALL.len()]; Op::Vector as usize] = {
-    let (mut table, mut index) = ([[0; Op::ALL.len()]; Op::Vector as usize], 0);
-    while index < FIRST_TESTS.len() {
-        let (op, operand, producer, counts_uses) = FIRST_TESTS[index];
-        match producer {
-            Some(producer) => table[op as usize][producer as usize] |= 1 << (operand + 4 * counts_uses as u8),
-            None => table[op as usize] = [7; Op::ALL.len()],
+/// What one form of a rule asks of the operands.
+struct FirstTest {
+    op: Op,
+    producers: [Option<Op>; 3],
+    /// The first two operands are one value.
+    needs_equal: bool,
+    counts_uses: bool,
+}
+
+/// The bit in `RULE_STARTS` of the rules that need equal operands.
+const EQUAL: u8 = 1 << 7;
+
+/// By whether use counts are known, operation and producer: the kinds of rule that can match with that producer at each
+/// operand. A rule's kind is the set of operands that it tests, so one may match if all three agree on a kind.
+static RULE_STARTS: [[[[u8; 3]; Op::ALL.len()]; Op::Vector as usize]; 2] = {
+    let (mut table, mut index) = ([[[[0; 3]; Op::ALL.len()]; Op::Vector as usize]; 2], 0);
+    while index < FIRST_TESTS.len() * 6 {
+        let FirstTest { op, producers: producers @ [a, b, c], needs_equal, counts_uses } = FIRST_TESTS[index / 6];
+        let (knows_uses, operand) = (index % 2, index % 3);
+        let tested = a.is_some() as u8 | (b.is_some() as u8) << 1 | (c.is_some() as u8) << 2;
+        // Pairs that end in a constant are common enough for a kind of their own, and triples are not.
+        let kind = match (tested, b) {
+            _ if needs_equal => EQUAL,
+            (3, Some(Op::Const)) => 1,
+            (0 | 7, _) => 1 << 6,
+            _ => 1 << tested,
+        };
+        let (mut producer, end) = match producers[operand] {
+            _ if counts_uses && knows_uses == 0 => (0, 0),
+            Some(only) => (only as usize, only as usize + 1),
+            None => (0, Op::ALL.len()),
+        };
+        while producer < end {
+            table[knows_uses][op as usize][producer][operand] |= kind;
+            producer += 1;
         }
         index += 1;
     }
@@ -81,20 +108,23 @@ impl Builder<'_> {
     /// Folds, rewrites, expands or appends arithmetic. All but the last are out of line, which keeps the usual path short.
     pub(super) fn compute(&mut self, op: Op, ty: Type, a: Value, b: Value, c: Value, flags: Modifiers) -> Value {
         let (traits, definitions) = (op.traits(), self.shader.column::<Definition>());
-        let flags = flags | self.float_flags.when(traits.has(Traits::FLOAT));
-        let producer = |value: Value| definitions.get(value.index()).map_or(Op::Undef, |definition| definition.op);
-        let (mut a, mut b, third) = ((a, producer(a)), (b, producer(b)), producer(c));
+        let flags = flags | select_unpredictable(traits.has(Traits::FLOAT), self.float_flags, Modifiers::NONE);
+        // Nothing here branches on the operation or on its number of operands, which the processor cannot guess.
+        let producer = |value: Value| {
+            let op = definitions[value.index().min(definitions.len() - 1)].op;
+            select_unpredictable(value.is_some(), op, Op::Undef)
+        };
+        let (a, b, third) = ((a, definitions[a.index()].op), (b, producer(b)), producer(c));
         // Older values go first, and constants last.
-        let rank = |(value, producer): (Value, Op)| if producer == Op::Const { value.0 | 1 << 31 } else { value.0 };
-        if traits.has(Traits::COMMUTATIVE) && rank(a) > rank(b) {
-            (a, b) = (b, a);
-        }
+        let rank = |(value, producer): (Value, Op)| value.0 | u32::from(producer == Op::Const) << 31;
+        let swaps = traits.has(Traits::COMMUTATIVE) & (rank(a) > rank(b));
+        let (a, b) = (select_unpredictable(swaps, b, a), select_unpredictable(swaps, a, b));
         let (operands, [first, second, third]) = ([a.0, b.0, c], [a.1, b.1, third].map(|producer| producer as usize));
-        let starts = &RULE_STARTS[op as usize];
-        let hits = starts[first] & 0x11 | starts[second] & 0x22 | starts[third] & 0x44;
+        let starts = &RULE_STARTS[usize::from(self.counts_uses)][op as usize];
+        let kinds = starts[first][0] & starts[second][1] & starts[third][2] & !(EQUAL * u8::from(a.0 != b.0));
         let simpler = if first | second | third <= Op::Const as usize {
             return self.fold(op, ty, a.0, b.0, c);
-        } else if hits & self.live_rules() == 0 && a.0 != b.0 || self.rewrite_depth == MAX_REWRITE_DEPTH {
+        } else if kinds == 0 || self.rewrite_depth == MAX_REWRITE_DEPTH {
             None
         } else {
             RULE_TREES[op as usize](self, ty, a.0, b.0, c, flags)
@@ -106,12 +136,6 @@ impl Builder<'_> {
             return self.expand(op, ty, a.0, b.0, c, flags);
         }
         self.number(op, ty, operands, flags)
-    }
-
-    /// The bits of `RULE_STARTS` that count.
-    #[inline(always)]
-    fn live_rules(&self) -> u8 {
-        if self.assumed_uses == 0 { 0x77 } else { 7 }
     }
 
     /// An undefined operand counts as zero, unless the operation only moves bits.

@@ -256,6 +256,7 @@ fn rules_fire_and_keep_what_they_promise() {
             let (ty, exact) = (trial.random.pick(&TYPES), trial.random.below(4) == 0);
             trial.builder.float_flags = Modifiers::EXACT.when(exact);
             trial.builder.assumed_uses = trial.random.pick(&[0, 0, 2]);
+            trial.builder.counts_uses = trial.builder.assumed_uses == 0;
             let Some(root) = trial.write(pattern, ty, false, constants, &mut [None; 8]) else { continue };
             let broken = trial.builder.scratch.fired.iter().fold(0, |broken, &rule| broken | RULES[rule].3);
             let is_strict = exact || trial.builder.shader.info.preserve_specials != 0;

@@ -14,10 +14,13 @@ pub use merge::merge;
 use crate::dead_code::DeadCode;
 use kiln_engine::ir::*;
 use kiln_engine::pipeline::Stage;
+use kiln_engine::store::Sieve;
 use kiln_engine::system::AnySystem;
 use kiln_engine::{Block, Error, Inst, Result, Shader, Value, Workspace};
 
 const SLOTS: usize = slot::GENERIC_COUNT as usize;
+
+pub(crate) static INPUTS: OpSet = OpSet::of(&[Op::LoadInput, Op::Interpolate]);
 
 /// How the fragment shader reads a slot.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,7 +45,10 @@ struct Slot {
 }
 
 #[derive(Default)]
-struct Inputs(Vec<Inst>);
+struct Accesses {
+    inputs: Vec<Inst>,
+    outputs: Vec<Inst>,
+}
 
 fn generic_slot(shader: &Shader, inst: Inst) -> Option<usize> {
     Some(usize::from(shader.immediate::<Varying>(inst).slot)).filter(|&slot| slot < SLOTS)
@@ -57,22 +63,6 @@ fn first_storing_block(shader: &Shader) -> Block {
         Stage::Geometry | Stage::TessControl | Stage::Mesh => Block(0),
         _ => Block(shader.count::<Block>() as u32 - 1),
     }
-}
-
-/// Removes the instructions from block `first` on that `keep` refuses, and tells whether there were any.
-fn retain_from(shader: &mut Shader, first: Block, mut keep: impl FnMut(&mut Shader, Inst) -> bool) -> bool {
-    let (length, mut end) = (shader.order.len(), shader.span(first).start);
-    for block in shader.blocks().skip(first.index()) {
-        let start = end as u32;
-        for place in shader.span(block) {
-            let inst = shader.order[place];
-            shader.order[end] = inst;
-            end += usize::from(keep(shader, inst));
-        }
-        shader.set(block, Span { start, end: end as u32 });
-    }
-    shader.order.truncate(end);
-    end != length
 }
 
 /// Turns an instruction's result into a constant, and leaves the instruction dead.
@@ -110,15 +100,19 @@ pub fn link(producer: &mut Shader, consumer: &mut Shader, workspace: &mut Worksp
         _ => return primitives::link(producer, consumer, workspace),
     }
     align_cull_distances(producer, consumer);
-    let mut slots = [Slot::default(); SLOTS];
+    let (mut slots, Accesses { inputs, outputs }) = ([Slot::default(); SLOTS], workspace.scratch());
     let store = if producer.info.stage == Stage::Mesh { Op::StorePatch } else { Op::StoreOutput };
-    let output_slot = |shader: &Shader, inst| generic_slot(shader, inst).filter(|_| shader.op(inst) == store);
-    for &inst in &producer.order[producer.span(first_storing_block(producer)).start..] {
-        if let Some(slot) = output_slot(producer, inst).map(|slot| &mut slots[slot]) {
+    let first = first_storing_block(producer);
+    let mut stores = Sieve::new(producer.span(first).start..producer.order.len());
+    outputs.clear();
+    while let Some(place) = stores.first(producer, |inst| producer.op(inst) == store) {
+        let inst = producer.order[place];
+        if let Some(slot) = generic_slot(producer, inst).map(|slot| &mut slots[slot]) {
             let value = producer.operand(inst, usize::from(store == Op::StorePatch));
             slot.varies |= slot.written.is_some() && slot.written != value;
             slot.varies |= store == Op::StorePatch && producer.constant(value).is_none();
             (slot.written, slot.stores) = (value, slot.stores + 1);
+            outputs.push(inst);
         }
     }
     if producer.info.stage == Stage::Geometry {
@@ -126,20 +120,19 @@ pub fn link(producer: &mut Shader, consumer: &mut Shader, workspace: &mut Worksp
         let vertices = producer.order.iter().filter(|&&inst| producer.op(inst) == Op::EmitVertex).count();
         slots.iter_mut().for_each(|slot| slot.varies |= slot.stores != 0 && slot.stores as usize != vertices);
     }
-    let Inputs(inputs) = workspace.scratch();
-    let any_constant = find_inputs(producer, consumer, &mut slots, inputs);
-    pack(&mut slots);
+    let (any_constant, read) = find_inputs(producer, consumer, &mut slots, inputs);
+    pack(&mut slots, read);
     for &inst in inputs.iter() {
         move_slot(consumer, inst, slots[usize::from(consumer.immediate::<Varying>(inst).slot)].moved_to);
     }
-    let any_removed = retain_from(producer, first_storing_block(producer), |producer, inst| {
-        match output_slot(producer, inst).map(|slot| slots[slot]) {
-            Some(slot) if slot.read_as.is_none() || slot.is_copy => return false,
-            Some(slot) => move_slot(producer, inst, slot.moved_to),
-            None => {}
-        }
-        true
-    });
+    let goes = |producer: &Shader, inst| {
+        generic_slot(producer, inst).is_some_and(|slot| slots[slot].read_as.is_none() || slots[slot].is_copy)
+    };
+    let any_removed = outputs.iter().any(|&inst| goes(producer, inst))
+        && producer.retain_from(first, |producer, inst| producer.op(inst) != store || !goes(producer, inst));
+    for &inst in outputs.iter() {
+        move_slot(producer, inst, slots[usize::from(producer.immediate::<Varying>(inst).slot)].moved_to);
+    }
     if any_removed {
         DeadCode.run_in(producer, workspace)?;
     }
@@ -167,15 +160,15 @@ fn mark_primitive_inputs(mesh: &Shader, fragment: &mut Shader) -> Result<()> {
     Ok(())
 }
 
-/// Lists the reads that stay, and turns the others into constants. Tells whether there were such.
-fn find_inputs(producer: &Shader, consumer: &mut Shader, slots: &mut [Slot], inputs: &mut Vec<Inst>) -> bool {
-    let mut any_constant = false;
+/// Lists the reads that stay, and turns the others into constants. Tells whether there were such, and has a bit for each
+/// slot that is still read.
+fn find_inputs(producer: &Shader, consumer: &mut Shader, slots: &mut [Slot], inputs: &mut Vec<Inst>) -> (bool, u128) {
+    let (mut any_constant, mut read, mut sieve) = (false, 0, Sieve::new(0..consumer.order.len()));
     inputs.clear();
-    for place in 0..consumer.order.len() {
+    while let Some(place) = sieve.first(consumer, |inst| INPUTS.has(consumer.op(inst))) {
         let inst = consumer.order[place];
-        let op @ (Op::LoadInput | Op::Interpolate) = consumer.op(inst) else { continue };
-        let Some(slot) = generic_slot(consumer, inst).map(|slot| &mut slots[slot]) else { continue };
-        let ty = consumer.ty(consumer.result(inst));
+        let Some(index) = generic_slot(consumer, inst) else { continue };
+        let (slot, op, ty) = (&mut slots[index], consumer.op(inst), consumer.ty(consumer.result(inst)));
         let constant = match slot.written {
             _ if slot.varies => None,
             written if written.is_none() || producer.producer(written) == Op::Undef => Some(0),
@@ -194,26 +187,29 @@ fn find_inputs(producer: &Shader, consumer: &mut Shader, slots: &mut [Slot], inp
             _ => Class::PerVertex,
         });
         inputs.push(inst);
+        read |= 1 << index;
     }
-    any_constant
+    (any_constant, read)
 }
 
-fn pack(slots: &mut [Slot]) {
-    let used = slots.iter().rposition(|slot| slot.read_as.is_some()).map_or(0, |last| last + 1);
-    let (slots, mut next) = (&mut slots[..used], 0u16);
-    for class in
-        [Class::Interpolated, Class::InterpolatedHalf, Class::Flat, Class::PerVertex, Class::PerPrimitive].map(Some)
-    {
+fn pack(slots: &mut [Slot], read: u128) {
+    let slots = &mut slots[..read.checked_ilog2().map_or(0, |last| last as usize + 1)];
+    let classes = slots.iter().fold(0, |classes, slot| classes | slot.read_as.map_or(0, |class| 1 << class as u8));
+    let all = [Class::Interpolated, Class::InterpolatedHalf, Class::Flat, Class::PerVertex, Class::PerPrimitive];
+    // A bit for each value so far saves most searches for an equal one.
+    let (mut next, mut seen) = (0u16, 0u64);
+    for class in all.into_iter().filter(|&class| classes >> class as u8 & 1 != 0).map(Some) {
         next = next.next_multiple_of(4);
-        for index in 0..used {
+        for index in 0..slots.len() {
             if slots[index].read_as == class {
                 let Slot { written, varies, .. } = slots[index];
                 let is_same =
                     |slot: &&Slot| slot.read_as == class && slot.written == written && !slot.varies && !varies;
-                let original = slots[..index].iter().find(is_same);
+                let bit = 1 << (written.0 % 64);
+                let original = slots[..if seen & bit != 0 { index } else { 0 }].iter().find(is_same);
                 (slots[index].moved_to, slots[index].is_copy) =
                     original.map_or((next, false), |slot| (slot.moved_to, true));
-                next += u16::from(!slots[index].is_copy);
+                (next, seen) = (next + u16::from(!slots[index].is_copy), seen | bit);
             }
         }
     }

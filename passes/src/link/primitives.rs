@@ -4,7 +4,7 @@
 //! the words of a vertex, from zero, and of a patch, from `slot::PATCH_GENERIC`. Words that a control shader writes only
 //! to read them back come last.
 
-use super::{first_storing_block, make_constant, move_slot, retain_from};
+use super::{first_storing_block, make_constant, move_slot};
 use crate::dead_code::DeadCode;
 use kiln_engine::ir::*;
 use kiln_engine::pipeline::Stage;
@@ -65,7 +65,7 @@ pub(super) fn link(producer: &mut Shader, consumer: &mut Shader, workspace: &mut
 
 fn renumber(shader: &mut Shader, ops: &[Op], words: &[Option<u16>]) {
     let first = if ops == [Op::LoadLinked] { kiln_engine::Block(0) } else { first_storing_block(shader) };
-    retain_from(shader, first, |shader, inst| {
+    shader.retain_from(first, |shader, inst| {
         match slot_of(shader, inst, ops).map(|slot| words[usize::from(slot)]) {
             Some(Some(word)) => move_slot(shader, inst, word),
             Some(None) if shader.results(inst).is_empty() => return false,

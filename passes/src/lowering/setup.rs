@@ -1,6 +1,6 @@
 //! The rest of the pipeline as a back end sees it, with the defaults for loose shaders.
 
-use kiln_engine::ir::{Info, Op, Resource, Varying, VertexInput, slot};
+use kiln_engine::ir::{Info, Resource, Varying, VertexInput, slot};
 use kiln_engine::pipeline::{Binding, DescriptorKind, Format, Numeric, PipelineState, Stage, VertexAttribute};
 use kiln_engine::{Error, Result, Shader};
 use smallvec::SmallVec;
@@ -23,9 +23,8 @@ pub struct Setup {
 impl Setup {
     /// What the shader reads of the built-in outputs of the stage before it.
     pub fn builtins_read_by(consumer: &Shader) -> u32 {
-        let inputs =
-            consumer.order.iter().filter(|&&inst| matches!(consumer.op(inst), Op::LoadInput | Op::Interpolate));
-        let builtins = inputs.filter_map(|&inst| consumer.immediate::<Varying>(inst).slot.checked_sub(slot::POSITION));
+        let inputs = consumer.find_ops(0, &crate::link::INPUTS);
+        let builtins = inputs.filter_map(|inst| consumer.immediate::<Varying>(inst).slot.checked_sub(slot::POSITION));
         builtins.fold(0, |mask, index| mask | 1 << index)
     }
 

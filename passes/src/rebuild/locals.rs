@@ -135,6 +135,7 @@ impl Rebuilder<'_> {
     }
 
     /// Copies a load or store of a local array, and gives the loaded value.
+    #[inline(never)]
     pub(super) fn access_local(&mut self, inst: Inst, operands: &[Value]) -> Result<Option<Value>> {
         let (source, datum) = (self.source, operands.get(2).copied());
         let (array, access) = local_access(source, inst).expect("the caller checked");

@@ -13,7 +13,9 @@ const SHORT_COUNT: u32 = 1 << 12;
 impl Rebuilder<'_> {
     pub(super) fn open_loop(&mut self, block: Block) -> Block {
         let (source, header) = (self.source, block.next());
-        if let Some(trips) = self.state.loops.decide(source, block, self.builder.shader, &self.state.copies) {
+        if let Some(trips) =
+            self.state.loops.decide(source, block, self.builder.shader, self.state.copies.entries(source))
+        {
             self.push_frame(Form::Unrolled { trips_left: trips.count, last_break: trips.last_break });
             return self.start_iteration(header, 0);
         }
@@ -142,7 +144,7 @@ impl Rebuilder<'_> {
         self.record_arrival(opener.next(), 1);
         self.forget_assumptions(frame.assumptions);
         for (&phi, next) in source.phis(opener.next()).iter().zip(self.state.arrivals.drain(first..)) {
-            self.builder.repeat_with(self.state.copies[source.result(phi).index()], next);
+            self.builder.repeat_with(self.state.copies[source.result(phi)], next);
         }
         self.builder.end_loop();
         let phis = source.phis(after);

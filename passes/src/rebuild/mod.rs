@@ -15,7 +15,7 @@ use crate::build::{BuildScratch, Builder, Variable};
 use crate::local_arrays::local_access;
 use crate::lowering::{Abstract, Lowering, Values};
 use kiln_engine::ir::*;
-use kiln_engine::store::{Code, NewInst};
+use kiln_engine::store::{Code, NewInst, ValueTable};
 use kiln_engine::{Block, Error, Inst, Result, Shader, Value};
 use locals::Locals;
 use loop_plan::LoopPlan;
@@ -33,7 +33,7 @@ pub struct RebuildScratch {
 #[derive(Default)]
 struct State {
     /// The copy of each value of the source.
-    copies: Vec<Value>,
+    copies: ValueTable<Value>,
     /// Conditions that count as constants for now, with their real copies.
     assumptions: Vec<(Value, Value)>,
     frames: Vec<Frame>,
@@ -105,8 +105,7 @@ fn rebuild(
 ) -> Result<()> {
     spare.reset();
     spare.info.copy_from(&shader.info);
-    state.copies.clear();
-    state.copies.resize(shader.count::<Value>(), Value::NONE);
+    state.copies.fill(shader, Value::NONE);
     state.assumptions.clear();
     state.frames.clear();
     state.arrivals.clear();
@@ -164,7 +163,7 @@ impl Rebuilder<'_> {
 
     #[inline(always)]
     fn copy_of(&mut self, value: Value) -> Value {
-        let copy = self.state.copies[value.index()];
+        let copy = self.state.copies[value];
         if copy.is_some() { copy } else { self.copy_floating(value) }
     }
 
@@ -174,13 +173,13 @@ impl Rebuilder<'_> {
             Some(bits) => self.builder.constant(ty, bits),
             None => self.builder.undef(ty),
         };
-        self.state.copies[value.index()] = copy;
+        self.state.copies[value] = copy;
         copy
     }
 
     #[inline(always)]
     fn define(&mut self, value: Value, copy: Value) {
-        self.state.copies[value.index()] = copy;
+        self.state.copies[value] = copy;
         let uses = self.builder.shader.get_mut::<Uses>(copy);
         uses.count = uses.count.wrapping_add(self.source.use_count(value));
     }
@@ -195,7 +194,7 @@ impl Rebuilder<'_> {
         for &inst in &insts[..insts.len() - 1] {
             let opcode = source.get::<Opcode>(inst);
             self.builder.line = source.get(inst);
-            if opcode.op.is(Traits::ARITHMETIC) && !opcode.is_machine() {
+            if opcode.op.is(Traits::ARITHMETIC) & !opcode.is_machine() {
                 let operands = self.copies_of(source.get::<Operands>(inst).0.padded());
                 let [result] = source.get::<Results>(inst).0.padded();
                 let copy = self.builder.arithmetic(opcode.op, source.ty(result), operands, source.get(inst));
@@ -219,29 +218,41 @@ impl Rebuilder<'_> {
         }
         let body = source.insts(block).iter().filter(|&&inst| is_left_out && source.op(inst) != Op::Phi);
         for &result in body.flat_map(|&inst| source.results(inst)) {
-            self.state.copies[result.index()] = self.builder.undef(source.ty(result));
+            self.state.copies[result] = self.builder.undef(source.ty(result));
         }
         is_left_out
     }
 
     /// The copies of operands that are padded with `Value::NONE`.
     #[inline(always)]
-    fn copies_of(&mut self, [a, b, c]: [Value; 3]) -> [Value; 3] {
-        let mut optional = |value: Value| if value.is_some() { self.copy_of(value) } else { value };
-        [optional(a), optional(b), optional(c)]
+    fn copies_of(&mut self, operands: [Value; 3]) -> [Value; 3] {
+        let known = self.state.copies.view();
+        let copies = operands.map(|operand| known[operand]);
+        // One branch for all three, since only a constant's first use lacks a copy.
+        let lacks = |index: usize| copies[index].is_none() & operands[index].is_some();
+        if lacks(0) | lacks(1) | lacks(2) { self.first_copies(operands) } else { copies }
     }
 
+    #[inline(never)]
+    fn first_copies(&mut self, operands: [Value; 3]) -> [Value; 3] {
+        operands.map(|value| if value.is_some() { self.copy_of(value) } else { value })
+    }
+
+    #[inline(never)]
     fn copy_inst(&mut self, inst: Inst) -> Result<()> {
         let (source, Operands(list)) = (self.source, self.source.get(inst));
-        if let Some(short) = list.short() {
-            let operands = self.copies_of(short);
-            return self.copy_with(inst, &operands[..list.len()]);
-        }
-        let operands: SmallVec<[Value; 16]> =
-            source.operands(inst).iter().map(|&operand| self.copy_of(operand)).collect();
-        self.copy_with(inst, &operands)
+        let (short, long): ([Value; 3], SmallVec<[Value; 16]>);
+        let operands = if let Some(padded) = list.short() {
+            short = self.copies_of(padded);
+            &short[..list.len()]
+        } else {
+            long = source.operands(inst).iter().map(|&operand| self.copy_of(operand)).collect();
+            &long[..]
+        };
+        self.copy_with(inst, operands)
     }
 
+    #[inline(always)]
     fn copy_with(&mut self, inst: Inst, operands: &[Value]) -> Result<()> {
         let (source, results, mut copies) = (self.source, self.source.results(inst), Values::new());
         if self.lowering.is_some() && !source.info.local_arrays.is_empty() && local_access(source, inst).is_some() {
@@ -325,7 +336,7 @@ impl Rebuilder<'_> {
             return;
         }
         let constant = self.builder.boolean(truth);
-        let real = std::mem::replace(&mut self.state.copies[condition.index()], constant);
+        let real = std::mem::replace(&mut self.state.copies[condition], constant);
         self.state.assumptions.push((condition, real));
         match (source.producer(condition), truth) {
             _ if depth == 3 => {}
@@ -339,7 +350,7 @@ impl Rebuilder<'_> {
 
     fn forget_assumptions(&mut self, first: usize) {
         for (condition, copy) in self.state.assumptions.drain(first..).rev() {
-            self.state.copies[condition.index()] = copy;
+            self.state.copies[condition] = copy;
         }
     }
 

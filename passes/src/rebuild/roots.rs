@@ -3,7 +3,7 @@
 //! Value numbering then finds that one read, and code motion takes it down to where the branches part.
 
 use super::Rebuilder;
-use kiln_engine::ir::{DescriptorPart, DescriptorUse, Op, Varying, slot};
+use kiln_engine::ir::{DescriptorPart, DescriptorUse, Op, OpSet, Varying, slot};
 use kiln_engine::pipeline::Stage;
 use kiln_engine::{Block, Inst, Result};
 
@@ -17,6 +17,9 @@ const DESCRIPTOR_REGISTERS: u32 = 24;
 impl Rebuilder<'_> {
     pub(super) fn share_roots(&mut self) -> Result<()> {
         let source = self.source;
+        if source.count::<Block>() == 1 {
+            return Ok(());
+        }
         let (mut inputs, mut descriptors) = ([0u8; slot::COUNT as usize], [[0u8; 3]; RESOURCES]);
         let mut registers = DESCRIPTOR_REGISTERS;
         let reaches = |count: Option<&mut u8>, enough: u8| {
@@ -25,7 +28,8 @@ impl Rebuilder<'_> {
                 *count == enough
             })
         };
-        for &inst in &source.order[source.span(Block(0)).end..] {
+        static ROOTS: OpSet = OpSet::of(&[Op::LoadInput, Op::Interpolate, Op::Descriptor]);
+        for inst in source.find_ops(source.span(Block(0)).end, &ROOTS) {
             match source.op(inst) {
                 Op::LoadInput | Op::Interpolate if source.info.stage == Stage::Fragment => {
                     let weights = source.operands(inst).first().map(|&weight| source.definition(weight));

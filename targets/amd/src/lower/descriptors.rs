@@ -102,9 +102,16 @@ impl Lowerer<'_> {
             Stage::Mesh => 8,
             _ => 6 + u32::from(info.tessellation.vertices != 0) + u32::from(has_rings),
         };
+        let declared = info.resources.iter().fold(0, |sets, known| sets | 1u32.checked_shl(known.set).unwrap_or(!0));
+        if info.push_constant_bytes == 0 && declared.count_ones() + system_values.max(3) < self.abi.user_sgprs() as u32
+        {
+            self.descriptors.bindings = bindings;
+            return Ok(());
+        }
         let (mut sets, mut dwords) = (0u32, 0u64);
-        let mut needs_pointer = program.bindings.iter().any(|binding| binding.kind.is_dynamic());
-        for &inst in &source.order {
+        let mut needs_pointer = self.abi.program.bindings.iter().any(|binding| binding.kind.is_dynamic());
+        static USERS: OpSet = OpSet::of(&[Op::Descriptor, Op::SystemValue, Op::LoadInvariant, Op::Load]);
+        for inst in source.find_ops(0, &USERS) {
             match source.op(inst) {
                 Op::Descriptor => {
                     let set = info.resources[source.immediate::<DescriptorUse>(inst).resource as usize].set;

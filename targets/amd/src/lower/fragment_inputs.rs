@@ -32,12 +32,11 @@ fn place_attribute(pixel: &mut Pixel, varying: Varying, flat: bool) -> (usize, u
 }
 
 impl Lowerer<'_> {
-    /// The attributes of primitives must follow all those of vertices.
-    pub(super) fn plan_attributes(&mut self, source: &Shader) {
+    /// The attributes of primitives must follow all those of vertices, so this runs before each is placed.
+    #[cold]
+    pub(super) fn place_vertex_attributes(&mut self, source: &Shader) {
         let Stage::Pixel(pixel) = &mut self.abi.program.stage else { return };
-        let is_per_primitive =
-            |&inst| source.op(inst) == Op::LoadInput && source.immediate::<Varying>(inst).per_primitive;
-        if !self.device.mesh_shaders || !source.order.iter().any(is_per_primitive) {
+        if !self.device.mesh_shaders || pixel.attributes.iter().any(|attribute| attribute.per_primitive) {
             return;
         }
         for &inst in &source.order {

@@ -199,6 +199,9 @@ impl Lowerer<'_> {
             Op::SystemValue => self.system_value(b, Packed::unpack(new.immediate), operands),
             Op::LoadInput | Op::Interpolate => {
                 let varying = Varying::unpack(new.immediate);
+                if varying.per_primitive {
+                    self.place_vertex_attributes(inst.source);
+                }
                 let value = match self.stage {
                     Stage::Vertex => self.vertex_inputs[usize::from(varying.slot % slot::GENERIC_COUNT)],
                     _ => self.fragment_input(b, varying, operands)?,
@@ -324,7 +327,6 @@ impl Lowering for Lowerer<'_> {
             Stage::Vertex | Stage::TessEval if source.info.feeds.is_none() => self.begin_vertex(b),
             Stage::Task => self.begin_counts(b),
             Stage::Mesh => self.begin_mesh(b, source)?,
-            Stage::Fragment => self.plan_attributes(source),
             _ => {}
         }
         if self.stage == Stage::Vertex {

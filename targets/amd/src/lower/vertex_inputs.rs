@@ -10,7 +10,7 @@ use crate::code::native;
 use crate::isa::control::{Buffer, DataFormat, NumericFormat};
 use crate::isa::program::{Stage, UserData};
 use crate::isa::{self, Generation};
-use kiln_engine::ir::{Op, ScalarKind, Type, Varying, slot};
+use kiln_engine::ir::{Op, OpSet, ScalarKind, Type, Varying, slot};
 use kiln_engine::pipeline::{Numeric, VertexAttribute};
 use kiln_engine::{Error, Result, Shader, Value};
 use kiln_passes::build::Builder;
@@ -44,12 +44,10 @@ fn data_format(bits: [u8; 4], channels: u32) -> Option<DataFormat> {
 
 impl Lowerer<'_> {
     pub(super) fn fetch_vertex(&mut self, b: &mut Builder<'_>, source: &Shader) -> Result<()> {
-        let mut wanted: SmallVec<[Varying; 32]> = source
-            .order
-            .iter()
-            .filter(|&&inst| source.op(inst) == Op::LoadInput)
-            .map(|&inst| source.immediate(inst))
-            .collect();
+        let mut wanted: SmallVec<[Varying; 32]> = SmallVec::new();
+        for inst in source.find_ops(0, const { &OpSet::of(&[Op::LoadInput]) }) {
+            wanted.push(source.immediate(inst));
+        }
         wanted.sort_unstable_by_key(|varying| varying.slot);
         wanted.dedup_by_key(|varying| varying.slot);
         let attributes = self.setup.vertex_attributes(&source.info);

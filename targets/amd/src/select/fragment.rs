@@ -37,12 +37,40 @@ pub(super) struct Helpers {
 
 impl Helpers {
     pub(super) fn survey(&mut self, mid: &Shader) {
-        self.is_fragment = true;
+        const INTERPOLATES: u8 = 1;
+        const EXPORTS: u8 = 2;
+        const READS_QUAD: u8 = 4;
+        const MAY_NEED_MASK: u8 = 8;
+        static FACTS: [u8; Op::ALL.len()] = {
+            let (mut facts, mut index) = ([0; _], 0);
+            while index < Op::ALL.len() {
+                facts[index] = match Op::ALL[index] {
+                    Op::Interpolate | Op::LoadInput => INTERPOLATES,
+                    Op::NativeEffect => EXPORTS,
+                    Op::Store | Op::Atomic | Op::ImageStore | Op::ImageAtomic | Op::Demote | Op::IsHelper => {
+                        MAY_NEED_MASK
+                    }
+                    op if op.is(Traits::QUAD) => READS_QUAD,
+                    _ => 0,
+                };
+                index += 1;
+            }
+            facts
+        };
+        let facts = mid.order.iter().fold(0, |facts, &inst| facts | FACTS[mid.op(inst) as usize]);
+        (self.is_fragment, self.interpolates, self.exports) = (true, facts & INTERPOLATES != 0, facts & EXPORTS != 0);
+        if facts & MAY_NEED_MASK != 0 {
+            self.survey_places(mid);
+        } else if facts & READS_QUAD != 0 {
+            self.quads_until = mid.order.len();
+        }
+    }
+
+    fn survey_places(&mut self, mid: &Shader) {
         let mut depth = 0;
         for (position, &inst) in mid.order.iter().enumerate() {
             match mid.op(inst) {
                 op if op.is(Traits::ARITHMETIC) => {}
-                Op::Interpolate | Op::LoadInput => self.interpolates = true,
                 Op::If | Op::Loop => depth += 1,
                 Op::EndIf | Op::EndLoop => (depth, self.costly_until) = (depth - 1, position + 1),
                 Op::Store | Op::Atomic | Op::ImageStore | Op::ImageAtomic => self.stores |= is_visible(mid, inst),
@@ -50,7 +78,6 @@ impl Helpers {
                     (self.demotes, self.demotes_in_control_flow) = (true, self.demotes_in_control_flow || depth > 0)
                 }
                 Op::IsHelper => self.asks_for_helpers = true,
-                Op::NativeEffect => self.exports = true,
                 op if op.is(Traits::QUAD) => (self.quads_until, self.costly_until) = (position + 1, position + 1),
                 Op::ImageRead | Op::ImageLoad | Op::Load | Op::LoadInvariant => self.costly_until = position + 1,
                 _ => {}

@@ -6,7 +6,7 @@ use crate::abi::Argument;
 use crate::code::{self, SCALAR, VECTOR};
 use crate::isa::Location;
 use kiln_engine::Value;
-use kiln_engine::ir::{Constraints, Op, Opcode};
+use kiln_engine::ir::{Constraints, Op, OpSet};
 use kiln_engine::pipeline::Stage;
 
 impl Selector<'_> {
@@ -48,12 +48,9 @@ impl Selector<'_> {
             arguments.push(Argument::PrimitiveMask);
             argument_values.push(Value::NONE);
         }
-        let opcodes = mid.column::<Opcode>();
-        for &inst in &mid.order {
-            if matches!(opcodes[inst.index()].op, Op::Argument | Op::LaneArgument) {
-                arguments.push(self.abi.arguments[mid.immediate::<u64>(inst) as usize]);
-                argument_values.push(mid.result(inst));
-            }
+        for inst in mid.find_ops(0, const { &OpSet::of(&[Op::Argument, Op::LaneArgument]) }) {
+            arguments.push(self.abi.arguments[mid.immediate::<u64>(inst) as usize]);
+            argument_values.push(mid.result(inst));
         }
         self.abi.lay_out(arguments);
         // Few arguments share a register, so a bit for each saves most searches.
