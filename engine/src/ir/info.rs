@@ -54,6 +54,8 @@ pub struct FragmentInfo {
     pub per_sample: bool,
     /// Its demotions are those of `OpKill`, whose lanes must not keep a loop running.
     pub kills: bool,
+    /// Helper lanes take part in all subgroup operations, and not only in those of a quad.
+    pub full_quads: bool,
 }
 
 /// The modes of both tessellation stages. Linking gives each what either declared.

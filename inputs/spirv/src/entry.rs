@@ -137,6 +137,7 @@ impl<'a> EntryPoint<'a> {
         };
         match mode {
             EarlyFragmentTests => info.fragment.early_tests = true,
+            RequireFullQuadsKHR | MaximallyReconvergesKHR => info.fragment.full_quads = info.stage == Stage::Fragment,
             DenormPreserve => *keep_denormals = true,
             DenormFlushToZero => {
                 *keep_denormals = false;

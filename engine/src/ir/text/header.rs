@@ -87,8 +87,10 @@ pub(super) fn print(out: &mut String, shader: &Shader) -> fmt::Result {
         writeln!(out, "{}", print_fp_mode(info.fp_mode))?;
     }
     print_numbers(out, info)?;
-    let FragmentInfo { early_tests, per_sample, kills } = info.fragment;
-    for (name, set) in [("early_tests", early_tests), ("per_sample", per_sample), ("kills", kills)] {
+    let FragmentInfo { early_tests, per_sample, kills, full_quads } = info.fragment;
+    let flags =
+        [("early_tests", early_tests), ("per_sample", per_sample), ("kills", kills), ("full_quads", full_quads)];
+    for (name, set) in flags {
         if set {
             writeln!(out, "{name}")?;
         }
@@ -176,6 +178,7 @@ pub(super) fn parse_line(shader: &mut Shader, line: &str) -> Result<()> {
         ["early_tests"] => info.fragment.early_tests = true,
         ["per_sample"] => info.fragment.per_sample = true,
         ["kills"] => info.fragment.kills = true,
+        ["full_quads"] => info.fragment.full_quads = true,
         ["resource", set, binding, kind, count] => info.resources.push(Resource {
             set: number(set)?,
             binding: number(binding)?,

@@ -85,6 +85,15 @@ impl Helpers {
         }
     }
 
+    /// Keeps the helper lanes running up to the last subgroup operation.
+    #[cold]
+    fn keep_for_subgroups(&mut self, mid: &Shader) {
+        use Op::{Ballot, Elect, NativeCrossLane, ReadFirstLane, ReadLane, Reduce, Shuffle, VoteAny};
+        let ops = [Ballot, Elect, NativeCrossLane, ReadFirstLane, ReadLane, Reduce, Shuffle, VoteAny];
+        let end = mid.order.iter().rposition(|&inst| ops.contains(&mid.op(inst))).map_or(0, |last| last + 1);
+        (self.quads_until, self.costly_until) = (self.quads_until.max(end), self.costly_until.max(end));
+    }
+
     /// Before GFX10 every pixel wave must export, and after that one that may have killed its pixels.
     pub(super) fn needs_null_export(&self, device: &Device) -> bool {
         self.is_fragment && !self.exports && (self.demotes || device.generation < Generation::Gfx10)
@@ -104,6 +113,9 @@ pub(crate) fn null_export(device: &Device) -> Export {
 
 impl Selector<'_> {
     pub(super) fn start_fragment(&mut self) {
+        if self.mid.info.fragment.full_quads {
+            self.helpers.keep_for_subgroups(self.mid);
+        }
         let Helpers { stores, demotes, demotes_in_control_flow, asks_for_helpers, .. } = self.helpers;
         let whole_quads = self.helpers.quads_until > 0;
         if let Stage::Pixel(pixel) = &mut self.abi.program.stage {
