@@ -11,6 +11,13 @@ pub struct Buffer {
     pub size: usize,
 }
 
+impl Buffer {
+    /// The range that the descriptor of a uniform or storage buffer covers.
+    pub(crate) fn in_whole_words(self) -> Buffer {
+        Buffer { size: self.size.next_multiple_of(4), ..self }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Slot {
     pub set: u32,
@@ -46,8 +53,11 @@ pub struct Resources {
 }
 
 impl Resources {
-    pub fn add_buffer(&mut self, bytes: Vec<u8>) -> Buffer {
-        Buffer { size: bytes.len(), address: self.memory.allocate(bytes) }
+    /// Zeros fill up the memory's last word, which a descriptor covers.
+    pub fn add_buffer(&mut self, mut bytes: Vec<u8>) -> Buffer {
+        let size = bytes.len();
+        bytes.resize(size.next_multiple_of(4), 0);
+        Buffer { size, address: self.memory.allocate(bytes) }
     }
 
     /// Adds an image whose texels are laid out as [`ImageLayout`] describes.

@@ -241,6 +241,23 @@ fn the_last_short_of_a_robust_buffer_is_in_bounds() {
     }
 }
 
+#[test]
+fn a_buffer_may_end_inside_a_word() {
+    let project = Project::new();
+    let text = "#version 450\n#extension GL_EXT_shader_explicit_arithmetic_types : require
+        layout(local_size_x = 1) in; layout(binding = 0) readonly buffer A { uint16_t shorts[]; };
+        layout(binding = 1) buffer B { uint last; };
+        void main() { last = shorts[2]; }";
+    project.write("odd.comp", text);
+    project.write("shorts", [1u8, 0, 2, 0, 3, 0]);
+    project.write("word", [0u8; 4]);
+    for target in ["gfx803", "gfx1030", "gfx1201", "agx-g13"] {
+        project.succeed(&format!("run odd.comp --buffer 0:0=shorts --buffer 0:1=word -t {target} -o a"));
+        assert_eq!(std::fs::read(project.path("a/0-0.bin")).unwrap(), [1, 0, 2, 0, 3, 0], "{target}");
+        assert_eq!(std::fs::read(project.path("a/0-1.bin")).unwrap(), [3, 0, 0, 0], "{target}");
+    }
+}
+
 /// Each triangle of a strip takes the flat varying of its last vertex.
 const FLAT_STRIP: &str = "[require]\nGLSL >= 1.50\n[vertex shader passthrough]\n[geometry shader]
     layout(points) in; layout(triangle_strip, max_vertices = 4) out; flat out float shade;

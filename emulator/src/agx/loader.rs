@@ -73,7 +73,7 @@ fn put_sampler(bytes: &mut [u8], sampler: &Sampler, index: u64) {
 /// Writes one element of a binding, if the descriptor is of its kind.
 fn describe(bytes: &mut [u8], layout: Layout, descriptor: &Descriptor, index: u64) -> Option<()> {
     match (layout, descriptor) {
-        (Layout::Buffer, Descriptor::Buffer(buffer)) => put_buffer(bytes, *buffer),
+        (Layout::Buffer, Descriptor::Buffer(buffer)) => put_buffer(bytes, buffer.in_whole_words()),
         (Layout::Sampler, Descriptor::Sampler(sampler) | Descriptor::ImageSampler(_, sampler)) => {
             put_sampler(bytes, sampler, index)
         }

@@ -215,7 +215,7 @@ fn encode(descriptor: &Descriptor, kind: DescriptorKind, generation: Generation)
     let image_words = |image| encode_image(image, kind == StorageImage, generation);
     Ok(match (kind, descriptor) {
         (UniformBuffer | StorageBuffer | DynamicUniformBuffer | DynamicStorageBuffer, Descriptor::Buffer(buffer)) => {
-            bytes_of(&BufferView::encode_raw(*buffer, generation)?)
+            bytes_of(&BufferView::encode_raw(buffer.in_whole_words(), generation)?)
         }
         (UniformTexelBuffer | StorageTexelBuffer, Descriptor::TexelBuffer(buffer, format)) => {
             bytes_of(&BufferView::encode_texels(*buffer, *format, generation)?)
