@@ -9,9 +9,10 @@ use kiln_engine::pipeline::{Stage, StageSource};
 use spirv::{ExecutionMode, ExecutionModel, FPFastMathMode};
 
 /// The freedoms that the optimiser takes with any float operation that is not exact.
-pub const INEXACT: FPFastMathMode = FPFastMathMode::ALLOW_CONTRACT.union(FPFastMathMode::ALLOW_REASSOC);
+const INEXACT: FPFastMathMode = FPFastMathMode::ALLOW_CONTRACT.union(FPFastMathMode::ALLOW_REASSOC);
 const IGNORES_SPECIALS: FPFastMathMode =
     FPFastMathMode::NOT_NAN.union(FPFastMathMode::NOT_INF).union(FPFastMathMode::NSZ);
+pub const ALL_FREEDOMS: FPFastMathMode = INEXACT.union(IGNORES_SPECIALS);
 
 #[derive(Clone, Copy)]
 pub struct EntryPoint<'a> {

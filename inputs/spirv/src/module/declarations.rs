@@ -157,7 +157,7 @@ impl Module<'_> {
 
     #[inline(never)]
     fn note_rare_decoration(&mut self, target: u32, decoration: u32, value: u32) {
-        let is_strict = !FPFastMathMode::from_bits_retain(value).contains(crate::entry::INEXACT);
+        let is_strict = !FPFastMathMode::from_bits_retain(value).contains(crate::entry::ALL_FREEDOMS);
         match Decoration::from_u32(decoration) {
             Some(Decoration::BuiltIn) => self.facts.workgroup_size = target,
             Some(Decoration::Invariant) => self.facts.has_invariant_outputs = true,

@@ -100,6 +100,18 @@ fn specialization_reaches_operations_and_sizes() {
 }
 
 #[test]
+fn a_product_that_may_be_reassociated_keeps_its_infinities() {
+    let declarations = "%float = OpTypeFloat 32; %nought = OpConstant %float 0";
+    let code = "%number = OpBitcast %float %x; %product = OpFMul %float %number %nought
+        %bits = OpBitcast %uint %product; OpStore %second %bits";
+    let products = |mode: u32| {
+        all(&compute(&format!("OpDecorate %product FPFastMathMode {mode}"), declarations, code), Op::FMul).len()
+    };
+    // AllowContract and AllowReassoc; then with NSZ; then with NotNaN and NotInf too.
+    assert_eq!([0x3_0000, 0x3_0004, 0x3_0007].map(products), [1, 1, 0]);
+}
+
+#[test]
 fn a_long_chain_of_constants_needs_no_deep_stack() {
     let link = |n| format!("%c{} = OpSpecConstantOp %uint IAdd %c{n} %1;", n + 1);
     let chain = format!("%c0 = OpSpecConstant %uint 0; {}", (0..50_000).map(link).collect::<String>());
