@@ -357,6 +357,9 @@ impl Importer<'_> {
             let first = usize::from(Some(targets[0]) == merge && !stops_short(1) || stops_short(1) && !stops_short(0));
             if let Some(merge) = merge {
                 self.open_construct(merge)?;
+                if let Some(join) = self.early_join(targets, merge) {
+                    self.open_construct(join)?;
+                }
             }
             let condition = taken(self, first);
             self.ir.begin_if(condition, hint);
@@ -410,23 +413,42 @@ impl Importer<'_> {
         position == end
     }
 
+    /// The block where the two sides of an open selection meet, if that is before its merge.
+    #[inline(always)]
+    fn early_join(&self, [mut a, mut b]: [usize; 2], merge: usize) -> Option<usize> {
+        while self.module.blocks[a].scope == 0 && self.module.blocks[b].scope == 0 {
+            if a == b {
+                return Some(a);
+            }
+            let earlier = a.min(b);
+            (a, b) = (a.max(b), self.next_on_path(earlier, merge).filter(|&next| next > earlier)?);
+        }
+        None
+    }
+
+    /// The block after this one and any construct that it opens. Of two, it is the one that leaves no scope.
+    #[inline(always)]
+    fn next_on_path(&self, index: usize, merge: usize) -> Option<usize> {
+        let block = &self.module.blocks[index];
+        if block.scope != 0 {
+            return None;
+        }
+        let inst = self.instruction(if block.merge != 0 { block.merge } else { block.terminator });
+        let labels = match inst.op() {
+            Spv::SelectionMerge | Spv::LoopMerge | Spv::Branch => [inst.word(0); 2],
+            Spv::BranchConditional => [inst.word(1), inst.word(2)],
+            _ => return None,
+        };
+        let [a, b] = [self.module.block(labels[0]).ok()?, self.module.block(labels[1]).ok()?];
+        Some(if a == merge || self.module.blocks[a].scope != 0 { b } else { a })
+    }
+
     /// Follows a path past its nested constructs, to `merge` or to the start of a case if it comes to one.
     fn path_end(&self, mut index: usize, merge: usize) -> Option<usize> {
         let start = index;
         // Blocks follow those that dominate them, so a step back is a back edge and the search ends.
         while index != merge && (index == start || self.module.blocks[index].case == 0) {
-            let block = &self.module.blocks[index];
-            if block.scope != 0 {
-                return None;
-            }
-            let inst = self.instruction(if block.merge != 0 { block.merge } else { block.terminator });
-            let labels = match inst.op() {
-                Spv::SelectionMerge | Spv::LoopMerge | Spv::Branch => [inst.word(0); 2],
-                Spv::BranchConditional => [inst.word(1), inst.word(2)],
-                _ => return None,
-            };
-            let [a, b] = [self.module.block(labels[0]).ok()?, self.module.block(labels[1]).ok()?];
-            let next = if a == merge || self.module.blocks[a].scope != 0 { b } else { a };
+            let next = self.next_on_path(index, merge)?;
             if next != start && (next == merge || self.module.blocks[next].case != 0) {
                 return Some(next);
             }

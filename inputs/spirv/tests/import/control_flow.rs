@@ -47,6 +47,20 @@ fn code_after_an_early_exit_joins_the_other_branch() {
 }
 
 #[test]
+fn branches_may_meet_before_their_merge() {
+    for (target, other, from) in [("%else", "%else = OpLabel; OpBranch %join", "%else"), ("%join", "", "%start")] {
+        let code = format!(
+            "OpSelectionMerge %after None; OpBranchConditional %is_small %then {target}
+            %then = OpLabel; OpStore %first %0; OpBranch %join; {other}
+            %join = OpLabel; %picked = OpPhi %uint %1 %then %2 {from}; OpBranch %after
+            %after = OpLabel; OpStore %second %picked"
+        );
+        let shader = compute("", "", &code);
+        assert_eq!([0, 7].map(|x| result(&shader, x)), [1, 2]);
+    }
+}
+
+#[test]
 fn phis_take_their_values_at_once() {
     let code = "OpBranch %header; %header = OpLabel
         %a = OpPhi %uint %1 %start %b %header; %b = OpPhi %uint %2 %start %a %header
