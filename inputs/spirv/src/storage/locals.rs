@@ -162,7 +162,8 @@ impl Importer<'_> {
         let found = self.tables.types[ty];
         let home = match found.class {
             _ if found.len == 0 => return Ok(()),
-            Class::Array => Home::Array(self.new_array(ty, None)?),
+            // A root could not be traced through a local array.
+            Class::Array if !self.tables.types.has_roots(ty) => Home::Array(self.new_array(ty, None)?),
             Class::Struct if found.has_array => {
                 self.spend(found.count as usize)?;
                 return (0..found.count).try_for_each(|index| {

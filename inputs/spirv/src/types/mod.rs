@@ -260,6 +260,16 @@ impl Types {
         Ok(())
     }
 
+    /// Whether the flat form holds an image, a sampler or a logical pointer.
+    pub fn has_roots(&self, ty: TypeRef) -> bool {
+        let ty = self.without_arrays(ty).0;
+        match ty.class {
+            Class::Struct => ty.len != 0 && self.members(ty).iter().any(|member| self.has_roots(member.ty)),
+            Class::Pointer => ty.len != 1,
+            class => matches!(class, Class::Image | Class::Sampler | Class::SampledImage),
+        }
+    }
+
     /// What remains of a type without its array dimensions, and how many of that it holds.
     pub fn without_arrays(&self, ty: TypeRef) -> (&Type, u32) {
         let (mut ty, mut count) = (&self[ty], 1u32);

@@ -81,6 +81,18 @@ fn variable_pointers_are_values() {
 }
 
 #[test]
+fn an_array_of_pointers_can_be_indexed() {
+    let declarations = "%pair = OpTypeArray %word_pointer %2; %pair_pointer = OpTypePointer Private %pair
+        %element_pointer = OpTypePointer Private %word_pointer; %pointers = OpVariable %pair_pointer Private";
+    let code = "%both = OpCompositeConstruct %pair %first %second; OpStore %pointers %both
+        %element = OpAccessChain %element_pointer %pointers %x; %picked = OpLoad %word_pointer %element
+        OpStore %picked %3";
+    let text = format!("OpCapability VariablePointers; {}", module("", declarations, code));
+    let shader = import_text(Stage::Compute, &text).unwrap();
+    assert_eq!([0, 1].map(|x| result(&shader, x)), [0, 3]);
+}
+
+#[test]
 fn specialization_reaches_operations_and_sizes() {
     let decorations = "OpDecorate %given SpecId 7; OpDecorate %size BuiltIn WorkgroupSize";
     let declarations = "%given = OpSpecConstant %uint 4; %tripled = OpSpecConstantOp %uint IMul %given %3
