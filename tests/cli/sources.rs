@@ -137,6 +137,9 @@ fn hlsl_for_which_glslang_breaks_the_rules_runs_or_names_the_cause() {
         project.succeed("run a.comp.hlsl --buffer 0:0=in.bin --out result");
         assert_eq!(project.files("result")["0-0.bin"], bytes(&expected), "{value}");
     }
+    kernel("void flip(RWStructuredBuffer<float4> items) { items[0] = -items[0]; }", "flip(data);");
+    project.succeed("run a.comp.hlsl --buffer 0:0=in.bin --out result");
+    assert_eq!(project.files("result")["0-0.bin"], bytes(&[1.0, -2.0, 3.0, -4.0]));
     let declarations = "cbuffer Unused : register(b3) { float1x3 row; }
         Texture2D<float> depths : register(t1); SamplerComparisonState nearer : register(s2);";
     for (offset, opcode) in [("", "image_gather4_c_lz "), (", int2(1, 2)", "image_gather4_c_lz_o ")] {

@@ -28,7 +28,9 @@ impl Importer<'_> {
         ensure!(id.flags & flag::ACTIVE == 0, "function %{function} calls itself");
         id.flags |= flag::ACTIVE;
         let (position, parameters) = (id.position, callee.parameters());
-        ensure!(arguments.len() >= parameters.len(), "too few arguments for %{function}");
+        // For HLSL, glslang leaves out the counter of a buffer that is a call's only argument. It stays undefined.
+        let lacks_counter = (arguments.len(), parameters.len()) == (1, 2);
+        ensure!(arguments.len() >= parameters.len() || lacks_counter, "too few arguments for %{function}");
         ensure!(arguments.len() <= parameters.len(), "too many arguments for %{function}");
         self.spend(4 + 3 * arguments.len())?;
         let lists = self.module.lists;
