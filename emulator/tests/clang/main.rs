@@ -73,9 +73,17 @@ fn mutants(program: &Program, is_chosen: impl Fn(&Instruction) -> bool) -> Vec<P
     mutants
 }
 
+/// Clang 22 is older than the two rules about VOPD, which the checker applies last.
+fn finding(program: &Program) -> Option<Finding> {
+    use kiln_amd_isa::Hazard::{DualOverwritesSource, DualSourceParity};
+    let is_known =
+        |finding: &Finding| !matches!(finding.problem, Problem::Hazard(DualSourceParity | DualOverwritesSource));
+    check(program).err().filter(is_known)
+}
+
 fn failure(program: &Program, expected: &[u8]) -> Option<String> {
     let wrong = emulate(program).map_or_else(|error| Some(error.to_string()), |got| difference(&got, expected));
-    wrong.or(check(program).err().map(|finding| finding.to_string()))
+    wrong.or(finding(program).map(|finding| finding.to_string()))
 }
 
 fn calibrate(chip: &str, wave_size: u32) {
@@ -110,7 +118,7 @@ fn calibrate(chip: &str, wave_size: u32) {
         results.iter().flat_map(|(name, _)| mutants(&kernels.program(name), is_cure).into_iter().take(8)).collect();
     let caught = uncured
         .iter()
-        .filter(|mutant| matches!(check(mutant), Err(Finding { problem: Problem::Hazard(_), .. })))
+        .filter(|mutant| matches!(finding(mutant), Some(Finding { problem: Problem::Hazard(_), .. })))
         .count();
     assert!(caught * 4 >= uncured.len(), "{caught} of {}", uncured.len());
 }

@@ -6,7 +6,7 @@
 use crate::Amd;
 use crate::abi::Abi;
 use crate::code::{add_fixed, form_bits, native};
-use crate::isa::{self, Device, Form, Instruction, Location};
+use crate::isa::{self, Device, Form, Hazard, Instruction, Location};
 use crate::summary::{Range, Summaries, Summary, Traits};
 use kiln_engine::ir::{Modifiers, Op, Register};
 use kiln_engine::store::{Code, NewInst};
@@ -109,7 +109,7 @@ fn find_partner(
     window: std::ops::Range<usize>,
     device: &Device,
 ) -> Option<(usize, [Half; 2])> {
-    // What the instructions that a partner would pass write and read. Both halves read before either writes.
+    // What the instructions that a partner would pass write and read. It may overwrite a source of the first.
     let (first, mut written, mut read) = (&rows[inst.index()], Registers::default(), Registers::default());
     written.add(first.slots.result(0));
     for position in window {
@@ -137,7 +137,7 @@ fn find_partner(
     None
 }
 
-/// An order of the two, and of their sources, that VOPD can encode.
+/// An order of the two, and of their sources, that VOPD can encode and the chip runs safely.
 fn arrange(first: Half, second: Half, device: &Device) -> Option<[Half; 2]> {
     let literals = [first, second].map(|half| half.instruction.has_literal().then_some(half.instruction.literal));
     if matches!(literals, [Some(a), Some(b)] if a != b) {
@@ -146,7 +146,17 @@ fn arrange(first: Half, second: Half, device: &Device) -> Option<[Half; 2]> {
     let leads = first.instruction.op.info().dual < Some(16);
     let (x, y) = if leads { (first, second) } else { (second, first) };
     let mut pairs = x.variants().flat_map(|x| y.variants().map(move |y| [x, y]));
-    pairs.find(|[x, y]| isa::check_pair(&[x.instruction, y.instruction], device).is_ok())
+    pairs.find(|[x, y]| {
+        !is_hazardous(&x.instruction, &y.instruction, device)
+            && isa::check_pair(&[x.instruction, y.instruction], device).is_ok()
+    })
+}
+
+#[inline]
+fn is_hazardous(x: &Instruction, y: &Instruction, device: &Device) -> bool {
+    let are_alike = |a: Location, b: Location| a.is_vgpr() && b.is_vgpr() && (a.0 ^ b.0) & 1 == 0;
+    device.has_hazard(Hazard::DualSourceParity) && (are_alike(x.src[0], y.src[0]) || are_alike(x.src[1], y.src[1]))
+        || device.has_hazard(Hazard::DualOverwritesSource) && y.src.contains(&x.dst[0])
 }
 
 fn add_pair(shader: &mut Shader, halves: [Half; 2]) -> Inst {

@@ -223,6 +223,17 @@ avoided! {
 }
 
 #[test]
+fn dual_issue() {
+    let problem = |chip, source| {
+        let program = program(chip, &[Instruction::dual(&v_mov(0, v(5)), &v_mov(1, v(source)))]);
+        check(&Program { wave_size: 32, ..program }).err().map(|finding| finding.problem)
+    };
+    assert_eq!([problem("gfx1101", 7), problem("gfx1201", 7)], [Some(Problem::Hazard(Hazard::DualSourceParity)), None]);
+    assert_eq!(problem("gfx1201", 0), Some(Problem::Hazard(Hazard::DualOverwritesSource)));
+    assert_eq!(problem("gfx1101", 0), None);
+}
+
+#[test]
 fn user_sgpr_init_16() {
     let [few, enough] = [15, 16].map(|count| {
         let (stage, user_data) = (Stage::Compute(Compute::default()), vec![UserData::Unused; count]);

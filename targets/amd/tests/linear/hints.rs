@@ -61,6 +61,14 @@ fn independent_instructions_issue_together() {
 }
 
 #[test]
+fn pairs_avoid_the_hazards_of_their_chip() {
+    let counts = |text| ["gfx1100 wave32", "gfx1150 wave32", "gfx1201 wave32"].map(|target| paired(target, text).len());
+    assert_eq!(counts("v_mov_b32 v0 = v4; v_mov_b32 v1 = v6"), [2, 2, 1]);
+    // Only the move can be the first half.
+    assert_eq!(counts("v_and_b32 v0 = 7 v1; v_mov_b32 v1 = 0"), [1, 1, 2]);
+}
+
+#[test]
 fn dependent_or_clashing_instructions_stay_apart() {
     for between in [
         "v_rcp_f32 v5 = v9",

@@ -2,7 +2,7 @@
 
 use kiln_amd_isa::control::Interp;
 use kiln_amd_isa::program::Stage;
-use kiln_amd_isa::{Class, Counter, Format, Location, Op};
+use kiln_amd_isa::{Class, Counter, Form, Format, Instruction, Location, Op};
 
 use super::{Window, cure, dependency};
 use crate::facts::{FOREVER, Fact, Facts};
@@ -176,6 +176,21 @@ pub const WMMA_THEN_WMMA: &[Window] = &[Window {
 pub fn mad_overlap(steps: &[Step], index: usize) -> bool {
     let step = &steps[index];
     (step.is(Op::v_mad_u64_u32) || step.is(Op::v_mad_i64_i32)) && step.writes.meets(step.reads & Registers::VGPRS)
+}
+
+fn dual_halves(step: &Step) -> Option<[Instruction; 2]> {
+    (step.instruction.form == Form::Dual).then(|| step.instruction.halves())
+}
+
+pub fn dual_source_parity(steps: &[Step], index: usize) -> bool {
+    let parity = |source: Location| source.is_vgpr().then(|| source.number() % 2);
+    dual_halves(&steps[index]).is_some_and(|[x, y]| {
+        (0..2).any(|slot| parity(x.src[slot]).is_some() && parity(x.src[slot]) == parity(y.src[slot]))
+    })
+}
+
+pub fn dual_overwrites_source(steps: &[Step], index: usize) -> bool {
+    dual_halves(&steps[index]).is_some_and(|[x, y]| y.src.contains(&x.dst[0]))
 }
 
 pub fn user_sgpr_init_16(steps: &[Step], index: usize) -> bool {

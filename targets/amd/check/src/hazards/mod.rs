@@ -94,6 +94,8 @@ fn rule(hazard: Hazard) -> Rule {
         WmmaThenWmma => Windows(gfx11::WMMA_THEN_WMMA),
         DeallocMessage => Local(gfx11::dealloc_message),
         ValuReadSgpr => Staged(gfx11::valu_read_sgpr),
+        DualSourceParity => Local(gfx11::dual_source_parity),
+        DualOverwritesSource => Local(gfx11::dual_overwrites_source),
         ScalarOffsetUnchecked | LsVgprInit | LdsMisaligned | NggFullyCulled => NotInCode,
     }
 }

@@ -112,6 +112,10 @@ hazards! {
     DeallocMessage Gfx11..=Gfx12,
     /// An SGPR pair that a VALU has read is written, then read.
     ValuReadSgpr Gfx12..=Gfx12,
+    /// The halves of a VOPD read two even or two odd VGPRs in one source slot, and may miss a recent result.
+    DualSourceParity Gfx11..=Gfx11_5,
+    /// The first half of a VOPD overwrites a source of the second.
+    DualOverwritesSource Gfx12..=Gfx12,
 }
 
 impl Hazard {
