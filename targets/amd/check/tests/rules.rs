@@ -148,6 +148,7 @@ cured! {
     interp_then_read_lane: InterpThenReadLane on "gfx600", [op(v_interp_p1_f32, [v(0)], [v(1)])] => nops(1) => first_lane(0);
     smem_corrupts_vccz: SmemCorruptsVccz on "gfx701",
         [scalar_load(8), wait("gfx701", Counter::Lgkm, 0)] => op(s_mov_b64, [VCC], [VCC]) => imm(s_cbranch_vccz, 0);
+    half_vcc_then_branch: HalfVccThenBranch on "gfx900", [s_mov(VCC)] => op(s_mov_b64, [VCC], [VCC]) => imm(s_cbranch_vccz, 0);
     valu_sgpr_then_vmem: ValuSgprThenVmem on "gfx900", [first_lane(4)] => nops(5) => load(1);
     valu_sgpr_then_lane_select: ValuSgprThenLaneSelect on "gfx803", [first_lane(4)] => nops(4) => op(v_readlane_b32, [s(0)], [v(0), s(4)]);
     valu_vcc_then_div_fmas: ValuVccThenDivFmas on "gfx900",

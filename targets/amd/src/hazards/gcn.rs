@@ -1,7 +1,7 @@
 //! The hazards of GFX6 to GFX9, which wait states cure.
 
 use super::replay::Replay;
-use super::sets::{EXEC, History, M0, Scalars, VCC, Vectors, scalar, scalars, vector, vectors};
+use super::sets::{EXEC, History, M0, Scalars, VCC, Vectors, grow, scalar, scalars, vector, vectors};
 use super::{Cures, Rules, Target};
 use crate::flow::{Site, State};
 use crate::isa::Hazard::*;
@@ -19,6 +19,8 @@ pub(super) struct Gcn {
     valu_vector_writes: History<Vectors, 2>,
     interpolated: History<Vectors, 1>,
     wide_store_data: History<Vectors, 1>,
+    /// The last write of VCC changed only one half.
+    vccz_is_stale: bool,
     replay: Replay,
 }
 
@@ -92,20 +94,27 @@ impl Rules for Gcn {
         let states = self.missing_states(site, cures).max(replays.into());
         cures.wait_states(states);
         self.pass(states);
-        if cures.has(SmemCorruptsVccz) && matches!(op, Op::s_cbranch_vccz | Op::s_cbranch_vccnz) {
-            cures.insert(Instruction::with_operands(Op::s_mov_b64, &[Location::VCC], &[Location::VCC]));
+        if matches!(op, Op::s_cbranch_vccz | Op::s_cbranch_vccnz) {
+            let is_stale = std::mem::take(&mut self.vccz_is_stale) && cures.has(HalfVccThenBranch);
+            if is_stale || cures.has(SmemCorruptsVccz) {
+                cures.insert(Instruction::with_operands(Op::s_mov_b64, &[Location::VCC], &[Location::VCC]));
+            }
+        }
+        let writes = site.scalar_writes();
+        if writes & VCC != 0 {
+            self.vccz_is_stale = writes & VCC != VCC;
         }
 
         self.pass(1);
         if format.is_valu() {
-            self.valu_scalar_writes.set_newest(site.scalar_writes());
+            self.valu_scalar_writes.set_newest(writes);
             self.valu_vector_writes.set_newest(site.vector_writes());
             self.interpolated.set_newest(if format == Format::Vintrp { site.vector_writes() } else { 0 });
         } else if matches!(op, Op::s_setreg_b32 | Op::s_setreg_imm32_b32) {
             self.salu_writes.set_newest(HARDWARE_REGISTER);
         } else if format.is_salu() {
             let matter = if cures.has(SgprWriteThenSmem) { Scalars::MAX } else { M0 };
-            self.salu_writes.set_newest(site.scalar_writes() & matter);
+            self.salu_writes.set_newest(writes & matter);
         } else if site.is(Traits::WRITES_MEMORY) {
             self.wide_store_data.set_newest(late_read_data(site));
         }
@@ -126,6 +135,7 @@ impl State for Gcn {
             | self.valu_vector_writes.join(&other.valu_vector_writes)
             | self.interpolated.join(&other.interpolated)
             | self.wide_store_data.join(&other.wide_store_data)
+            | grow(&mut self.vccz_is_stale, other.vccz_is_stale)
             | self.replay.join(&other.replay)
     }
 }

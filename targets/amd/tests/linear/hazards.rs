@@ -36,6 +36,13 @@ fn smem_corrupts_vccz() {
 }
 
 #[test]
+fn half_vcc_then_branch() {
+    // VCC starts at number 106.
+    rule(GCN, "s_nop; :; +s_mov_b64 vcc, vcc; s_cbranch_vccz #3; :; s_mov_b32 s107 = 0; s_branch #1; :; s_endpgm");
+    cures("gfx900", "s_mov_b32 s106 = 0; v_cmp_lt_f32 vcc = v0 v1; s_cbranch_vccz #1; :; s_endpgm");
+}
+
+#[test]
 fn valu_sgpr_then_vmem() {
     rule(GCN, "v_cmpx_lt_f32 vcc = v0 v1; +s_nop 4; global_load_dword v0 = v2*2");
     rule(GCN, "v_readfirstlane_b32 s1 = v0; s_nop #1; +s_nop 2; buffer_load_dword v0 = s0*4 _ 0");

@@ -3,7 +3,7 @@
 use kiln_amd_isa::control::Export;
 use kiln_amd_isa::{Counter, Form, Format, Op};
 
-use super::{Window, wait_states};
+use super::{Window, cure, wait_states};
 use crate::facts::{FOREVER, Fact, Facts, WAVE};
 use crate::step::{Registers, Step};
 
@@ -26,6 +26,17 @@ pub const SGPR_WRITE_THEN_SMEM: &[Window] = &[
 
 pub const INTERP_THEN_READ_LANE: &[Window] =
     &[wait_states(1, |step| step.writes.when(interpolates(step)), |step| step.source(0).when(step.is_named("v_read")))];
+
+fn vcc_halves_written(step: &Step) -> usize {
+    (step.writes & Registers::VCC).iter().count()
+}
+
+pub const HALF_VCC_THEN_BRANCH: &[Window] = &[Window {
+    triggers: |step| WAVE.when(vcc_halves_written(step) == 1),
+    suffers: |step| WAVE.when(step.is_named("s_cbranch_vcc")),
+    progress: |step| cure(vcc_halves_written(step) == 2),
+    distance: FOREVER,
+}];
 
 pub const VALU_SGPR_THEN_VMEM: &[Window] =
     &[wait_states(5, valu_scalar_writes, |step| step.reads.when(step.is_vmem()))];

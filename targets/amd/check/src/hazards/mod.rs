@@ -59,6 +59,7 @@ fn rule(hazard: Hazard) -> Rule {
         // The wait checker covers it, as one more queue.
         StoreHoldsData => Windows(&[]),
         SmemCorruptsVccz => Staged(gfx6::smem_corrupts_vccz),
+        HalfVccThenBranch => Windows(gfx6::HALF_VCC_THEN_BRANCH),
         ValuSgprThenVmem => Windows(gfx6::VALU_SGPR_THEN_VMEM),
         ValuSgprThenLaneSelect => Windows(gfx6::VALU_SGPR_THEN_LANE_SELECT),
         ValuVccThenDivFmas => Windows(gfx6::VALU_VCC_THEN_DIV_FMAS),

@@ -36,6 +36,8 @@ hazards! {
     SmemCorruptsVccz Gfx6..=Gfx7,
     /// A buffer access's scalar offset escapes the bounds check.
     ScalarOffsetUnchecked Gfx6..=Gfx7,
+    /// A branch reads `vccz`, which a write of only half of VCC has left as it was.
+    HalfVccThenBranch Gfx6..=Gfx9,
     /// VMEM reads an SGPR that a VALU wrote.
     ValuSgprThenVmem Gfx6..=Gfx9,
     /// `v_readlane` or `v_writelane` takes its lane from an SGPR that a VALU wrote.
