@@ -169,6 +169,7 @@ fn each_generation_passes_vertices_in_its_own_way() {
     has_in_order("gfx1030", &names, "mesh", &["s_sendmsg", "pos0", "param0", "prim", "param1"]);
     has_in_order("gfx1100", &names, "mesh", &["s_sendmsg", "idxen", "s_waitcnt_vscnt", "pos0", "prim"]);
     has_in_order("gfx1201", &names, "task", &["SCOPE_SYS"]);
+    has_in_order("gfx1201", &ALL_STAGES, "vert+tesc", &["buffer_store_b128", "SCOPE_SYS"]);
 }
 
 #[test]

@@ -9,8 +9,10 @@ use super::descriptors::load_descriptor;
 use super::lds::{is_below, lds_barrier, load_lds, padded_words, scaled, store_lds, sum};
 use super::vertex_outputs::raise_priority;
 use crate::abi::Argument;
-use crate::isa::Generation;
+use crate::code::native;
+use crate::isa::control::{self, Buffer, Cache};
 use crate::isa::program::{self, Hull, Tessellation, UserData};
+use crate::isa::{self, Generation};
 use kiln_engine::ir::*;
 use kiln_engine::pipeline::Stage;
 use kiln_engine::store::NewInst;
@@ -338,7 +340,16 @@ impl Lowerer<'_> {
     }
 
     fn store_levels(&mut self, b: &mut Builder<'_>, place: (Value, u32), words: &[Value]) {
-        let (store, mut operands) = self.in_ring(b, Op::Store, Argument::LevelOffset, place);
+        let (mut store, mut operands) = self.in_ring(b, Op::Store, Argument::LevelOffset, place);
+        // On GFX12 the tessellator reads past the device's cache.
+        if self.device.generation >= Generation::Gfx12 {
+            use isa::Op::*;
+            let sizes = [buffer_store_dword, buffer_store_dwordx2, buffer_store_dwordx3, buffer_store_dwordx4];
+            let cache = Cache { scope: control::Scope::System, ..Cache::default() };
+            let control = Buffer { offset: place.1, offen: true, cache, ..Buffer::default() };
+            store = native(Op::ImageStore, sizes[words.len() - 1]).with(control.pack());
+            operands.push(b.uint(0));
+        }
         operands.extend_from_slice(words);
         b.effect(store, &operands);
     }
