@@ -64,8 +64,9 @@ impl Linearizer<'_> {
         let (address, scalar, data) = (given[0], given[1], given.get(2).copied());
         let scalar = if self.location(scalar).is_some() { scalar } else { self.constant(0) };
         let operands = [self.fixed(self.scratch_descriptor, 4), address, scalar, data.unwrap_or(Value::NONE)];
-        let offset = Flat::unpack(self.shader.immediate(inst)).offset as u32;
-        let control = Buffer { offset, offen: self.location(address).is_some(), ..Buffer::default() };
+        let Flat { offset, cache } = Flat::unpack(self.shader.immediate(inst));
+        let offen = self.location(address).is_some();
+        let control = Buffer { offset: offset as u32, offen, cache, ..Buffer::default() };
         self.shader.set_operands(inst, &operands[..3 + usize::from(data.is_some())]);
         self.shader.set(inst, Immediate(control.pack()));
         self.shader.get_mut::<Opcode>(inst).machine = buffer_op as u16;

@@ -7,7 +7,7 @@ use crate::Amd;
 use crate::code::{self, SCALAR, VECTOR, native};
 use crate::isa::control::{Buffer, Cache, Ds, Flat, Scope, Smem};
 use crate::isa::{self, Device, Generation, Op::*};
-use kiln_engine::ir::{AtomicOp, Constraints, File, MemoryAccess, Op, Space, Type};
+use kiln_engine::ir::{AtomicOp, Constraints, Element, File, MemoryAccess, Op, Space, Type};
 use kiln_engine::{Error, Inst, Result, Value};
 use smallvec::SmallVec;
 
@@ -54,6 +54,11 @@ pub(crate) fn scratch_as_buffer(op: isa::Op) -> Option<isa::Op> {
     SCRATCH.as_flattened().iter().position(|&known| known == op).map(|index| BUFFER.as_flattened()[index])
 }
 
+/// Whether a store of less than a word must be coherent. GFX6's first cache can corrupt it otherwise.
+fn corrupts_narrow_stores(device: &Device) -> bool {
+    device.generation == Generation::Gfx6
+}
+
 pub(crate) fn cache_policy(device: &Device, behaviour: Op, coherent: bool, non_temporal: bool) -> Cache {
     let loads = matches!(behaviour, Op::Load | Op::LoadInvariant | Op::ImageLoad | Op::ImageRead);
     let atomic = matches!(behaviour, Op::Atomic | Op::ImageAtomic);
@@ -64,6 +69,8 @@ pub(crate) fn cache_policy(device: &Device, behaviour: Op, coherent: bool, non_t
         }
         // From GFX10 stores always reach the level that the whole device shares.
         generation => {
+            // Any image may have narrow texels.
+            let coherent = coherent || behaviour == Op::ImageStore && corrupts_narrow_stores(device);
             let glc = coherent && !atomic && (loads || generation < Generation::Gfx10);
             let dlc = glc && matches!(generation, Generation::Gfx10 | Generation::Gfx10_3);
             Cache { glc, slc: non_temporal, dlc, ..Cache::default() }
@@ -224,7 +231,9 @@ impl Selector<'_> {
     }
 
     fn cache(&self, access: &Access) -> Cache {
-        cache_policy(self.device, access.behaviour, access.how.coherent || access.how.volatile, access.how.non_temporal)
+        let Access { how, behaviour, .. } = *access;
+        let is_at_risk = corrupts_narrow_stores(self.device) && behaviour == Op::Store && how.element != Element::Word;
+        cache_policy(self.device, behaviour, how.coherent || how.volatile || is_at_risk, how.non_temporal)
     }
 
     /// `offset + more`, where the offset may be absent.

@@ -255,6 +255,12 @@ fn old_chips_move_unaligned_words_in_halves() {
 }
 
 #[test]
+fn the_first_chips_keep_narrow_stores_out_of_their_cache() {
+    let body = "%r:32 = not %a\nstore %buffer, %at, %r [offset=1 element=Byte]";
+    check_each(&kernel("", body), &[("gfx600", "offset:1 glc"), ("gfx701", "!glc")], integers, |[a, ..]| !a);
+}
+
+#[test]
 fn small_waves_get_sixteen_initial_sgprs_where_they_need_them() {
     let text = kernel("", "%r:32 = not %a");
     let count = |target| compile(target, &text, Setup::default()).unwrap().user_data.len();
