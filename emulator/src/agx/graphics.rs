@@ -107,9 +107,10 @@ impl FragmentStage<'_> {
         let coefficients: std::rc::Rc<[_]> =
             wanted.map(|&wanted| self.coefficient(wanted, setup, vertices, primitive)).collect();
         let layer = corner(vertices[if self.draw.provoking_last { 2 } else { 0 }]).layer;
+        let tests_early = state.is_none_or(|state| !state.runs_tests || state.tests_first);
         for mut quad in setup.quads(self.draw) {
             let depths = from_fn(|index| setup.at(quad.pixel(index)).depth);
-            for index in lanes(quad.covered.into()).filter(|_| state.is_none_or(|state| !state.runs_tests)) {
+            for index in lanes(quad.covered.into()).filter(|_| tests_early) {
                 let passes = raster::Fragment { pixel: quad.pixel(index), layer }.test_depth(
                     depths[index],
                     self.draw,
@@ -146,7 +147,10 @@ impl FragmentStage<'_> {
         for lane in lanes(pixels.alive) {
             let shaded = &pixels.quads[lane / 4];
             let fragment = raster::Fragment { pixel: shaded.quad.pixel(lane % 4), layer: shaded.layer };
-            if state.runs_tests && !fragment.test_depth(shaded.depths[lane % 4], self.draw, machine.memory)? {
+            if state.runs_tests
+                && !state.tests_first
+                && !fragment.test_depth(shaded.depths[lane % 4], self.draw, machine.memory)?
+            {
                 continue;
             }
             for color in state.colors.iter().filter(|color| !color.second_source) {

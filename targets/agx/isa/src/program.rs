@@ -163,6 +163,9 @@ pub struct Fragment {
     pub sample_bytes: u32,
     /// The shader starts the depth test itself, with `sample_mask` or `zs_emit`.
     pub runs_tests: bool,
+    /// It does so before anything else, and the pixels that fail go on as helpers.
+    #[serde(default)]
+    pub tests_first: bool,
     pub writes_depth: bool,
 }
 

@@ -8,9 +8,9 @@ use crate::abi::FIRST_EXPORT;
 use crate::code::EXPORT;
 use crate::isa::program::{Color, Place, Stage};
 use crate::isa::{self, Control, Field};
-use kiln_engine::ir::{Op, Type, slot};
+use kiln_engine::ir::{MemoryAccess, Op, Space, Type, slot};
 use kiln_engine::pipeline::{ColorTarget, Format, Numeric};
-use kiln_engine::{Error, Result, Value};
+use kiln_engine::{Error, Inst, Result, Shader, Value};
 use kiln_passes::build::Builder;
 use kiln_passes::lowering::Values;
 
@@ -46,6 +46,26 @@ fn tile_format(format: Format, mask: u32) -> Option<isa::Format> {
 }
 
 impl Lowerer<'_> {
+    /// The hardware never shades opaque pixels that a later primitive hides. So with early tests a shader that writes
+    /// memory starts the tests itself, which makes it run for every pixel that passes them.
+    pub(super) fn run_early_tests(&mut self, b: &mut Builder<'_>, source: &Shader) {
+        let writes_memory = |&inst: &Inst| match source.op(inst) {
+            Op::Store | Op::Atomic => {
+                matches!(source.immediate::<MemoryAccess>(inst).space, Space::Buffer | Space::Global)
+            }
+            op => matches!(op, Op::ImageStore | Op::ImageAtomic),
+        };
+        if source.info.fragment.early_tests
+            && source.order.iter().any(writes_memory)
+            && let Stage::Fragment(fragment) = &mut self.abi.program.stage
+        {
+            fragment.tests_first = true;
+            let all = b.uint(ALL_SAMPLES);
+            effect(b, isa::Op::PixelWait, Field::Number.is(DEPTH_TEST), &[]);
+            effect(b, isa::Op::SampleMask, Control::NONE, &[all, all]);
+        }
+    }
+
     /// Kills what the shader leaves uncovered, and starts the depth test where the hardware cannot run it early.
     fn run_tests(&mut self, b: &mut Builder<'_>) -> Result<bool> {
         let [depth, stencil, mask, alpha] =
@@ -91,7 +111,8 @@ impl Lowerer<'_> {
         let Stage::Fragment(fragment) = &mut self.abi.program.stage else {
             unreachable!("the stage is set at the start")
         };
-        (fragment.runs_tests, fragment.writes_depth) = (runs_tests, self.slots[usize::from(slot::DEPTH)].is_some());
+        fragment.runs_tests = runs_tests || fragment.tests_first;
+        fragment.writes_depth = runs_tests && self.slots[usize::from(slot::DEPTH)].is_some();
         let (colors, mut exported, mut waited) = (self.slots.as_chunks::<4>().0, Values::new(), false);
         for (location, color) in (0..).zip(&colors[..8]) {
             let written = color.iter().rev().fold(0, |mask, value| mask << 1 | u32::from(value.is_some()));

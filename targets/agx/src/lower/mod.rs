@@ -221,7 +221,7 @@ impl Lowering for Lowerer<'_> {
         }
         match source.info.stage {
             Stage::Vertex => self.fetch_vertex(b, source),
-            Stage::Fragment => self.assign_coefficients(source),
+            Stage::Fragment => self.assign_coefficients(source).map(|()| self.run_early_tests(b, source)),
             _ => Ok(()),
         }
     }
