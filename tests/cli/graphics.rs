@@ -181,8 +181,14 @@ fn killed_lanes_keep_no_loop_running() {
         }";
     project.write("full.vert", vertex);
     project.write("kill.frag", fragment);
+    project.succeed("compile kill.frag -o spirv --emit spirv");
+    // For SPIR-V 1.6 glslang demotes and branches, where older versions have `OpKill`.
+    let mut module = project.files("spirv").into_values().next().unwrap();
+    let demote = module.chunks(4).position(|word| word == 0x1_1504u32.to_le_bytes()).unwrap();
+    module[4 * demote..][..12].copy_from_slice([0x1_0000u32, 0x1_0000, 0x1_00fc].map(u32::to_le_bytes).as_flattened());
+    project.write("kill.frag.spv", module);
     for target in ["gfx600", "gfx1030", "gfx1201", "agx-g13"] {
-        project.succeed(&format!("run full.vert kill.frag --size 2x2 --vertices 3 --validate -t {target} -o a"));
+        project.succeed(&format!("run full.vert kill.frag.spv --size 2x2 --vertices 3 --validate -t {target} -o a"));
         assert_eq!(pixels(&project, "a/color.png")[1], [0, 255, 0, 255], "{target}");
     }
 }

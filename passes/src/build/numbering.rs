@@ -7,10 +7,11 @@ use kiln_engine::ir::{
 use kiln_engine::store::{NewInst, NewValue};
 use kiln_engine::{Block, Inst, Value};
 
+/// All zero where it is empty, so that clearing the table is a plain fill.
 #[derive(Clone, Copy, Default)]
 struct Slot {
     hash: u32,
-    /// The number of a constant, or of an instruction's first result, plus `Numbering::base`.
+    /// The number of a constant, or of an instruction's first result.
     value: u32,
 }
 
@@ -18,10 +19,6 @@ struct Slot {
 #[derive(Default)]
 pub(super) struct Numbering {
     slots: Vec<Slot>,
-    /// This shader uses the first `mask + 1` slots.
-    mask: usize,
-    /// What earlier shaders left lies below this and counts as empty, so that the table needs no clearing.
-    base: u32,
     /// The undefined value of each size.
     undefs: [Value; 17],
     /// The commonest 32-bit constants, by their bits, so that they need no hash.
@@ -30,30 +27,20 @@ pub(super) struct Numbering {
 
 impl Numbering {
     pub(super) fn reset(&mut self, expected_size: usize) {
-        self.start((expected_size * 4).next_power_of_two().clamp(1024, 1 << 16));
+        self.slots.clear();
+        self.slots.resize((expected_size * 4).next_power_of_two().clamp(512, 1 << 16), Slot::default());
         self.undefs.fill(Value::NONE);
         self.small.fill(Value::NONE);
     }
 
-    fn start(&mut self, size: usize) {
-        self.base += self.mask as u32 + 1;
-        if self.base > 1 << 30 {
-            self.slots.clear();
-            self.base = 1;
-        }
-        self.slots.resize(self.slots.len().max(size), Slot::default());
-        self.mask = size - 1;
-    }
-
-    /// The first place that is empty or has this hash, from `place` on, and the value there.
+    /// The first place that is empty or has this hash, from `place` on.
     #[inline(always)]
-    fn probe(&self, hash: u32, mut place: usize) -> (usize, Option<Value>) {
+    fn probe(&self, hash: u32, mut place: usize) -> (usize, Slot) {
         loop {
-            place &= self.mask;
+            place &= self.slots.len() - 1;
             let slot = self.slots[place];
-            let value = slot.value.checked_sub(self.base).map(Value);
-            if value.is_none() || slot.hash == hash {
-                return (place, value);
+            if slot.hash == 0 || slot.hash == hash {
+                return (place, slot);
             }
             place += 1;
         }
@@ -65,29 +52,28 @@ impl Numbering {
         let mut from = hash as usize;
         loop {
             match self.probe(hash, from) {
-                (place, Some(value)) if !matches(value) => from = place + 1,
-                found => return found,
+                (place, Slot { hash: 0, .. }) => return (place, None),
+                (place, Slot { value, .. }) if matches(Value(value)) => return (place, Some(Value(value))),
+                (place, _) => from = place + 1,
             }
         }
     }
 
     #[inline(always)]
     fn store(&mut self, place: usize, hash: u32, value: Value) {
-        self.slots[place] = Slot { hash, value: self.base + value.0 };
-        if value.index() * 2 > self.mask {
+        self.slots[place] = Slot { hash, value: value.0 };
+        if value.index() * 2 >= self.slots.len() {
             self.grow(value.index());
         }
     }
 
     #[cold]
     fn grow(&mut self, values: usize) {
-        let own = |slot: &Slot| Some((slot.hash, slot.value.checked_sub(self.base)?));
-        let old: Vec<_> = self.slots[..=self.mask].iter().filter_map(own).collect();
-        self.mask = self.mask.max(values);
-        self.start((values * 6).next_power_of_two());
-        for (hash, value) in old {
-            let (place, _) = self.find(hash, |_| false);
-            self.slots[place] = Slot { hash, value: self.base + value };
+        let old: Vec<_> = self.slots.drain(..).filter(|slot| slot.hash != 0).collect();
+        self.slots.resize((values * 6).next_power_of_two(), Slot::default());
+        for slot in old {
+            let (place, _) = self.find(slot.hash, |_| false);
+            self.slots[place] = slot;
         }
     }
 }
@@ -98,9 +84,10 @@ fn mix(a: u64, b: u64) -> u64 {
     product as u64 ^ (product >> 64) as u64
 }
 
+/// Never zero.
 #[inline(always)]
 fn hash_of(a: u64, b: u64) -> u32 {
-    mix(a, b) as u32
+    mix(a, b) as u32 | 1 << 31
 }
 
 impl Builder<'_> {
@@ -159,7 +146,7 @@ impl Builder<'_> {
         let [a, b, c] = operands.map(|value| u64::from(value.0));
         let hash = hash_of(a | b << 32, c | (op as u64) << 32);
         let (mut place, alike) = self.scratch.numbering.probe(hash, hash as usize);
-        if alike.is_some() {
+        if alike.hash != 0 {
             match self.share_arithmetic(hash, (op, ty), operands[0], operands[1], operands[2], flags) {
                 Ok(shared) => return shared,
                 Err(free) => place = free,
@@ -209,7 +196,7 @@ impl Builder<'_> {
             }
             let hash = hash_of(new.immediate, digest);
             let (mut place, alike) = self.scratch.numbering.probe(hash, hash as usize);
-            if alike.is_some() {
+            if alike.hash != 0 {
                 match self.share(hash, new, operands, (ty, count)) {
                     (_, Some(found)) if self.is_in_scope(found) && self.shader.definition(found) >= oldest => {
                         return found;

@@ -58,33 +58,31 @@ struct FirstTest {
     counts_uses: bool,
 }
 
-/// The bit in `RULE_STARTS` of the rules that need equal operands.
+/// Bits of `RULE_STARTS`. The lowest three stand for the rules that this producer at that operand is enough for.
+/// Of the rules that test the first two operands, the first has one of `PAIRS` and the second the bit above it.
+const PAIRS: u8 = 1 << 3 | 1 << 5;
+/// A rule needs the first two operands to be equal.
 const EQUAL: u8 = 1 << 7;
 
-/// By whether use counts are known, operation and producer: the kinds of rule that can match with that producer at each
-/// operand. A rule's kind is the set of operands that it tests, so one may match if all three agree on a kind.
-static RULE_STARTS: [[[[u8; 3]; Op::ALL.len()]; Op::Vector as usize]; 2] = {
-    let (mut table, mut index) = ([[[[0; 3]; Op::ALL.len()]; Op::Vector as usize]; 2], 0);
-    while index < FIRST_TESTS.len() * 6 {
-        let FirstTest { op, producers: producers @ [a, b, c], needs_equal, counts_uses } = FIRST_TESTS[index / 6];
-        let (knows_uses, operand) = (index % 2, index % 3);
-        let tested = a.is_some() as u8 | (b.is_some() as u8) << 1 | (c.is_some() as u8) << 2;
-        // Pairs that end in a constant are common enough for a kind of their own, and triples are not.
-        let kind = match (tested, b) {
-            _ if needs_equal => EQUAL,
-            (3, Some(Op::Const)) => 1,
-            (0 | 7, _) => 1 << 6,
-            _ => 1 << tested,
-        };
-        let (mut producer, end) = match producers[operand] {
-            _ if counts_uses && knows_uses == 0 => (0, 0),
-            Some(only) => (only as usize, only as usize + 1),
-            None => (0, Op::ALL.len()),
-        };
-        while producer < end {
-            table[knows_uses][op as usize][producer][operand] |= kind;
-            producer += 1;
+/// By whether use counts are known, operation and producer: how a rule can match with that producer at an operand.
+static RULE_STARTS: [[[u8; Op::ALL.len()]; Op::Vector as usize]; 2] = {
+    let (mut table, mut index) = ([[[0; Op::ALL.len()]; Op::Vector as usize]; 2], 0);
+    while index < FIRST_TESTS.len() * 2 * Op::ALL.len() {
+        let FirstTest { op, producers, needs_equal, counts_uses } = FIRST_TESTS[index / 2 / Op::ALL.len()];
+        let (knows_uses, producer) = (index % 2, index / 2 % Op::ALL.len());
+        const fn bit(wanted: Op, producer: usize, place: u8) -> u8 {
+            ((wanted as usize == producer) as u8) << place
         }
+        table[knows_uses][op as usize][producer] |= match producers {
+            _ if counts_uses && knows_uses == 0 => 0,
+            _ if needs_equal => EQUAL,
+            [Some(a), Some(Op::Const), _] => bit(a, producer, 3) | bit(Op::Const, producer, 4),
+            [Some(a), Some(b), _] => bit(a, producer, 5) | bit(b, producer, 6),
+            [_, _, Some(c)] => bit(c, producer, 2),
+            [Some(a), ..] => bit(a, producer, 0),
+            [_, Some(b), _] => bit(b, producer, 1),
+            _ => 1,
+        };
         index += 1;
     }
     table
@@ -121,7 +119,8 @@ impl Builder<'_> {
         let (a, b) = (select_unpredictable(swaps, b, a), select_unpredictable(swaps, a, b));
         let (operands, [first, second, third]) = ([a.0, b.0, c], [a.1, b.1, third].map(|producer| producer as usize));
         let starts = &RULE_STARTS[usize::from(self.counts_uses)][op as usize];
-        let kinds = starts[first][0] & starts[second][1] & starts[third][2] & !(EQUAL * u8::from(a.0 != b.0));
+        let (x, y) = (starts[first], starts[second]);
+        let kinds = x & (1 | y >> 1 & PAIRS | (EQUAL * u8::from(a.0 == b.0))) | y & 2 | starts[third] & 4;
         let simpler = if first | second | third <= Op::Const as usize {
             return self.fold(op, ty, a.0, b.0, c);
         } else if kinds == 0 || self.rewrite_depth == MAX_REWRITE_DEPTH {
