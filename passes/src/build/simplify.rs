@@ -107,11 +107,7 @@ impl Builder<'_> {
     pub(super) fn compute(&mut self, op: Op, ty: Type, a: Value, b: Value, c: Value, flags: Modifiers) -> Value {
         let (traits, definitions) = (op.traits(), self.shader.column::<Definition>());
         let flags = flags | select_unpredictable(traits.has(Traits::FLOAT), self.float_flags, Modifiers::NONE);
-        // Nothing here branches on the operation or on its number of operands, which the processor cannot guess.
-        let producer = |value: Value| {
-            let op = definitions[value.index().min(definitions.len() - 1)].op;
-            select_unpredictable(value.is_some(), op, Op::Undef)
-        };
+        let producer = |value: Value| definitions.get(value.index()).map_or(Op::Undef, |definition| definition.op);
         let (a, b, third) = ((a, definitions[a.index()].op), (b, producer(b)), producer(c));
         // Older values go first, and constants last.
         let rank = |(value, producer): (Value, Op)| value.0 | u32::from(producer == Op::Const) << 31;

@@ -1,6 +1,7 @@
 //! Decides which loops to unroll.
 
 use super::trip_count::{Node, Slice, Trips};
+use crate::dead_code::break_blocks;
 use kiln_engine::ir::*;
 use kiln_engine::{Block, Inst, Shader, Value};
 
@@ -57,6 +58,8 @@ struct Limit {
     /// For a loop that lanes may leave early.
     inexact_trips: u32,
     size: u32,
+    /// The trips, if they are the same wherever the loop is copied.
+    fixed: Option<Trips>,
 }
 
 impl Limit {
@@ -81,7 +84,7 @@ impl Facts {
             (within(most * COST_PER_TRIP), within(MAX_INEXACT_COST))
         };
         let trips = trips.min(MAX_PRODUCTS.checked_div(self.products).unwrap_or(trips).max(1));
-        Limit { trips, inexact_trips, size: self.size }
+        Limit { trips, inexact_trips, size: self.size, fixed: None }
     }
 }
 
@@ -151,9 +154,11 @@ impl LoopPlan {
     fn close(&mut self, shader: &Shader) -> bool {
         let facts = self.open.pop().expect("the markers nest");
         let limit = facts.limit(shader);
-        self.limits[facts.opener.index()] = limit;
         let mut slice = Slice::new(shader, &self.homes, facts.opener, None, &mut self.nodes);
         let trips = slice.trips(limit.trips).filter(|trips| limit.allows(trips));
+        let has_one_break = break_blocks(shader, facts.opener).nth(1).is_none();
+        let fixed = trips.filter(|trips| trips.is_exact && has_one_break && slice.guessed.is_empty());
+        self.limits[facts.opener.index()] = Limit { fixed, ..limit };
         if let Some(outer) = self.open.last_mut() {
             // A count that follows an outer counter is taken to be small.
             let copies = trips.map_or(1, |trips| trips.count.max(if slice.guessed.is_empty() { 1 } else { 4 }));
@@ -177,7 +182,9 @@ impl LoopPlan {
         let limit = self.limits[opener.index()];
         let room = self.allowance.saturating_sub(rebuilt.order.len() as u32 + self.copied / FOLDING_DISCOUNT);
         let mut slice = Slice::new(source, &self.homes, opener, Some((rebuilt, copies)), &mut self.nodes);
-        let trips = slice.trips(limit.trips.min(room / limit.size.max(1))).filter(|trips| limit.allows(trips));
+        let most = limit.trips.min(room / limit.size.max(1));
+        let fixed = limit.fixed.filter(|trips| trips.count <= most);
+        let trips = fixed.or_else(|| slice.trips(most)).filter(|trips| limit.allows(trips));
         // A loop that stays counts too, since an unrolled one around it may copy it many times.
         self.copied = self.copied.saturating_add(trips.map_or(1, |trips| trips.count.max(1)) * limit.size);
         trips

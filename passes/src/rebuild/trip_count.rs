@@ -58,6 +58,9 @@ pub(super) struct Slice<'a> {
     header: Block,
     rebuilt: Rebuilt<'a>,
     nodes: &'a mut Vec<Node>,
+    /// A bit for each node that varies, and for each of those that is a counter.
+    varying: u64,
+    counters: u64,
     /// The openers of the outer loops whose counters were taken at their first values.
     pub guessed: SmallVec<[Block; 4]>,
 }
@@ -70,7 +73,7 @@ impl<'a> Slice<'a> {
         rebuilt: Rebuilt<'a>,
         nodes: &'a mut Vec<Node>,
     ) -> Self {
-        Slice { source, homes, header: opener.next(), rebuilt, nodes, guessed: SmallVec::new() }
+        Slice { source, homes, header: opener.next(), rebuilt, nodes, varying: 0, counters: 0, guessed: SmallVec::new() }
     }
 
     /// The fewest trips that any break allows, if that is at most `limit`.
@@ -104,6 +107,7 @@ impl<'a> Slice<'a> {
     fn cut(&mut self, value: Value) -> usize {
         self.guessed.clear();
         self.nodes.clear();
+        (self.varying, self.counters) = (0, 0);
         self.nodes.push(Node { value: Value::NONE, kind: UNBOUNDED, bits: None, next_bits: None, varies: false });
         let root = self.add(value, 0);
         let mut index = 0;
@@ -165,6 +169,8 @@ impl<'a> Slice<'a> {
                 (a.varies || b.varies || c.varies) && (!needs_all || [a, b, c].into_iter().take(count).all(is_usable))
             }
         };
+        self.varying |= u64::from(varies) << self.nodes.len();
+        self.counters |= u64::from(varies && matches!(kind, Kind::Counter { .. })) << self.nodes.len();
         self.nodes.push(Node { value, kind, bits, next_bits: None, varies });
         self.nodes.len() - 1
     }
@@ -197,22 +203,28 @@ impl<'a> Slice<'a> {
     fn step(&mut self, root: usize) -> Option<u64> {
         let result = self.nodes[root].bits;
         // All counters move at once, since one may feed another.
-        for index in 0..self.nodes.len() {
+        for index in members(self.counters) {
             if let Kind::Counter { next } = self.nodes[index].kind {
                 self.nodes[index].next_bits = self.nodes[next].bits;
             }
         }
-        for index in 0..self.nodes.len() {
+        for index in members(self.varying) {
             let node = &self.nodes[index];
-            if node.varies {
-                self.nodes[index].bits = match node.kind {
-                    Kind::Apply(op, operands) => self.compute(op, node.value, operands),
-                    _ => node.next_bits,
-                };
-            }
+            self.nodes[index].bits = match node.kind {
+                Kind::Apply(op, operands) => self.compute(op, node.value, operands),
+                _ => node.next_bits,
+            };
         }
         result
     }
+}
+
+fn members(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let member = (bits != 0).then(|| bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        member
+    })
 }
 
 fn leaf(shader: &Shader, value: Value) -> (Kind, Option<u64>) {
