@@ -7,6 +7,8 @@ use smallvec::SmallVec;
 use spirv::{MAGIC_NUMBER, Op};
 use std::sync::Arc;
 
+pub(crate) const NO_RAY_TRACING: &str = "ray tracing shaders are not supported";
+
 const OP_ENTRY_POINT: u32 = Op::EntryPoint as u32;
 const BEFORE_ENTRY_POINTS: [u32; 5] =
     [Op::Nop as u32, Op::Extension as u32, Op::ExtInstImport as u32, Op::MemoryModel as u32, Op::Capability as u32];
@@ -88,7 +90,7 @@ impl EntryPoint<'_> {
             Error::unsupported(match self.model {
                 6 => "OpenCL kernels are not supported".into(),
                 5267 | 5268 => "NVIDIA's task and mesh shaders are not supported".into(),
-                5313..=5318 => "ray tracing shaders are not supported".into(),
+                5313..=5318 => NO_RAY_TRACING.into(),
                 model => format!("execution model {model} is not supported"),
             })
         })

@@ -6,14 +6,13 @@ mod names;
 use crate::file_name::is_ray_tracing;
 use crate::fossilize::Archive;
 use crate::job::{Job, Source};
+use crate::module::NO_RAY_TRACING;
 use crate::{Error, Language};
 use group::{Group, Listed};
 use names::Names;
 use std::collections::{HashSet, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
-
-const NO_RAY_TRACING: &str = "ray tracing shaders are not supported";
 
 /// The jobs below some paths: a folder's files in the order of their stems, then its folders.
 ///

@@ -73,7 +73,16 @@ impl<'a> Slice<'a> {
         rebuilt: Rebuilt<'a>,
         nodes: &'a mut Vec<Node>,
     ) -> Self {
-        Slice { source, homes, header: opener.next(), rebuilt, nodes, varying: 0, counters: 0, guessed: SmallVec::new() }
+        Slice {
+            source,
+            homes,
+            header: opener.next(),
+            rebuilt,
+            nodes,
+            varying: 0,
+            counters: 0,
+            guessed: SmallVec::new(),
+        }
     }
 
     /// The fewest trips that any break allows, if that is at most `limit`.
