@@ -264,8 +264,10 @@ impl Importer<'_> {
                 Some(word) => Index::Constant(word),
                 None => {
                     let (value, scalar) = self.integer(id)?;
-                    let constant = self.ir.as_constant(value).and_then(|bits| bits.try_into().ok());
-                    constant.map_or(Index::Dynamic(value, scalar), Index::Constant)
+                    // A constant index is a signed word, so a long one must stay below the sign bit.
+                    let most = if scalar == Scalar::I64 { u32::MAX >> 1 } else { u32::MAX };
+                    let constant = self.ir.as_constant(value).filter(|&bits| bits <= u64::from(most));
+                    constant.map_or(Index::Dynamic(value, scalar), |bits| Index::Constant(bits as u32))
                 }
             };
             self.descend(&mut pointer, index)?;

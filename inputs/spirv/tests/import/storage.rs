@@ -93,6 +93,17 @@ fn an_array_of_pointers_can_be_indexed() {
 }
 
 #[test]
+fn a_long_index_past_the_sign_bit_of_a_word_goes_forward() {
+    let declarations = "%long = OpTypeInt 64 0; %null = OpConstant %long 0 0; %far = OpConstant %long 2147483648 0
+        %physical_block = OpTypePointer PhysicalStorageBuffer %block
+        %physical_word = OpTypePointer PhysicalStorageBuffer %uint";
+    let code = "%base = OpConvertUToPtr %physical_block %null
+        %element = OpAccessChain %physical_word %base %0 %far; OpStore %element %x";
+    let shader = compute("", declarations, code);
+    assert_eq!(shader.constant(shader.operand(all(&shader, Op::Store)[0], 0)), Some(1 << 33));
+}
+
+#[test]
 fn specialization_reaches_operations_and_sizes() {
     let decorations = "OpDecorate %given SpecId 7; OpDecorate %size BuiltIn WorkgroupSize";
     let declarations = "%given = OpSpecConstant %uint 4; %tripled = OpSpecConstantOp %uint IMul %given %3
