@@ -15,6 +15,8 @@ pub fn unsupported_feature(capability: Capability) -> Option<&'static str> {
         DescriptorHeapEXT => "descriptor heaps",
         UntypedPointersKHR => "untyped pointers",
         Float8EXT => "8-bit floats",
+        GeometryShaderPassthroughNV => "passthrough geometry shaders",
+        SampleMaskOverrideCoverageNV => "sample masks that override the coverage",
         Kernel | Addresses => "OpenCL kernels",
         _ => return None,
     })

@@ -68,6 +68,7 @@ fn decorate(module: &Module<'_>, id: u32, member: u32, port: &mut Port, cursor: 
             Some(Decoration::Sample) => port.interpolation.point = SamplePoint::Sample,
             Some(Decoration::PerVertexKHR) => port.is_per_vertex = true,
             Some(Decoration::Invariant) => port.is_invariant = true,
+            Some(Decoration::ViewportRelativeNV) => return Err(unsupported!("a layer relative to the viewport")),
             _ => {}
         }
     }

@@ -50,10 +50,16 @@ fn unsupported_features_are_named() {
         ("DescriptorHeapEXT", "descriptor heaps"),
         ("UntypedPointersKHR", "untyped pointers"),
         ("Float8EXT", "8-bit floats"),
+        ("GeometryShaderPassthroughNV", "passthrough geometry shaders"),
+        ("SampleMaskOverrideCoverageNV", "override the coverage"),
     ] {
         refuses(import_text(Stage::Vertex, &format!("OpCapability {capability}; {VERTEX}")), Unsupported, feature);
     }
     refuses(import_text(Stage::Mesh, &VERTEX.replace("Vertex", "MeshNV")), Unsupported, "mesh shaders");
+    let covered = module("OpExecutionMode %main PostDepthCoverage", "", "").replace("GLCompute", "Fragment");
+    refuses(import_text(Stage::Fragment, &covered), Unsupported, "post-depth coverage");
+    let relative = VERTEX.replace("%position Invariant", "%position ViewportRelativeNV");
+    refuses(import_text(Stage::Vertex, &relative), Unsupported, "relative to the viewport");
     refuses(import_text(Stage::Fragment, VERTEX), Invalid, "no frag entry point");
 }
 
