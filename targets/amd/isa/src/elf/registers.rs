@@ -1,6 +1,6 @@
 //! The values of the registers that start a program, by dword address.
 
-use crate::program::{ExportFormat, Feeds, Stage};
+use crate::program::{ExportFormat, Feeds, Pixel, Stage};
 use crate::{Generation, Program};
 
 /// Each stage's PGM_RSRC1. PGM_RSRC2 follows it.
@@ -83,10 +83,32 @@ pub(super) fn registers(program: &Program) -> Vec<(u32, u32)> {
         Stage::Pixel(pixel) => {
             run(PIXEL_RESOURCES, &[first | ordered(25), graphics_second | lds(device.pixel_lds_encoding_granule) << 8]);
             run(PIXEL_INPUTS[usize::from(gfx12)], &[pixel.input_enable, pixel.input_address]);
-            let colors =
-                pixel.color_formats.iter().rev().fold(0, |all, &format: &ExportFormat| all << 4 | format as u32);
-            run(formats + 1, &[pixel.depth_format as u32, colors]);
+            run(formats + 1, &[pixel.depth_format as u32, color_formats(pixel, device.generation)]);
         }
     }
     registers
+}
+
+/// SPI_SHADER_COL_FORMAT, which goes by export and so has no gaps.
+fn color_formats(pixel: &Pixel, generation: Generation) -> u32 {
+    let exported = pixel.color_formats.iter().filter(|&&format| format != ExportFormat::Zero);
+    let formats = exported.rev().fold(0, |all, &format| all << 4 | format as u32);
+    // A null export needs room too: without any, the hardware ignores which pixels were killed.
+    let needs_room = pixel.depth_format == ExportFormat::Zero && (pixel.kills || generation < Generation::Gfx10);
+    if formats == 0 && needs_room { ExportFormat::R32 as u32 } else { formats }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn color_formats_follow_the_exports() {
+        let mut pixel = Pixel::default();
+        assert_eq!([Generation::Gfx9, Generation::Gfx10].map(|chips| color_formats(&pixel, chips)), [1, 0]);
+        pixel.kills = true;
+        assert_eq!(color_formats(&pixel, Generation::Gfx10), 1);
+        (pixel.color_formats[1], pixel.color_formats[3]) = (ExportFormat::Fp16, ExportFormat::Abgr32);
+        assert_eq!(color_formats(&pixel, Generation::Gfx10), 0x94);
+    }
 }
