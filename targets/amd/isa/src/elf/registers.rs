@@ -30,7 +30,9 @@ pub(super) fn registers(program: &Program) -> Vec<(u32, u32)> {
     let sgprs = if gfx10 { 0 } else { blocks(sgprs, 8) };
     let dx10_clamp = bit(!gfx12, 21);
     let first = vgprs | sgprs << 6 | u32::from(program.float_mode) << 12 | dx10_clamp;
-    let user_sgprs = program.user_data.len() as u32;
+    // A merged program's scratch base is among its system SGPRs, and the count starts at s8.
+    let is_merged = matches!(&program.stage, Stage::Vertex(vertex) if vertex.is_merged(device));
+    let user_sgprs = (program.user_data.len() as u32).saturating_sub(2 * u32::from(is_merged));
     let second = bit(program.scratch_bytes_per_lane != 0, 0) | (user_sgprs & 31) << 1;
     let graphics_second = second | bit(user_sgprs > 31, if gfx10 { 27 } else { 28 });
     let ordered = |at| bit(gfx10 && !gfx12, at);
@@ -101,6 +103,16 @@ fn color_formats(pixel: &Pixel, generation: Generation) -> u32 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Device;
+    use crate::program::{UserData, Vertex};
+
+    #[test]
+    fn a_merged_program_counts_its_user_sgprs_from_s8() {
+        let stage = Stage::Vertex(Vertex { ngg: true, ..Vertex::default() });
+        let mut program = Program::new(Device::find("gfx1030").unwrap(), stage, 64);
+        program.user_data = vec![UserData::ScratchBaseLo, UserData::ScratchBaseHi, UserData::BaseVertex];
+        assert!(registers(&program).contains(&(GEOMETRY_RESOURCES + 1, 1 << 1)));
+    }
 
     #[test]
     fn color_formats_follow_the_exports() {
