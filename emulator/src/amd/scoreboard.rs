@@ -57,6 +57,8 @@ enum Kind {
     Parameter,
     StoreData,
     ColorExport,
+    DualSourceExport,
+    PrimitiveExport,
     PositionExport,
     ParameterExport,
 }
@@ -132,7 +134,9 @@ impl Usage {
                 sources.add(Location::EXEC, program.wave_size / 32);
                 let kind = match Export::unpack(instruction.control).target {
                     Export::PARAM0.. => Kind::ParameterExport,
-                    Export::POS0..=Export::PRIMITIVE => Kind::PositionExport,
+                    Export::DUAL_SOURCE0..Export::PARAM0 => Kind::DualSourceExport,
+                    Export::PRIMITIVE => Kind::PrimitiveExport,
+                    Export::POS0..Export::PRIMITIVE => Kind::PositionExport,
                     _ => Kind::ColorExport,
                 };
                 issue(Counter::Exp, kind, false, sources);

@@ -241,7 +241,9 @@ impl<'a> Walk<'a> {
             Class::LdsDirect => Kind::Parameter,
             Class::Export => match Export::unpack(site.control()).target {
                 Export::PARAM0.. => Kind::ParameterExport,
-                Export::POS0..=Export::PRIMITIVE => Kind::PositionExport,
+                Export::DUAL_SOURCE0..Export::PARAM0 => Kind::DualSourceExport,
+                Export::PRIMITIVE => Kind::PrimitiveExport,
+                Export::POS0..Export::PRIMITIVE => Kind::PositionExport,
                 _ => Kind::ColorExport,
             },
             Class::Sample => Kind::Sample,

@@ -19,12 +19,14 @@ pub(super) enum Kind {
     /// These and the following read their registers; the ones above write them.
     StoreData,
     ColorExport,
+    DualSourceExport,
+    PrimitiveExport,
     PositionExport,
     ParameterExport,
 }
 
 impl Kind {
-    const ALL: [Kind; 12] = {
+    const ALL: [Kind; 14] = {
         use Kind::*;
         [
             Memory,
@@ -37,6 +39,8 @@ impl Kind {
             Parameter,
             StoreData,
             ColorExport,
+            DualSourceExport,
+            PrimitiveExport,
             PositionExport,
             ParameterExport,
         ]

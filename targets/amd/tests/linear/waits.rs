@@ -92,6 +92,15 @@ fn exports_and_old_stores_hold_their_registers() {
 }
 
 #[test]
+fn only_exports_of_one_kind_finish_in_order() {
+    // Two positions; a primitive and a position; the depth and a blend source.
+    for (first, second, count) in [("0x4c", "0x4d", 1), ("0x54", "0x4c", 0), ("0x48", "0x55", 0)] {
+        let exports = format!("exp v0 _ _ _ #{first}; exp v1 _ _ _ #{second}");
+        waits("gfx1100", &format!("{exports}; +s_waitcnt expcnt({count}); v_mov_b32 v0 = 0"));
+    }
+}
+
+#[test]
 fn stores_finish_before_the_last_position() {
     waits("gfx1030", "STORE v0; exp v0 _ _ _ #0x4c; +s_waitcnt_vscnt null, 0x0; exp v0 _ _ _ #0x44d");
     let attribute =
