@@ -63,13 +63,15 @@ impl Lowerer<'_> {
         if has_depth_export {
             exports.push((Export { target: Export::MRTZ, ..Export::default() }, [depth, stencil, mask, alpha]));
         }
-        let dual_source = self.color_target(0).dual_source;
+        let blended = self.color_target(0);
+        let dual_source = blended.dual_source && blended.format.is_some() && blended.write_mask != 0;
         let mut color_formats = [ExportFormat::Zero; 8];
         for (index, export_format) in color_formats.iter_mut().enumerate().take(if dual_source { 2 } else { 8 }) {
             let channels = self.location(if dual_source && index == 1 { slot::SECOND_COLOR } else { index as u16 * 4 });
             if channels.iter().any(|value| value.is_some()) || dual_source {
                 let target = self.color_target(if dual_source { 0 } else { index });
-                if let Some((format, values)) = self.color(b, target, channels, covers && index == 0) {
+                // Both blend sources must have one format.
+                if let Some((format, values)) = self.color(b, target, channels, covers && (index == 0 || dual_source)) {
                     let compr = (ExportFormat::Fp16 as u8..=ExportFormat::Sint16 as u8).contains(&(format as u8));
                     let compr = compr && self.device.generation < Generation::Gfx11;
                     // The hardware numbers the targets without gaps.

@@ -2,6 +2,7 @@
 
 use crate::{Expected, bytes, check_listing, compile, targets, words};
 use kiln_emulator::{Draw, Format, ImageLayout, Options, Resources, VertexBuffer, amd};
+use kiln_engine::ir::slot;
 use kiln_engine::ir::text::parse;
 use kiln_engine::pipeline::{self, ColorTarget, Numeric, PipelineState};
 use kiln_passes::lowering::Setup;
@@ -114,6 +115,17 @@ fn both_blend_sources_reach_the_output_merger() {
         format!("{PLACE}\n{}{}", outputs(0, ["%x", "%y", "2.0", "3.0"]), outputs(152, ["%y", "4.0", "%x", "5.0"]));
     let pixel = [("gfx1030", "exp mrt1"), ("gfx1100", "exp dual_src_blend1")];
     check(&body, state, [&[], &pixel], |x, y| [[centre(x), centre(y), 2.0, 3.0], [centre(y), 4.0, centre(x), 5.0]]);
+}
+
+#[test]
+fn the_depth_is_never_taken_for_a_blend_source() {
+    let format = Some(pipeline::Format { bits: [8; 4], numeric: Numeric::Unorm, bgra: false });
+    let target = ColorTarget { format, blends: true, dual_source: true, ..ColorTarget::default() };
+    let state =
+        PipelineState { color_targets: Some(vec![target]), alpha_to_coverage: true, ..PipelineState::default() };
+    let text = format!("stage frag\nb:\nstore_output 0.5 [slot=3]\nstore_output 0.25 [slot={}]\nend", slot::DEPTH);
+    let program = compile("gfx1100", &text, Setup { state, ..Setup::default() }).unwrap();
+    check_listing("gfx1100", &program, &[("gfx1100", "exp mrtz"), ("gfx1100", "!dual_src_blend")]);
 }
 
 #[test]
