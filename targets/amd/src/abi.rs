@@ -62,7 +62,7 @@ pub enum Argument {
     WorkgroupId(u8),
     /// The wave's index in its workgroup, among other fields.
     WaveInGroup,
-    /// What M0 needs for interpolation.
+    /// What M0 needs for interpolation. Its top bit says that all the wave's pixels are fully covered.
     PrimitiveMask,
     /// NGG: the group's vertex and primitive counts.
     GroupInfo,

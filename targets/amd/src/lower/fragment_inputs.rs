@@ -77,7 +77,13 @@ impl Lowerer<'_> {
         Ok(b.value(inst.with(control.pack()), Type::B32, weights))
     }
 
-    pub(super) fn barycentric(&mut self, b: &mut Builder<'_>, how: Interpolation, operands: &[Value]) -> [Value; 2] {
+    pub(super) fn barycentric(
+        &mut self,
+        b: &mut Builder<'_>,
+        source: &Shader,
+        how: Interpolation,
+        operands: &[Value],
+    ) -> [Value; 2] {
         let multisampled = self.setup.state.samples > 1;
         let input = match how.point {
             SamplePoint::Center | SamplePoint::Centroid | SamplePoint::Sample if self.runs_per_sample() => {
@@ -86,8 +92,14 @@ impl Lowerer<'_> {
             SamplePoint::Centroid if multisampled => Pixel::PERSPECTIVE_CENTROID,
             _ => Pixel::PERSPECTIVE_CENTER,
         };
-        let input = if how.no_perspective { input * Pixel::LINEAR_SAMPLE } else { input };
-        let weights = [0, 1].map(|index| self.argument(b, Argument::PixelInput(input, index)));
+        let weights = self.weights(b, input, how.no_perspective);
+        // Where it gives the centre too, the hardware skips the centroid in a wave whose pixels are all fully covered.
+        if input == Pixel::PERSPECTIVE_CENTROID && self.uses_centre(source, how.no_perspective) {
+            let centre = self.weights(b, Pixel::PERSPECTIVE_CENTER, how.no_perspective);
+            let (mask, zero) = (self.argument(b, Argument::PrimitiveMask), b.uint(0));
+            let is_covered = b.compare(Op::ILt, mask, zero);
+            return [0, 1].map(|index| b.select(is_covered, centre[index], weights[index]));
+        }
         let offset = match how.point {
             SamplePoint::AtOffset => [operands[0], operands[1]]
                 .map(|offset| if b.ty(offset) == Type::B32 { offset } else { b.convert(Op::FToF, Type::B32, offset) }),
@@ -102,6 +114,21 @@ impl Lowerer<'_> {
                     &[centre],
                 );
                 b.ternary(Op::FFma, slope, distance, weight)
+            })
+        })
+    }
+
+    /// `input` is the bit of the perspective weights.
+    fn weights(&mut self, b: &mut Builder<'_>, input: u32, no_perspective: bool) -> [Value; 2] {
+        let input = if no_perspective { input * Pixel::LINEAR_SAMPLE } else { input };
+        [0, 1].map(|index| self.argument(b, Argument::PixelInput(input, index)))
+    }
+
+    fn uses_centre(&mut self, source: &Shader, no_perspective: bool) -> bool {
+        *self.centre_is_used[usize::from(no_perspective)].get_or_insert_with(|| {
+            source.find_ops(0, const { &OpSet::of(&[Op::Barycentric]) }).any(|inst| {
+                let how = source.immediate::<Interpolation>(inst);
+                how.no_perspective == no_perspective && how.point != SamplePoint::Centroid
             })
         })
     }

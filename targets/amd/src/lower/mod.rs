@@ -64,6 +64,7 @@ impl System for Lower {
                 vertex_inputs: [Value::NONE; slot::GENERIC_COUNT as usize],
                 slots: [Value::NONE; slot::COUNT as usize],
                 output_kinds: [ScalarKind::Float; 8],
+                centre_is_used: [None; 2],
                 stage: shader.info.merged_with.unwrap_or(shader.info.stage),
                 patches: Default::default(),
                 emitter: Default::default(),
@@ -148,6 +149,8 @@ struct Lowerer<'a> {
     /// The outputs, or `Value::NONE`.
     slots: [Value; slot::COUNT as usize],
     output_kinds: [ScalarKind; 8],
+    /// With perspective and without, once it is known.
+    centre_is_used: [Option<bool>; 2],
     /// The stage whose code is being lowered.
     stage: Stage,
     patches: tessellation::Patches,
@@ -209,7 +212,7 @@ impl Lowerer<'_> {
                 if ty == Type::B16 { b.convert(Op::FToF, ty, value) } else { value }
             }
             Op::Barycentric => {
-                results.extend(self.barycentric(b, Packed::unpack(new.immediate), operands));
+                results.extend(self.barycentric(b, inst.source, Packed::unpack(new.immediate), operands));
                 return Ok(());
             }
             Op::LoadLinked | Op::LoadPatch => {

@@ -107,6 +107,20 @@ fn interpolation_works_under_divergence_and_after_a_demote() {
 }
 
 #[test]
+fn the_centre_stands_in_for_a_centroid_that_the_hardware_skips() {
+    for (weights, expected) in [("%i, %j", "v_cndmask_b32"), ("%k, %l", "!v_cndmask_b32")] {
+        let text = format!(
+            "stage frag\nb:\n%i:32, %j:32 = barycentric\n%k:32, %l:32 = barycentric [point=Centroid]
+            %x:32 = interpolate %k, %l\n%y:32 = interpolate {weights} [slot=4]\n{}end",
+            outputs(0, ["%x", "%y", "0", "0"])
+        );
+        let state = PipelineState { samples: 4, ..PipelineState::default() };
+        let program = compile("gfx1030", &text, Setup { state, ..Setup::default() }).unwrap();
+        check_listing("gfx1030", &program, &[("gfx1030", expected)]);
+    }
+}
+
+#[test]
 fn both_blend_sources_reach_the_output_merger() {
     let format = Some(pipeline::Format { bits: [32; 4], numeric: Numeric::Float, bgra: false });
     let target = ColorTarget { format, write_mask: 15, blends: true, blend_reads_alpha: true, dual_source: true };
