@@ -85,6 +85,8 @@ pub struct PipelineState {
     pub vertex_attributes: Option<Vec<VertexAttribute>>,
     /// An input that `vertex_attributes` leaves out has its default format, in the first free binding. Otherwise it reads (0, 0, 0, 1).
     pub completes_vertex_attributes: bool,
+    /// Pairs of a per-instance binding and how many instances share an element of it, where that is not one.
+    pub instance_divisors: Vec<(u32, u32)>,
     /// Indexed by location. By default every output has a four-channel 32-bit target.
     pub color_targets: Option<Vec<ColorTarget>>,
     pub topology: Topology,
@@ -101,6 +103,13 @@ pub struct PipelineState {
     pub provoking_last: bool,
     /// By `Stage`: the subgroup size that it requires, or zero.
     pub subgroup_sizes: [u32; Stage::ALL.len()],
+}
+
+impl PipelineState {
+    /// How many instances share an element of a per-instance binding. Zero means all of them.
+    pub fn instance_divisor(&self, binding: u32) -> u32 {
+        self.instance_divisors.iter().find(|pair| pair.0 == binding).map_or(1, |pair| pair.1)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

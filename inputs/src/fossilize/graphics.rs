@@ -87,6 +87,10 @@ pub(super) fn apply(
     if parts & VERTEX_INPUT != 0 {
         if !dynamic.contains(&DYNAMIC_VERTEX_INPUT) {
             state.vertex_attributes = Some(attributes(&info.vertex_input_state)?);
+            if let Some(given) = extension(&info.vertex_input_state.p_next, structure::DIVISORS) {
+                let unusual = given.vertex_binding_divisors.iter().filter(|step| step.divisor != 1);
+                state.instance_divisors = unusual.map(|step| (step.binding, step.divisor)).collect();
+            }
         }
         if let Some(json::InputAssembly { topology }) = info.input_assembly_state {
             let unknown = || Error::malformed(format_args!("topology {topology} is unknown"));

@@ -98,6 +98,7 @@ structures! {
         uniform_buffers: u32,
         required_subgroup_size: u32,
         provoking_vertex_mode: u32,
+        vertex_binding_divisors: Vec<Divisor>,
     }
 
     ShaderModule { varint_offset: usize, varint_size: usize, code_size: usize }
@@ -130,9 +131,10 @@ structures! {
     }
     Stage { stage: u32, module: Hash, name: String, specialization_info: Specialization, p_next: Vec<Extension> }
     Specialization { data: String, map_entries: Vec<MapEntry> }
-    VertexInput { attributes: Vec<Attribute>, bindings: Vec<VertexBinding> }
+    VertexInput { attributes: Vec<Attribute>, bindings: Vec<VertexBinding>, p_next: Vec<Extension> }
     Attribute { location: u32, binding: u32, offset: u32, format: u32 }
     VertexBinding { binding: u32, stride: u32, input_rate: u32 }
+    Divisor { binding: u32, divisor: u32 }
     InputAssembly { topology: u32 }
     Tessellation { patch_control_points: u32 }
     Rasterization { p_next: Vec<Extension> }
@@ -162,6 +164,7 @@ pub(super) mod structure {
     pub const RENDERING: u32 = 1_000_044_002;
     pub const MULTIVIEW: u32 = 1_000_053_000;
     pub const ROBUSTNESS: u32 = 1_000_068_000;
+    pub const DIVISORS: u32 = 1_000_190_001;
     pub const SUBGROUP_SIZE: u32 = 1_000_225_001;
     pub const PROVOKING_VERTEX: u32 = 1_000_254_001;
     pub const LIBRARIES: u32 = 1_000_290_000;

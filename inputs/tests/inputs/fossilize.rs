@@ -71,6 +71,7 @@ fn vertex_input() -> Value {
     json!({
         "attributes": [{"location": 2, "binding": 1, "offset": 4, "format": 37}],
         "bindings": [{"binding": 1, "stride": 20, "inputRate": 1}],
+        "pNext": [{"sType": 1000190001, "vertexBindingDivisors": [{"binding": 1, "divisor": 3}]}],
     })
 }
 
@@ -98,6 +99,7 @@ fn recorded_state_is_kept() {
 
     let Pipeline { stages, state } = archive.pipelines().remove(0);
     assert_eq!(*stages[1].spirv, words(&[(FRAGMENT, "main")]));
+    assert_eq!([0, 1].map(|binding| state.instance_divisor(binding)), [1, 3]);
     let layout = state.layout.unwrap();
     assert_eq!(layout.bindings, [Binding { set: 1, binding: 3, kind: DescriptorKind::DynamicUniformBuffer, count: 2 }]);
     assert_eq!(layout.push_constant_bytes, 24);

@@ -3,7 +3,7 @@
 use super::descriptors::Descriptor;
 use super::memory::{Access, scaled_index};
 use super::{Lowerer, effect, lacks, preloaded};
-use crate::abi::VERTEX_ID;
+use crate::abi::{INSTANCE_ID, VERTEX_ID};
 use crate::isa::program::{self, Input, Layout, descriptor};
 use crate::isa::{self, Field};
 use kiln_engine::ir::*;
@@ -37,7 +37,16 @@ impl Lowerer<'_> {
     fn fetch(&mut self, b: &mut Builder<'_>, attribute: &VertexAttribute, offset: u32, element: Element) -> Value {
         let heap = self.input(b, Input::VertexBuffers);
         let buffer = Descriptor { heap, offset: b.uint(attribute.binding.wrapping_mul(Layout::Buffer.bytes())) };
-        let id = if attribute.per_instance { self.instance_index(b) } else { preloaded(b, VERTEX_ID) };
+        let id = match attribute.per_instance.then(|| self.setup.state.instance_divisor(attribute.binding)) {
+            None => preloaded(b, VERTEX_ID),
+            Some(0) => self.input(b, Input::BaseInstance),
+            Some(1) => self.instance_index(b),
+            Some(divisor) => {
+                let (id, base) = (preloaded(b, INSTANCE_ID), self.input(b, Input::BaseInstance));
+                let steps = b.with_uint(Op::UDiv, id, divisor);
+                b.binary(Op::IAdd, steps, base)
+            }
+        };
         let (stride, shift) = (buffer.word(b, descriptor::BUFFER_STRIDE), element.bytes().ilog2());
         let offset = attribute.offset.wrapping_add(offset);
         let fields =

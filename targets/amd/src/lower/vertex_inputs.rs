@@ -129,9 +129,15 @@ impl Lowerer<'_> {
         });
         let (table, zero) = (self.pointer(b, UserData::VertexBuffers), b.uint(0));
         let descriptor = load_descriptor(b, Type::B128, table, zero, place as u32 * 16);
-        let index = match attribute.per_instance {
-            true => self.index_from(b, Argument::InstanceId, UserData::BaseInstance),
-            false => self.index_from(b, Argument::VertexId, UserData::BaseVertex),
+        let index = match attribute.per_instance.then(|| self.setup.state.instance_divisor(attribute.binding)) {
+            None => self.index_from(b, Argument::VertexId, UserData::BaseVertex),
+            Some(0) => self.user(b, UserData::BaseInstance),
+            Some(1) => self.index_from(b, Argument::InstanceId, UserData::BaseInstance),
+            Some(divisor) => {
+                let (id, base) = (self.argument(b, Argument::InstanceId), self.user(b, UserData::BaseInstance));
+                let steps = b.with_uint(Op::UDiv, id, divisor);
+                b.binary(Op::IAdd, steps, base)
+            }
         };
         [descriptor, index]
     }

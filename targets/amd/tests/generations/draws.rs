@@ -4,7 +4,7 @@ use crate::{Expected, bytes, check_listing, compile, targets, words};
 use kiln_emulator::{Draw, Format, ImageLayout, Options, Resources, VertexBuffer, amd};
 use kiln_engine::ir::slot;
 use kiln_engine::ir::text::parse;
-use kiln_engine::pipeline::{self, ColorTarget, Numeric, PipelineState};
+use kiln_engine::pipeline::{self, ColorTarget, Numeric, PipelineState, VertexAttribute};
 use kiln_passes::lowering::Setup;
 
 /// Enough triangles for several groups of vertices.
@@ -152,6 +152,18 @@ fn the_vertex_shader_passes_the_primitive_id_on() {
     check(&body, PipelineState::default(), [&vertex, &[]], |x, y| {
         [[centre(x), centre(y), (y * SIZE + x) as f32, 0.0], [UNTOUCHED; 4]]
     });
+}
+
+#[test]
+fn instances_share_an_attribute_as_its_divisor_says() {
+    let format = pipeline::Format { bits: [32, 32, 0, 0], numeric: Numeric::Float, bgra: false };
+    let attribute = VertexAttribute { location: 0, binding: 0, offset: 0, stride: 8, per_instance: true, format };
+    for (divisor, expected) in [(0, "!v_mul_hi_u32"), (1, "!v_mul_hi_u32"), (3, "v_mul_hi_u32")] {
+        let (vertex_attributes, instance_divisors) = (Some(vec![attribute]), vec![(0, divisor)]);
+        let state = PipelineState { vertex_attributes, instance_divisors, ..PipelineState::default() };
+        let program = compile("gfx900", VERTEX, Setup { state, ..Setup::default() }).unwrap();
+        check_listing("gfx900", &program, &[("gfx900", expected)]);
+    }
 }
 
 #[test]
