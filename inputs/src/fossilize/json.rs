@@ -138,7 +138,12 @@ structures! {
     InputAssembly { topology: u32 }
     Tessellation { patch_control_points: u32 }
     Rasterization { p_next: Vec<Extension> }
-    Multisample { rasterization_samples: u32, sample_shading_enable: u32, alpha_to_coverage_enable: u32 }
+    Multisample {
+        rasterization_samples: u32,
+        sample_shading_enable: u32,
+        alpha_to_coverage_enable: u32,
+        alpha_to_one_enable: u32,
+    }
     ColorBlend { attachments: Vec<Blend> }
     Blend {
         blend_enable: u32,

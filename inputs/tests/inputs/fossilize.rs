@@ -115,6 +115,14 @@ fn recorded_state_is_kept() {
 }
 
 #[test]
+fn alpha_to_one_is_refused() {
+    let mut archive = Archive::new();
+    archive.graphics(1, json!({"stages": [stage(1, 1), stage(16, 2)], "multisampleState": {"alphaToOneEnable": 1}}));
+    let lines = archive.tree().outline();
+    assert!(lines.len() == 1 && lines[0].ends_with("alpha to one is not supported"), "{lines:#?}");
+}
+
+#[test]
 fn libraries_link_into_the_same_pipeline_as_a_whole_one() {
     let rendering = json!({"sType": 1000044002, "colorAttachmentFormats": [97], "viewMask": 0});
     let blend = json!({"attachments": [{"colorWriteMask": 15}]});
