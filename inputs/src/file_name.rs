@@ -62,6 +62,11 @@ pub(crate) fn classify(name: &str) -> Option<(&str, Language, Option<Stage>)> {
     staged.or(Some((if language == Language::Fossilize { name } else { base }, language, None)))
 }
 
+/// Whether a search would take a file of this name for a shader or an archive.
+pub fn is_input_name(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| classify(&name.to_string_lossy()).is_some())
+}
+
 pub(crate) fn is_ray_tracing(path: &Path) -> bool {
     path.extension()
         .is_some_and(|extension| RAY_TRACING_STAGES.iter().any(|stage| extension.eq_ignore_ascii_case(stage)))

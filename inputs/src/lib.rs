@@ -33,7 +33,7 @@ mod text_file;
 pub mod words;
 
 pub use error::{Error, ErrorKind};
-pub use file_name::{Language, ShaderFile, escape_name};
+pub use file_name::{Language, ShaderFile, escape_name, is_input_name};
 pub use format::{format_from_name, format_from_vulkan};
 pub use job::Job;
 pub use load::{Buffers, LoadOptions, Loaded, Loader, NamedPipeline};

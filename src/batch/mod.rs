@@ -33,12 +33,14 @@
 //! ```
 
 mod atomic_file;
+mod destinations;
 pub(crate) mod ordered;
 mod outcome;
 mod output;
 mod reuse;
 
 pub use atomic_file::AtomicFile;
+pub(crate) use destinations::check_destinations;
 pub use outcome::{Cancelled, Failure, FailureKind, JobReport, PipelineReport};
 pub use output::{Emit, OutputFolder, below};
 

@@ -1,6 +1,6 @@
 //! The TOML file that lists a project's sources, targets and permutations.
 
-use crate::batch::Emit;
+use crate::batch::{Emit, check_destinations};
 use crate::{Error, Level, Result, Target};
 use kiln_engine::pipeline::{Specialization, SpecializationValue, Stage};
 use kiln_inputs::{LoadOptions, Search, SourceOptions, StateOverrides};
@@ -142,7 +142,7 @@ impl Manifest {
             Group::new(table, &file, &resolve)
                 .map_err(|error| error.context(format_args!("[[shader]] number {number}")))
         };
-        Ok(Manifest {
+        let manifest = Manifest {
             targets,
             wave_size: file.wave,
             level: file.level.map(Level::find).transpose()?.unwrap_or_default(),
@@ -152,7 +152,11 @@ impl Manifest {
             emit: file.emit.as_ref().map_or(Ok(vec![Emit::Elf]), |names| names.iter().map(kind).collect())?,
             groups: file.shader.iter().zip(1..).map(group).collect::<Result<_>>()?,
             path: path.clone(),
-        })
+        };
+        let states = manifest.groups.iter().map(|group| group.state_file.as_deref());
+        let read: Vec<_> = states.chain([Some(path.as_path())]).collect();
+        check_destinations(&[("`pack`", manifest.pack.as_deref()), ("`stats`", manifest.stats.as_deref())], &read)?;
+        Ok(manifest)
     }
 
     pub(super) fn search(&self, group: &Group) -> Search {

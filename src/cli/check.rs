@@ -45,6 +45,8 @@ fn tolerance(text: &str) -> Result<(Option<Metric>, f64), String> {
 }
 
 pub fn run(args: &Args) -> Outcome {
+    let written = [("--baseline", args.baseline.as_deref().filter(|_| args.update))];
+    super::check_destinations(&written, &[args.budget.as_deref(), args.batch.inputs.state_file()])?;
     let unusable = |error: shaderkiln::Error| Fatal::usage(error.message());
     let budget = args.budget.as_deref().map(Budget::read).transpose().map_err(unusable)?.unwrap_or_default();
     let baseline = args.baseline.as_deref().filter(|_| !args.update).map(read_baseline).transpose()?;

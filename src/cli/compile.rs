@@ -77,6 +77,8 @@ impl<'a> Records<'a> {
         if args.depfile.is_some() && args.output.is_none() && stats_file.is_none() {
             return Err(Fatal::usage("--depfile needs outputs to write rules for: give -o or --stats"));
         }
+        let written = [("--stats", stats_file), ("--depfile", args.depfile.as_deref())];
+        super::check_destinations(&written, &[args.batch.inputs.state_file()])?;
         let stats = match args.stats.as_deref() {
             None => None,
             Some(path) if stats_file.is_some() => Some((path, StatsWriter::create(path, args.stats_format, targets))),

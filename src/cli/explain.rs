@@ -32,6 +32,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Outcome {
+    super::check_destinations(&[("--html", args.html.as_deref())], &[args.inputs.state_file()])?;
     let (compiler, mut options) = (args.compiler.compiler(|_| {})?, args.inputs.load_options(true)?);
     options.sources.line_info = true;
     let (loader, mut buffers) = (Loader::new(options), Buffers::default());

@@ -78,6 +78,10 @@ impl InputArgs {
         &self.paths
     }
 
+    pub fn state_file(&self) -> Option<&Path> {
+        self.state.state.as_deref()
+    }
+
     pub fn loader(&self, uses_cache: bool) -> Result<Loader, Fatal> {
         self.load_options(uses_cache).map(Loader::new)
     }

@@ -31,6 +31,7 @@ pub use host::Host;
 use clap::Parser;
 use std::ffi::OsString;
 use std::fmt::Display;
+use std::path::Path;
 
 const EXAMPLES: &str = "Examples:
   kiln compile shaders --stats - --stats-format table   statistics of every shader in a folder
@@ -89,6 +90,10 @@ impl Fatal {
     fn cannot_write(what: impl Display, error: std::io::Error) -> Fatal {
         Fatal::Failed(format!("cannot write {what}: {error}"))
     }
+}
+
+fn check_destinations(written: &[(&str, Option<&Path>)], read: &[Option<&Path>]) -> Result<(), Fatal> {
+    crate::batch::check_destinations(written, read).map_err(|error| Fatal::usage(error.message()))
 }
 
 /// Whether every input went well. Those that did not have been reported.

@@ -43,6 +43,10 @@ pub fn metric_among<I: Iterator<Item = Metric>>(name: &str, choices: fn() -> I) 
 }
 
 pub fn run(args: &Args) -> Outcome {
+    super::check_destinations(
+        &[("--html", args.html.as_deref())],
+        &[Some(args.before.as_path()), Some(args.after.as_path())],
+    )?;
     let read = |path| Table::read(path).map_err(|error| Fatal::Failed(error.message().into()));
     let (before, after) = rayon::join(|| read(&args.before), || read(&args.after));
     let (before, after) = (before?, after?);

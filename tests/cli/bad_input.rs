@@ -44,6 +44,27 @@ fn wrong_calls_end_with_status_2_and_write_nothing() {
 }
 
 #[test]
+fn no_option_overwrites_an_input_or_another_output() {
+    let project = Project::with_shaders(0);
+    project.write("state.toml", "samples = 4");
+    project.succeed("compile in --stats s.csv");
+    let before = project.files("");
+    for (arguments, cause) in [
+        ("compile --stats in/sky.frag.spv in/sky.vert.spv", "is a shader's name"),
+        ("compile -o out --depfile in/sky.frag.spv in/sky.vert.spv", "is a shader's name"),
+        ("explain --html in/sky.frag.spv in/sky.vert.spv", "is a shader's name"),
+        ("check --update --baseline in/sky.frag.spv in/sky.vert.spv", "is a shader's name"),
+        ("compile in --stats new --depfile ./new", "--depfile would overwrite"),
+        ("compile in --state state.toml --stats state.toml", "--stats would overwrite"),
+        ("report s.csv s.csv --html in/../s.csv", "--html would overwrite"),
+    ] {
+        let run = project.run(arguments);
+        assert!(run.status == Some(2) && run.stderr.contains(cause), "{arguments}: {}", run.stderr);
+    }
+    assert_eq!(project.files(""), before);
+}
+
+#[test]
 fn a_run_that_finds_nothing_keeps_earlier_statistics() {
     let project = Project::new();
     project.write("in/common.hlsl", "");

@@ -176,6 +176,9 @@ fn a_wrong_manifest_is_named_with_the_cause() {
     for (from, to, cause) in [
         ("\"m1\"", "\"m9\"", "unknown target `m9`"),
         ("out/stats.csv", "", "name files, not folders"),
+        ("out/stats.csv", "scale.comp", "scale.comp is a shader's name"),
+        ("out/stats.csv", "out/all.kpack", "`stats` would overwrite"),
+        ("out/all.kpack", "kiln.toml", "`pack` would overwrite"),
         ("permutations", "permutation", "unknown field `permutation`"),
         ("[3, 5, 7]", "[7, 7]", "number 1: `FACTOR` needs a list of values that all differ"),
         ("FACTOR = 7", "FACTOR = 8", "`exclude` has a value of `FACTOR`"),
