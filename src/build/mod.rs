@@ -152,7 +152,7 @@ impl Builder<'_> {
         // The builds of other manifests share it.
         outputs.written.remove(&store_path.with_file_name(".gitignore"));
         drop(store);
-        outputs.write_all(manifest, pack);
+        outputs.write_all(manifest, pack, &jobs);
         let Outputs { written, mut errors, .. } = outputs;
         (state.compiler, state.outputs) = (compiler, written);
         state.complete = (failures.is_empty() && errors.is_empty()).then_some(whole);

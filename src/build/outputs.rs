@@ -5,7 +5,8 @@ use super::files::Written;
 use crate::batch::{Emit, below};
 use crate::compare::{Key, Metric, Record, Table};
 use crate::pack::{Pack, PackedShader};
-use std::collections::BTreeMap;
+use kiln_inputs::Job;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -24,7 +25,7 @@ impl Outputs {
         }
     }
 
-    pub fn write_all(&mut self, manifest: &Manifest, bytes: Vec<u8>) {
+    pub fn write_all(&mut self, manifest: &Manifest, bytes: Vec<u8>, jobs: &[Vec<Job>]) {
         if let Some(path) = &manifest.pack {
             self.write(path, &bytes);
         }
@@ -39,6 +40,12 @@ impl Outputs {
         }
         if let Some(folder) = &manifest.output {
             pack.iter().for_each(|shader| self.write_loose(folder, &manifest.emit, shader));
+        }
+        if !self.earlier.is_empty() {
+            // An earlier output may have become a source.
+            let sources = jobs.iter().flatten().flat_map(Job::paths);
+            let sources: BTreeSet<_> = sources.filter_map(|path| path.canonicalize().ok()).collect();
+            self.earlier.retain(|path, _| !path.canonicalize().is_ok_and(|real| sources.contains(&real)));
         }
         // A file that someone has changed since is theirs.
         for (path, _) in std::mem::take(&mut self.earlier).into_iter().filter(|(path, written)| written.is_intact(path))

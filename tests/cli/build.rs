@@ -155,6 +155,15 @@ fn numbers_permute_specialization_constants() {
 }
 
 #[test]
+fn an_output_that_became_a_source_is_not_deleted() {
+    let project = project();
+    project.succeed("build");
+    project.write("kiln.toml", "[[shader]]\nsources = ['out/loose/gfx1030/post']");
+    project.succeed("build");
+    assert_eq!(project.names("out"), ["loose/gfx1030/post/fill.frag.spv"]);
+}
+
+#[test]
 fn a_failure_is_told_once_and_costs_no_other_variant() {
     let project = project();
     project.write("scale.comp", format!("{SCALE}#if FACTOR == 5\n#error five\n#endif\n"));
