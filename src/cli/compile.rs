@@ -60,10 +60,17 @@ pub fn run(args: &Args) -> Outcome {
     let output = args.output.as_deref().map(create).transpose()?;
 
     let output = args.output.as_deref().zip(output.as_ref());
-    let Finished { summary, all_compiled } =
-        args.batch.run(&compiler, &loader, output, |report| records.add(report))?;
-    records.finish()?;
-    match (args.batch.quiet, args.stats.as_deref().is_some_and(is_standard_output)) {
+    let mut found_any = false;
+    let Finished { summary, all_compiled } = args.batch.run(&compiler, &loader, output, |report| {
+        found_any |= !report.job.is_notice();
+        records.add(report)
+    })?;
+    // A misspelt path must not cost the earlier statistics.
+    let prints_rows = args.stats.as_deref().is_some_and(is_standard_output);
+    if found_any || all_compiled || prints_rows {
+        records.finish()?;
+    }
+    match (args.batch.quiet, prints_rows) {
         (true, _) => {}
         (false, true) => console::complain(summary),
         (false, false) => console::print(summary)?,

@@ -71,6 +71,7 @@ fn a_run_that_finds_nothing_keeps_earlier_statistics() {
     project.write("s.csv", "earlier");
     let run = project.run("compile in --stats s.csv");
     assert!(run.status == Some(1) && run.stderr.contains("give --stage"), "{}", run.stderr);
+    assert_eq!(project.run("compile misspelt --stats s.csv").status, Some(1));
     assert_eq!((project.read("s.csv"), project.names("").len()), ("earlier".into(), 2));
 }
 
