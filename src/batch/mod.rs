@@ -42,6 +42,7 @@ mod reuse;
 pub use atomic_file::AtomicFile;
 pub(crate) use destinations::check_destinations;
 pub use outcome::{Cancelled, Failure, FailureKind, JobReport, PipelineReport};
+pub(crate) use output::without_outputs;
 pub use output::{Emit, OutputFolder, below};
 
 use crate::{Compiled, CompiledShader, Compiler, Pipeline};

@@ -3,6 +3,7 @@
 use super::{AtomicFile, Failure, PipelineReport};
 use crate::{CompiledShader, Target};
 use kiln_engine::pipeline::Pipeline;
+use kiln_inputs::Search;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
@@ -64,6 +65,12 @@ impl OutputFolder {
         }
         Ok(())
     }
+}
+
+/// Keeps a search out of an output folder. That may be the very folder that is searched, so each target's is named too.
+pub(crate) fn without_outputs(search: Search, root: &Path) -> Search {
+    let folders = Target::all().map(|target| root.join(target.name())).filter(|folder| folder.is_dir());
+    folders.fold(search.excluding(root), |search, folder| search.excluding(&folder))
 }
 
 pub(super) fn ir(shader: &CompiledShader) -> &str {

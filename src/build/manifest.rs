@@ -1,6 +1,6 @@
 //! The TOML file that lists a project's sources, targets and permutations.
 
-use crate::batch::{Emit, check_destinations};
+use crate::batch::{Emit, check_destinations, without_outputs};
 use crate::{Error, Level, Result, Target};
 use kiln_engine::pipeline::{Specialization, SpecializationValue, Stage};
 use kiln_inputs::{LoadOptions, Search, SourceOptions, StateOverrides};
@@ -161,7 +161,7 @@ impl Manifest {
 
     pub(super) fn search(&self, group: &Group) -> Search {
         let search = Search::new(&group.sources).with_stageless_sources(group.options.stage.is_some());
-        self.output.as_deref().into_iter().fold(search, Search::excluding)
+        self.output.as_deref().into_iter().fold(search, without_outputs)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The options that choose the inputs and say how to read them.
 
 use super::Fatal;
+use crate::batch::without_outputs;
 use kiln_engine::pipeline::{Specialization, SpecializationValue, Stage};
 use shaderkiln::inputs::{Job, LoadOptions, Loader, Search, SourceOptions, StateOverrides};
 use std::num::NonZeroU32;
@@ -99,7 +100,7 @@ impl InputArgs {
     pub fn jobs(&self, output: Option<&Path>) -> Box<dyn Iterator<Item = Job> + Send> {
         let search = Search::new(&self.paths).with_stageless_sources(self.stage.is_some());
         let (shard, only) = (self.shard, self.only.clone());
-        Box::new(output.into_iter().fold(search, Search::excluding).filter(move |job| {
+        Box::new(output.into_iter().fold(search, without_outputs).filter(move |job| {
             let is_named = || only.is_empty() || only.iter().any(|wanted| is_called(job.name(), wanted));
             // What the search could not read may have held pipelines of any shard.
             job.is_notice() || (shard.is_none_or(|(index, parts)| job.shard(parts) == index) && is_named())

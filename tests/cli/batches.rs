@@ -72,9 +72,11 @@ fn inputs_with_one_name_get_their_own_files() {
 
 #[test]
 fn outputs_are_not_taken_for_inputs() {
-    let project = Project::with_shaders(0);
-    let rows = project.rows("in -o in/out --emit spirv");
-    assert_eq!(project.rows("in -o in/out --emit spirv"), rows);
+    for arguments in ["in -o in/out --emit spirv", "in -o in --emit spirv"] {
+        let project = Project::with_shaders(0);
+        let rows = project.rows(arguments);
+        assert_eq!(project.rows(arguments), rows);
+    }
 }
 
 #[test]
