@@ -71,6 +71,12 @@ fn inputs_with_one_name_get_their_own_files() {
 }
 
 #[test]
+fn stages_are_linked_however_their_folder_is_written() {
+    let project = Project::with_shaders(0);
+    assert_eq!(project.rows("in/sky.frag.spv ./in/sky.vert.spv in/../in/sky.frag.spv"), project.rows("in"));
+}
+
+#[test]
 fn outputs_are_not_taken_for_inputs() {
     for arguments in ["in -o in/out --emit spirv", "in -o in --emit spirv"] {
         let project = Project::with_shaders(0);

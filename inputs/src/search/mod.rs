@@ -10,7 +10,7 @@ use crate::module::NO_RAY_TRACING;
 use crate::{Error, Language};
 use group::{Group, Listed};
 use names::Names;
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -62,7 +62,8 @@ impl Search {
     pub fn new(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Search {
         let mut pending = Vec::new();
         let mut seen = HashSet::new();
-        let mut listings = std::collections::HashMap::new();
+        // The index in `pending` of each folder's listing, by its real path and by each way that it was written.
+        let (mut listings, mut spellings) = (HashMap::new(), HashMap::new());
         for path in paths.into_iter().map(Into::into).filter(|path: &PathBuf| seen.insert(path.clone())) {
             match inspect(&path) {
                 Err(error) => pending.push(Pending::Failure(error.in_file(&path))),
@@ -71,9 +72,12 @@ impl Search {
                 }
                 Ok(Some(listed)) => {
                     let folder = path.parent().unwrap_or(Path::new("")).to_owned();
-                    let index = *listings.entry(folder.clone()).or_insert_with(|| {
-                        pending.push(Pending::Files(Listing { folder, named_by_user: true, ..Listing::default() }));
-                        pending.len() - 1
+                    let index = *spellings.entry(folder.clone()).or_insert_with(|| {
+                        let real = fs::canonicalize(Path::new(".").join(&folder)).unwrap_or_else(|_| folder.clone());
+                        *listings.entry(real).or_insert_with(|| {
+                            pending.push(Pending::Files(Listing { folder, named_by_user: true, ..Listing::default() }));
+                            pending.len() - 1
+                        })
                     });
                     if let Pending::Files(listing) = &mut pending[index] {
                         listing.files.push(listed);
