@@ -171,3 +171,17 @@ fn a_component_that_was_never_set_leaves_its_neighbour_alone() {
     let bytes = &project.files("result")["0-0.bin"];
     assert_eq!((&bytes[..4], &bytes[6..8]), (&[4, 0, 5, 0][..], &[6, 0][..]));
 }
+
+#[test]
+fn white_space_in_a_header_loses_no_stage() {
+    let rows = |header: &str| {
+        let project = Project::new();
+        let fragment = "[fragment shader]\nvoid main() { gl_FragColor = vec4(1.0); }";
+        project.write("a.shader_test", format!("{header}\nvoid main() {{ gl_Position = gl_Vertex; }}\n{fragment}"));
+        project.rows("a.shader_test")
+    };
+    let expected = rows("[vertex shader]");
+    for header in ["  [vertex shader] ", "[Vertex\tShader]", "[vertex  shader]"] {
+        assert_eq!(rows(header), expected, "{header}");
+    }
+}

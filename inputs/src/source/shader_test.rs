@@ -135,9 +135,14 @@ impl ShaderTest {
     }
 }
 
-/// A line of GLSL may start with a bracket too, so only what looks like a section's name counts.
+/// A line of GLSL may start with a bracket too, so only what looks like a section's name counts. An indented one must
+/// be alone on its line.
 fn header(line: &str) -> Option<String> {
-    let name = line.strip_prefix('[')?.split_once(']')?.0.trim().to_ascii_lowercase();
+    let (name, rest) = line.trim_start().strip_prefix('[')?.split_once(']')?;
+    if !line.starts_with('[') && !rest.trim().is_empty() {
+        return None;
+    }
+    let name = Vec::from_iter(name.split_whitespace()).join(" ").to_ascii_lowercase();
     let is_known = ["require", "test", "vertex data"].contains(&name.as_str());
     (is_known || name.split(' ').skip(1).any(|word| word == "shader" || word == "program")).then_some(name)
 }
