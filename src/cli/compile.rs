@@ -84,8 +84,9 @@ impl<'a> Records<'a> {
         if args.depfile.is_some() && args.output.is_none() && stats_file.is_none() {
             return Err(Fatal::usage("--depfile needs outputs to write rules for: give -o or --stats"));
         }
+        let state_file = args.batch.inputs.state_file();
         let written = [("--stats", stats_file), ("--depfile", args.depfile.as_deref())];
-        super::check_destinations(&written, &[args.batch.inputs.state_file()])?;
+        super::check_destinations(&written, &[state_file])?;
         let stats = match args.stats.as_deref() {
             None => None,
             Some(path) if stats_file.is_some() => Some((path, StatsWriter::create(path, args.stats_format, targets))),
@@ -94,7 +95,7 @@ impl<'a> Records<'a> {
             }
             Some(_) => Some((Path::new("to standard output"), StatsWriter::new(stdout, args.stats_format))),
         };
-        let depfile = args.depfile.as_deref().map(|path| (path, Depfile::create(path, stats_file)));
+        let depfile = args.depfile.as_deref().map(|path| (path, Depfile::create(path, stats_file, state_file)));
         Ok(Records { stats: stats.map(opened).transpose()?, depfile: depfile.map(opened).transpose()? })
     }
 

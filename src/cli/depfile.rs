@@ -8,11 +8,13 @@ pub struct Depfile<'a> {
     out: BufWriter<AtomicFile>,
     /// The statistics file, which depends on every input.
     common: Option<&'a Path>,
+    /// The state file, on which every output depends.
+    state: Option<&'a Path>,
 }
 
 impl<'a> Depfile<'a> {
-    pub fn create(path: &Path, common: Option<&'a Path>) -> io::Result<Depfile<'a>> {
-        Ok(Depfile { out: BufWriter::new(AtomicFile::create(path)?), common })
+    pub fn create(path: &Path, common: Option<&'a Path>, state: Option<&'a Path>) -> io::Result<Depfile<'a>> {
+        Ok(Depfile { out: BufWriter::new(AtomicFile::create(path)?), common, state })
     }
 
     /// Adds a rule for the job's outputs, and an empty one for each included file, so that deleting it breaks no build.
@@ -23,7 +25,7 @@ impl<'a> Depfile<'a> {
         if outputs.is_empty() || report.pipelines.is_empty() {
             return Ok(());
         }
-        self.rule(&outputs, report.job.paths().into_iter().chain(includes.clone()))?;
+        self.rule(&outputs, report.job.paths().into_iter().chain(includes.clone()).chain(self.state))?;
         includes.into_iter().try_for_each(|include| self.rule(&[include], std::iter::empty()))
     }
 

@@ -86,6 +86,14 @@ fn outputs_are_not_taken_for_inputs() {
 }
 
 #[test]
+fn outputs_depend_on_the_state_file() {
+    let project = Project::with_shaders(0);
+    project.write("state.toml", "samples = 4");
+    project.succeed("compile in --state state.toml --stats s.csv --depfile s.d");
+    assert!(project.read("s.d").ends_with(".spv state.toml\n"));
+}
+
+#[test]
 fn options_reach_the_code() {
     let project = Project::with_shaders(1);
     project.write("state.toml", "color = [{ format = 'R8G8B8A8_UNORM' }]");
