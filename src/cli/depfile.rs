@@ -1,5 +1,6 @@
 //! Dependency files, as Make and Ninja read them.
 
+use super::console;
 use shaderkiln::batch::{AtomicFile, JobReport};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
@@ -20,12 +21,23 @@ impl<'a> Depfile<'a> {
     /// Adds a rule for the job's outputs, and an empty one for each included file, so that deleting it breaks no build.
     pub fn add(&mut self, report: &JobReport) -> io::Result<()> {
         let outputs = report.pipelines.iter().flat_map(|pipeline| &pipeline.outputs).map(AsRef::as_ref);
-        let outputs: Vec<&Path> = outputs.chain(self.common).collect();
-        let includes = report.loaded.includes.iter().map(AsRef::as_ref);
+        let mut outputs: Vec<&Path> = outputs.chain(self.common).collect();
         if outputs.is_empty() || report.pipelines.is_empty() {
             return Ok(());
         }
-        self.rule(&outputs, report.job.paths().into_iter().chain(includes.clone()).chain(self.state))?;
+        let mut sources = report.job.paths().into_vec();
+        let mut includes: Vec<&Path> = report.loaded.includes.iter().map(AsRef::as_ref).collect();
+        let mut state = Vec::from_iter(self.state);
+        let lists = [&mut sources, &mut includes, &mut state, &mut outputs];
+        let left_out: Vec<_> =
+            lists.into_iter().flat_map(|paths| paths.extract_if(.., |path| is_syntax(path))).collect();
+        if let Some(path) = left_out.first() {
+            console::complain(format_args!("warning: --depfile leaves out {path:?}, which Make would misread"));
+        }
+        if outputs.is_empty() {
+            return Ok(());
+        }
+        self.rule(&outputs, sources.iter().chain(&includes).chain(&state).copied())?;
         includes.into_iter().try_for_each(|include| self.rule(&[include], std::iter::empty()))
     }
 
@@ -41,6 +53,12 @@ impl<'a> Depfile<'a> {
     pub fn finish(self) -> io::Result<()> {
         self.out.into_inner()?.commit()
     }
+}
+
+/// Whether the path has what would end a rule or start a command, and has no escape that both Make and Ninja read.
+fn is_syntax(path: &Path) -> bool {
+    let text = path.to_string_lossy();
+    text.contains([';', '|']) || text.contains(char::is_control) || text.contains("!=")
 }
 
 fn escape(path: &Path) -> Vec<u8> {

@@ -93,6 +93,18 @@ fn outputs_depend_on_the_state_file() {
     assert!(project.read("s.d").ends_with(".spv state.toml\n"));
 }
 
+#[cfg(unix)]
+#[test]
+fn no_name_becomes_a_command_in_a_depfile() {
+    let project = Project::new();
+    for name in ["a", "b;echo", "c\n\techo", "d!=echo", "e|f"] {
+        project.write(&format!("in/{name}.comp.spv"), modules::compute(1));
+    }
+    let run = project.run("compile in -o out --depfile out.d");
+    assert_eq!((run.status, run.stderr.matches("--depfile leaves out").count()), (Some(0), 4));
+    assert_eq!(project.read("out.d"), "out/gfx1030/a.comp.elf: in/a.comp.spv\n");
+}
+
 #[test]
 fn options_reach_the_code() {
     let project = Project::with_shaders(1);
