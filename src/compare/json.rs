@@ -13,8 +13,13 @@ struct Object(Record);
 
 struct Fields;
 
+/// Files that were joined have an array each.
 pub(super) fn records(text: &str) -> serde_json::Result<Vec<Record>> {
-    Ok(serde_json::from_str::<Vec<Object>>(text)?.into_iter().map(|object| object.0).collect())
+    let mut records = Vec::new();
+    for array in serde_json::Deserializer::from_str(text).into_iter::<Vec<Object>>() {
+        records.extend(array?.into_iter().map(|object| object.0));
+    }
+    Ok(records)
 }
 
 impl<'de> Deserialize<'de> for Object {

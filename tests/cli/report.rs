@@ -81,6 +81,15 @@ fn it_reads_what_compile_writes() {
 }
 
 #[test]
+fn shards_in_json_may_be_joined() {
+    let project = Project::with_shaders(3);
+    let shard = |part| project.succeed(&format!("compile in --shard {part} --stats - --stats-format json"));
+    project.write("joined.json", ["1/2", "2/2"].map(shard).concat());
+    project.succeed("compile in --stats whole.csv");
+    assert!(project.succeed("report whole.csv joined.json").starts_with("5 shaders in both, 0 changed; 0 lost"));
+}
+
+#[test]
 fn names_stay_text_and_the_page_has_the_diff() {
     let named = |text: &str| text.replace("game/sky", "</script>|*b");
     let project = project(named(BEFORE), &named(AFTER));
