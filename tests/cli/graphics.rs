@@ -166,31 +166,79 @@ fn tests_pass_fail_and_are_skipped_by_reason() {
     );
 }
 
-/// The lanes that discard would never leave the loop. They stay as helpers for the derivative.
-#[test]
-fn killed_lanes_keep_no_loop_running() {
+/// Draws two pixels by two with the first `discard` as `OpKill`. The second pixel must be green.
+fn survives_a_kill(extensions: &[&str], code: &str) {
+    const DEMOTE: u32 = 0x1_1504;
+    const DEMOTE_CAPABILITY: u32 = 0x1503;
     let project = Project::new();
     let vertex = "#version 450
         void main() { gl_Position = vec4(gl_VertexIndex % 2 * 4 - 1, gl_VertexIndex / 2 * 4 - 1, 0, 1); }";
-    let fragment = "#version 450\nlayout(location = 0) out vec4 color;
-        void main() {
-            float stride = float(int(gl_FragCoord.x) & 1) / 4.0, sum = 0.0;
-            if (stride == 0.0) discard;
-            for (float t = 0.0; t < 1.0; t += stride) sum += dFdx(stride + t * 1e-6);
-            color = vec4(0, sum, 0, 1);
-        }";
+    let extensions = extensions.iter().fold(String::new(), |text, name| text + "#extension " + name + " : require\n");
     project.write("full.vert", vertex);
-    project.write("kill.frag", fragment);
+    project.write("kill.frag", format!("#version 450\n{extensions}layout(location = 0) out vec4 color; {code}"));
     project.succeed("compile kill.frag -o spirv --emit spirv");
     // For SPIR-V 1.6 glslang demotes and branches, where older versions have `OpKill`.
     let mut module = project.files("spirv").into_values().next().unwrap();
-    let demote = module.chunks(4).position(|word| word == 0x1_1504u32.to_le_bytes()).unwrap();
+    let find = |module: &[u8], wanted: u32| module.chunks(4).position(|word| word == wanted.to_le_bytes());
+    let demote = find(&module, DEMOTE).unwrap();
     module[4 * demote..][..12].copy_from_slice([0x1_0000u32, 0x1_0000, 0x1_00fc].map(u32::to_le_bytes).as_flattened());
+    if find(&module, DEMOTE).is_none() {
+        // The capability becomes a second `Shader`.
+        let capability = find(&module, DEMOTE_CAPABILITY).unwrap();
+        module[4 * capability..][..4].copy_from_slice(&1u32.to_le_bytes());
+    }
     project.write("kill.frag.spv", module);
     for target in ["gfx600", "gfx1030", "gfx1201", "agx-g13"] {
         project.succeed(&format!("run full.vert kill.frag.spv --size 2x2 --vertices 3 --validate -t {target} -o a"));
         assert_eq!(pixels(&project, "a/color.png")[1], [0, 255, 0, 255], "{target}");
     }
+}
+
+/// The lanes that discard would never leave the loop. They stay as helpers for the derivative.
+#[test]
+fn killed_lanes_keep_no_loop_running() {
+    let code = "void main() {
+        float stride = float(int(gl_FragCoord.x) & 1) / 4.0, sum = 0.0;
+        if (stride == 0.0) discard;
+        for (float t = 0.0; t < 1.0; t += stride) sum += dFdx(stride + t * 1e-6);
+        color = vec4(0, sum, 0, 1);
+    }";
+    survives_a_kill(&[], code);
+}
+
+#[test]
+fn killed_lanes_load_through_no_address() {
+    let code = "layout(buffer_reference) buffer Material { vec4 tint; };
+    void main() {
+        color = vec4(0, 1, 0, 1);
+        uvec2 address = uvec2(gl_FragCoord.x);
+        if (gl_FragCoord.x < 1.0) {
+            if (address.x == 0) discard;
+            color = Material(address).tint;
+        }
+    }";
+    survives_a_kill(&["GL_EXT_buffer_reference", "GL_EXT_buffer_reference_uvec2"], code);
+}
+
+#[test]
+fn killed_lanes_take_no_part_in_subgroup_operations() {
+    let code = "void main() {
+        if (gl_FragCoord.x < 1.0) discard;
+        color = vec4(0, subgroupMin(floor(gl_FragCoord.x)), 0, 1);
+    }";
+    survives_a_kill(&["GL_KHR_shader_subgroup_arithmetic"], code);
+}
+
+#[test]
+fn demoted_lanes_finish_their_loops_in_a_shader_that_kills() {
+    let code = "void main() {
+        if (gl_FragCoord.y > 100.0) discard;
+        float stride = gl_FragCoord.x < 1.0 ? 0.25 : 0.5, sum = 0.0;
+        if (stride == 0.25) demote;
+        for (float t = 0.0; t < 1.0; t += stride) sum += 0.5;
+        color = vec4(0, -dFdx(sum), 0, 1);
+    }";
+    survives_a_kill(&["GL_EXT_demote_to_helper_invocation"], code);
 }
 
 /// A patch whose colour passes through every stage in OpenGL's old varyings, and is clamped at the end.

@@ -315,6 +315,9 @@ impl Importer<'_> {
             Unreachable => Ok(Next::End),
             Kill => {
                 self.demote()?;
+                if self.module.facts.ends_killed_lanes {
+                    return Ok(Next::Leave(ENTRY_POINT));
+                }
                 self.ir.info().fragment.kills = true;
                 Ok(if self.tables.control.loops.is_empty() { Next::End } else { Next::Leave(KILLED) })
             },

@@ -135,6 +135,18 @@ impl Module<'_> {
         self.facts.has_variable_pointers |=
             matches!(capability, Capability::VariablePointers | Capability::VariablePointersStorageBuffer);
         self.facts.has_explicit_shared_layout |= capability == Capability::WorkgroupMemoryExplicitLayoutKHR;
+        self.facts.ends_killed_lanes |= matches!(
+            capability,
+            Capability::PhysicalStorageBufferAddresses
+                | Capability::DemoteToHelperInvocation
+                | Capability::GroupNonUniform
+                | Capability::GroupNonUniformVote
+                | Capability::GroupNonUniformArithmetic
+                | Capability::GroupNonUniformBallot
+                | Capability::GroupNonUniformClustered
+                | Capability::SubgroupBallotKHR
+                | Capability::SubgroupVoteKHR
+        );
         Ok(())
     }
 

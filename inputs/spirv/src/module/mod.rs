@@ -177,6 +177,9 @@ pub struct Facts {
     /// Cooperative matrices or bfloat16.
     pub has_rare_types: bool,
     pub writes_images: bool,
+    /// Killed lanes must not go on as helpers. They would load through stray addresses, count in subgroup operations, or
+    /// take demoted lanes along when they leave a loop.
+    pub ends_killed_lanes: bool,
     /// The constant that is decorated as the workgroup's size.
     pub workgroup_size: u32,
 }
