@@ -348,6 +348,16 @@ fn early_tests_on_agx_come_before_the_stores() {
     assert!(listing.split_once("sample_mask").is_some_and(|(_, rest)| rest.contains("atomic")), "{listing}");
 }
 
+#[test]
+fn late_tests_on_agx_wait_for_a_depth_after_the_stores() {
+    let project = Project::new();
+    let text = "#version 450\nlayout(binding = 0) buffer B { uint count; }; void main() { atomicAdd(count, 1); }";
+    project.write("count.frag", text);
+    project.succeed("compile count.frag --validate -t agx-g13 -o out --emit asm");
+    let listing = std::fs::read_to_string(project.path("out/agx-g13/count.frag.s")).unwrap();
+    assert!(listing.split_once("atomic").is_some_and(|(_, rest)| rest.contains("zs_emit")), "{listing}");
+}
+
 /// Each file in `probes` was once compiled wrongly.
 #[test]
 fn unusual_shaders_pass_their_probes() {

@@ -66,6 +66,15 @@ impl Lowerer<'_> {
         }
     }
 
+    /// Only a shader that gives a depth or a stencil value is sure to run for pixels that fail the tests. So with late
+    /// tests one that writes memory gives the pixel's own depth.
+    fn delay_tests(&mut self, b: &mut Builder<'_>) {
+        let gives_neither = [slot::DEPTH, slot::STENCIL].iter().all(|&slot| self.slots[usize::from(slot)].is_none());
+        if self.has_effects && gives_neither && !b.shader.info.fragment.early_tests {
+            self.slots[usize::from(slot::DEPTH)] = self.frag_coord(b, 2);
+        }
+    }
+
     /// Kills what the shader leaves uncovered, and starts the depth test where the hardware cannot run it early.
     fn run_tests(&mut self, b: &mut Builder<'_>) -> Result<bool> {
         let [depth, stencil, mask, alpha] =
@@ -86,7 +95,7 @@ impl Lowerer<'_> {
             };
         }
         let writes_depth = depth.is_some() || stencil.is_some();
-        if !(self.kills || self.has_effects || covered != all || writes_depth) {
+        if !(self.kills || covered != all || writes_depth) {
             return Ok(false);
         }
         if writes_depth && covered != all {
@@ -107,6 +116,7 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn store_fragment(&mut self, b: &mut Builder<'_>) -> Result<()> {
+        self.delay_tests(b);
         let runs_tests = self.run_tests(b)?;
         let Stage::Fragment(fragment) = &mut self.abi.program.stage else {
             unreachable!("the stage is set at the start")
