@@ -96,6 +96,8 @@ pub struct PipelineState {
     pub samples: u32,
     pub sample_shading: bool,
     pub alpha_to_coverage: bool,
+    /// Every colour that is not an integer gets an alpha of one, after alpha to coverage has read the shader's.
+    pub alpha_to_one: bool,
     /// The views of a multiview pass; zero without multiview.
     pub view_mask: u32,
     pub robust_buffer_access: bool,

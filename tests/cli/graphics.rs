@@ -358,6 +358,22 @@ fn late_tests_on_agx_wait_for_a_depth_after_the_stores() {
     assert!(listing.split_once("atomic").is_some_and(|(_, rest)| rest.contains("zs_emit")), "{listing}");
 }
 
+#[test]
+fn alpha_to_one_changes_floats_and_not_integers() {
+    let project = Project::new();
+    project.write("state.toml", "alpha_to_one = true");
+    let listing = |ty: &str, alpha: u32, options: &str| {
+        let text =
+            format!("#version 450\nlayout(location = 0) out {ty} c; void main() {{ c = {ty}(2, 3, 4, {alpha}); }}");
+        project.write("a.frag", text);
+        project.succeed(&format!("compile a.frag --validate -o out --emit asm {options}"));
+        project.files("out").into_values().collect::<Vec<_>>()
+    };
+    let (plain, opaque) = ("-t gfx1030 -t agx-g13", "-t gfx1030 -t agx-g13 --state state.toml");
+    assert!(listing("vec4", 5, opaque) == listing("vec4", 6, opaque));
+    assert!(listing("uvec4", 5, opaque) == listing("uvec4", 5, plain));
+}
+
 /// Each file in `probes` was once compiled wrongly.
 #[test]
 fn unusual_shaders_pass_their_probes() {

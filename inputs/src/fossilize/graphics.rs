@@ -108,12 +108,10 @@ pub(super) fn apply(
     if let Some(multisample) =
         info.multisample_state.as_ref().filter(|_| parts & (FRAGMENT_SHADER | FRAGMENT_OUTPUT) != 0)
     {
-        if multisample.alpha_to_one_enable != 0 {
-            return Err(Error::unsupported("alpha to one is not supported"));
-        }
         state.samples = multisample.rasterization_samples;
         state.sample_shading |= multisample.sample_shading_enable != 0;
         state.alpha_to_coverage |= multisample.alpha_to_coverage_enable != 0;
+        state.alpha_to_one |= multisample.alpha_to_one_enable != 0;
     }
     if parts & FRAGMENT_OUTPUT != 0 {
         if formats.len() > limits::COLOR_TARGETS {

@@ -115,11 +115,10 @@ fn recorded_state_is_kept() {
 }
 
 #[test]
-fn alpha_to_one_is_refused() {
+fn alpha_to_one_is_kept() {
     let mut archive = Archive::new();
     archive.graphics(1, json!({"stages": [stage(1, 1), stage(16, 2)], "multisampleState": {"alphaToOneEnable": 1}}));
-    let lines = archive.tree().outline();
-    assert!(lines.len() == 1 && lines[0].ends_with("alpha to one is not supported"), "{lines:#?}");
+    assert!(archive.pipelines()[0].state.alpha_to_one);
 }
 
 #[test]

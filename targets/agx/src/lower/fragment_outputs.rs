@@ -115,9 +115,20 @@ impl Lowerer<'_> {
         Ok(true)
     }
 
+    fn make_opaque(&mut self, b: &mut Builder<'_>) {
+        for location in (0..8).chain([slot::SECOND_COLOR / 4]) {
+            if self.float_outputs >> location & 1 != 0 {
+                self.slots[usize::from(4 * location + 3)] = b.float(Type::B32, 1.0);
+            }
+        }
+    }
+
     pub(super) fn store_fragment(&mut self, b: &mut Builder<'_>) -> Result<()> {
         self.delay_tests(b);
         let runs_tests = self.run_tests(b)?;
+        if self.setup.state.alpha_to_one {
+            self.make_opaque(b);
+        }
         let Stage::Fragment(fragment) = &mut self.abi.program.stage else {
             unreachable!("the stage is set at the start")
         };

@@ -51,6 +51,7 @@ impl System for Lower {
                 abi,
                 bindings: setup.bindings(&shader.info),
                 slots: [Value::NONE; slot::COUNT as usize],
+                float_outputs: 0,
                 attributes: [Value::NONE; slot::GENERIC_COUNT as usize],
                 inputs: Default::default(),
                 has_effects: false,
@@ -118,6 +119,8 @@ struct Lowerer<'a> {
     bindings: Bindings,
     /// The outputs, or `Value::NONE`.
     slots: [Value; slot::COUNT as usize],
+    /// A bit for each four slots, which is set if the shader writes a float to any of them.
+    float_outputs: u64,
     attributes: [Value; slot::GENERIC_COUNT as usize],
     inputs: fragment_inputs::Inputs,
     /// Whether a fragment shader writes memory, and whether it discards.
@@ -257,7 +260,9 @@ impl Lowering for Lowerer<'_> {
                     operands[0]
                 };
                 if b.shader.producer(value) != Op::Undef {
-                    self.slots[usize::from(Varying::unpack(new.immediate).slot)] = value;
+                    let varying = Varying::unpack(new.immediate);
+                    self.slots[usize::from(varying.slot)] = value;
+                    self.float_outputs |= u64::from(varying.kind == ScalarKind::Float) << (varying.slot / 4);
                 }
                 return Ok(());
             }

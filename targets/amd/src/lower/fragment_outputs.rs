@@ -46,14 +46,12 @@ impl Lowerer<'_> {
     pub(super) fn export_fragment(&mut self, b: &mut Builder<'_>) -> Result<()> {
         let mut exports: SmallVec<[(Export, [Value; 4]); 4]> = SmallVec::new();
         let [depth, stencil, mask, _] = self.location(slot::DEPTH);
-        let has_depth_export = [depth, stencil, mask].iter().any(|value| value.is_some());
-        // From GFX11 alpha to coverage reads the depth export, if there is one.
-        let covers = self.setup.state.alpha_to_coverage;
-        let alpha = if covers && has_depth_export && self.device.generation >= Generation::Gfx11 {
-            self.slot(3)
-        } else {
-            Value::NONE
-        };
+        let has_depth = [depth, stencil, mask].iter().any(|value| value.is_some());
+        let (covers, alpha_to_one) = (self.setup.state.alpha_to_coverage, self.setup.state.alpha_to_one);
+        // From GFX11 alpha to coverage reads the depth export, if there is one. With alpha to one it always must.
+        let covers_by_depth = alpha_to_one || has_depth && self.device.generation >= Generation::Gfx11;
+        let alpha = if covers && covers_by_depth { self.slot(3) } else { Value::NONE };
+        let (has_depth_export, covers) = (has_depth || alpha.is_some(), covers && !alpha_to_one);
         let depth_format = match () {
             _ if mask.is_some() || alpha.is_some() => ExportFormat::Abgr32,
             _ if stencil.is_some() => ExportFormat::Gr32,
@@ -99,7 +97,7 @@ impl Lowerer<'_> {
         if let Stage::Pixel(pixel) = &mut self.abi.program.stage {
             (pixel.color_formats, pixel.depth_format) = (color_formats, depth_format);
             (pixel.writes_depth, pixel.writes_stencil) = (depth.is_some(), stencil.is_some());
-            pixel.writes_sample_mask = mask.is_some();
+            (pixel.writes_sample_mask, pixel.writes_coverage_alpha) = (mask.is_some(), alpha.is_some());
         }
         Ok(())
     }
@@ -127,6 +125,9 @@ impl Lowerer<'_> {
         let needs_alpha = covers || target.blend_reads_alpha;
         let stand_in = Format { bits: [32, 0, 0, 0], numeric: Numeric::Float, bgra: false };
         let format = target.format.filter(|_| target.write_mask != 0).or(covers.then_some(stand_in))?;
+        if self.setup.state.alpha_to_one && !matches!(format.numeric, Numeric::Uint | Numeric::Sint) {
+            channels[3] = b.float(Type::B32, 1.0);
+        }
         for (index, value) in channels.iter_mut().enumerate() {
             let is_stored = format.bits[index] != 0 && target.write_mask >> index & 1 != 0;
             if !(is_stored || index == 3 && needs_alpha) {

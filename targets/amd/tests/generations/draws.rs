@@ -143,6 +143,17 @@ fn the_depth_is_never_taken_for_a_blend_source() {
 }
 
 #[test]
+fn alpha_to_one_leaves_the_alpha_for_coverage_in_the_depth_export() {
+    let body = format!("{PLACE}\n{}{}", outputs(0, ["%x", "%y", "2.0", "4.0"]), outputs(4, ["%y", "%x", "3.0", "0.5"]));
+    for (alpha_to_coverage, export) in [(false, "!exp mrtz"), (true, "exp mrtz")] {
+        let state = PipelineState { alpha_to_one: true, alpha_to_coverage, ..PipelineState::default() };
+        check(&body, state, [&[], &[("gfx900", export), ("gfx1100", export)]], |x, y| {
+            [[centre(x), centre(y), 2.0, 1.0], [centre(y), centre(x), 3.0, 1.0]]
+        });
+    }
+}
+
+#[test]
 fn the_vertex_shader_passes_the_primitive_id_on() {
     let body = format!(
         "{PLACE}\n%id:32 = load_input [slot=144 kind=Uint]\n%number:32 = u_to_f %id\n{}",

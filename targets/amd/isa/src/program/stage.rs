@@ -208,6 +208,9 @@ pub struct Pixel {
     pub writes_depth: bool,
     pub writes_stencil: bool,
     pub writes_sample_mask: bool,
+    /// Alpha to coverage must read the fourth channel of the depth export, and not the first colour.
+    #[serde(default)]
+    pub writes_coverage_alpha: bool,
     pub kills: bool,
     pub writes_memory: bool,
     pub early_tests: bool,
