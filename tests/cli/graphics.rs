@@ -374,6 +374,23 @@ fn alpha_to_one_changes_floats_and_not_integers() {
     assert!(listing("uvec4", 5, opaque) == listing("uvec4", 5, plain));
 }
 
+#[test]
+fn post_depth_coverage_is_in_the_note_or_refused() {
+    use shaderkiln::amd::isa::program::{Program, Stage};
+    let project = Project::new();
+    let text = "#version 450\n#extension GL_ARB_post_depth_coverage : require
+        layout(early_fragment_tests) in; layout(post_depth_coverage) in;
+        layout(location = 0) out int mask; void main() { mask = gl_SampleMaskIn[0]; }";
+    project.write("late.frag", text);
+    project.succeed("compile late.frag --validate -t gfx1010 -o out --emit elf");
+    let program = Program::from_elf(&project.files("out").into_values().next().unwrap()).unwrap();
+    assert!(matches!(program.stage, Stage::Pixel(pixel) if pixel.early_tests && pixel.post_depth_coverage));
+    for target in ["gfx900", "agx-g13"] {
+        let run = project.run(&format!("compile late.frag -t {target}"));
+        assert!(run.stderr.contains(&format!("post-depth coverage on {target}")), "{}", run.stderr);
+    }
+}
+
 /// Each file in `probes` was once compiled wrongly.
 #[test]
 fn unusual_shaders_pass_their_probes() {

@@ -50,6 +50,8 @@ pub struct VertexInput {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct FragmentInfo {
     pub early_tests: bool,
+    /// The input sample mask lacks the samples that fail the early tests.
+    pub post_depth_coverage: bool,
     /// The shader itself asks to run once per sample.
     pub per_sample: bool,
     /// Its demotions are those of `OpKill`, whose lanes must not keep a loop running.

@@ -147,7 +147,7 @@ impl<'a> EntryPoint<'a> {
             SignedZeroInfNanPreserve => info.preserve_specials |= width_bit(operand),
             RoundingModeRTZ => *toward_zero = true,
             RoundingModeRTE => self.rounds_halves_to_even |= operand == 16,
-            PostDepthCoverage => return Err(unsupported!("post-depth coverage")),
+            PostDepthCoverage => info.fragment.post_depth_coverage = true,
             Xfb => return Err(unsupported!("transform feedback")),
             _ if info.stage == Stage::Geometry => apply_geometry_mode(mode, operand, &mut info.geometry),
             _ if info.stage == Stage::Mesh => apply_mesh_mode(mode, operand, &mut info.mesh),

@@ -87,9 +87,14 @@ pub(super) fn print(out: &mut String, shader: &Shader) -> fmt::Result {
         writeln!(out, "{}", print_fp_mode(info.fp_mode))?;
     }
     print_numbers(out, info)?;
-    let FragmentInfo { early_tests, per_sample, kills, full_quads } = info.fragment;
-    let flags =
-        [("early_tests", early_tests), ("per_sample", per_sample), ("kills", kills), ("full_quads", full_quads)];
+    let FragmentInfo { early_tests, post_depth_coverage, per_sample, kills, full_quads } = info.fragment;
+    let flags = [
+        ("early_tests", early_tests),
+        ("post_depth_coverage", post_depth_coverage),
+        ("per_sample", per_sample),
+        ("kills", kills),
+        ("full_quads", full_quads),
+    ];
     for (name, set) in flags {
         if set {
             writeln!(out, "{name}")?;
@@ -176,6 +181,7 @@ pub(super) fn parse_line(shader: &mut Shader, line: &str) -> Result<()> {
         ["workgroup_size", x, y, z] => info.workgroup_size = [number(x)?, number(y)?, number(z)?],
         ["fp_mode", ref flags @ ..] => info.fp_mode = parse_fp_mode(flags)?,
         ["early_tests"] => info.fragment.early_tests = true,
+        ["post_depth_coverage"] => info.fragment.post_depth_coverage = true,
         ["per_sample"] => info.fragment.per_sample = true,
         ["kills"] => info.fragment.kills = true,
         ["full_quads"] => info.fragment.full_quads = true,

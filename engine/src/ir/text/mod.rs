@@ -89,6 +89,7 @@ workgroup_size 8 4 1
 fp_mode keep_denormals_32
 shared_bytes 64
 early_tests
+post_depth_coverage
 resource 0 3 StorageBuffer 1
 vertex_input 2 4 Sint
 local_array 0 2 8 16

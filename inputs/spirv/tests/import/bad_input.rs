@@ -56,8 +56,6 @@ fn unsupported_features_are_named() {
         refuses(import_text(Stage::Vertex, &format!("OpCapability {capability}; {VERTEX}")), Unsupported, feature);
     }
     refuses(import_text(Stage::Mesh, &VERTEX.replace("Vertex", "MeshNV")), Unsupported, "mesh shaders");
-    let covered = module("OpExecutionMode %main PostDepthCoverage", "", "").replace("GLCompute", "Fragment");
-    refuses(import_text(Stage::Fragment, &covered), Unsupported, "post-depth coverage");
     let relative = VERTEX.replace("%position Invariant", "%position ViewportRelativeNV");
     refuses(import_text(Stage::Vertex, &relative), Unsupported, "relative to the viewport");
     refuses(import_text(Stage::Fragment, VERTEX), Invalid, "no frag entry point");

@@ -68,6 +68,9 @@ impl Lowerer<'_> {
         if state.samples > 1 && (state.sample_shading || source.info.fragment.per_sample) {
             return Err(lacks("shading each sample"));
         }
+        if source.info.fragment.post_depth_coverage {
+            return Err(lacks("post-depth coverage"));
+        }
         for &inst in source.order.iter().filter(|&&inst| matches!(source.op(inst), Op::LoadInput | Op::Interpolate)) {
             let varying = source.immediate::<Varying>(inst);
             if varying.vertex != 0 {

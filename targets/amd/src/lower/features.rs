@@ -21,6 +21,9 @@ pub(super) fn check(device: &Device, shader: &Shader) -> Result<()> {
     if device.generation >= Generation::Gfx10_3 {
         return Ok(());
     }
+    if shader.info.fragment.post_depth_coverage && device.generation < Generation::Gfx10 {
+        return Err(Error::unsupported(format_args!("post-depth coverage on {device}")));
+    }
     match shader.order.iter().find_map(|&inst| missing(device, shader, inst)) {
         Some(feature) => Err(Error::unsupported(format_args!("{feature} on {device}"))),
         None => Ok(()),

@@ -214,6 +214,9 @@ pub struct Pixel {
     pub kills: bool,
     pub writes_memory: bool,
     pub early_tests: bool,
+    /// The input coverage lacks the samples that fail the early tests.
+    #[serde(default)]
+    pub post_depth_coverage: bool,
     pub per_sample: bool,
 }
 
