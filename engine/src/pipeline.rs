@@ -90,6 +90,8 @@ pub struct PipelineState {
     /// Indexed by location. By default every output has a four-channel 32-bit target.
     pub color_targets: Option<Vec<ColorTarget>>,
     pub topology: Topology,
+    /// The polygon mode is, or may be, that which draws a triangle's vertices as points.
+    pub polygons_as_points: bool,
     /// Zero takes the control shader's output size.
     pub patch_control_points: u32,
     /// Zero and one both mean a single sample.
@@ -105,6 +107,14 @@ pub struct PipelineState {
     pub provoking_last: bool,
     /// By `Stage`: the subgroup size that it requires, or zero.
     pub subgroup_sizes: [u32; Stage::ALL.len()],
+    pub unknown: UnknownState,
+}
+
+/// State that a draw sets, or a library that is linked later. The code must suit any value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct UnknownState {
+    /// `PipelineState::topology` is only the likeliest.
+    pub topology: bool,
 }
 
 impl PipelineState {

@@ -12,10 +12,15 @@ const FRAGMENT_OUTPUT: u64 = 8;
 pub(super) const ALL_PARTS: u64 = 15;
 
 // `VkDynamicState`
+const DYNAMIC_TOPOLOGY: u32 = 1_000_267_002;
 const DYNAMIC_VERTEX_INPUT: u32 = 1_000_352_000;
+const DYNAMIC_POLYGON_MODE: u32 = 1_000_455_004;
 const DYNAMIC_BLEND_ENABLE: u32 = 1_000_455_010;
 const DYNAMIC_BLEND_EQUATION: u32 = 1_000_455_011;
 const DYNAMIC_WRITE_MASK: u32 = 1_000_455_012;
+
+// `VkPolygonMode`
+const POLYGON_MODE_POINT: u32 = 2;
 
 // `VkBlendFactor`
 const SOURCE_ALPHA_FACTORS: [u32; 5] = [6, 7, 14, 17, 18];
@@ -92,6 +97,7 @@ pub(super) fn apply(
                 state.instance_divisors = unusual.map(|step| (step.binding, step.divisor)).collect();
             }
         }
+        state.unknown.topology = dynamic.contains(&DYNAMIC_TOPOLOGY);
         if let Some(json::InputAssembly { topology }) = info.input_assembly_state {
             let unknown = || Error::malformed(format_args!("topology {topology} is unknown"));
             state.topology = *TOPOLOGIES.get(topology as usize).ok_or_else(unknown)?;
@@ -99,6 +105,8 @@ pub(super) fn apply(
     }
     if parts & PRE_RASTERIZATION != 0 {
         state.patch_control_points = info.tessellation_state.patch_control_points;
+        state.polygons_as_points =
+            info.rasterization_state.polygon_mode == POLYGON_MODE_POINT || dynamic.contains(&DYNAMIC_POLYGON_MODE);
         let provoking = extension(&info.rasterization_state.p_next, structure::PROVOKING_VERTEX);
         state.provoking_last = provoking.is_some_and(|given| given.provoking_vertex_mode != 0);
     }
@@ -122,6 +130,11 @@ pub(super) fn apply(
         state.color_targets = Some(targets.collect::<Result<_, _>>()?);
     }
     Ok(())
+}
+
+/// Marks the state that a library with only these `parts` leaves to others.
+pub(super) fn leave_open(parts: u64, state: &mut PipelineState) {
+    state.unknown.topology |= parts & VERTEX_INPUT == 0;
 }
 
 fn attributes(input: &json::VertexInput) -> Result<Vec<VertexAttribute>, Error> {

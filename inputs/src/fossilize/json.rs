@@ -137,7 +137,7 @@ structures! {
     Divisor { binding: u32, divisor: u32 }
     InputAssembly { topology: u32 }
     Tessellation { patch_control_points: u32 }
-    Rasterization { p_next: Vec<Extension> }
+    Rasterization { polygon_mode: u32, p_next: Vec<Extension> }
     Multisample {
         rasterization_samples: u32,
         sample_shading_enable: u32,

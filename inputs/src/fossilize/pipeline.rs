@@ -35,15 +35,18 @@ struct Assembler<'a> {
     pipeline: Pipeline,
     derives_layout: bool,
     libraries: usize,
+    /// The parts of a pipeline that have been added.
+    parts: u64,
 }
 
 impl RecordedPipeline {
     /// `None` for a library that holds state but no shader.
     pub(crate) fn load(&self, buffers: &mut RecordBuffers) -> Result<Option<Pipeline>, Error> {
         let (archive, pipeline) = (&*self.archive, Pipeline::default());
-        let mut assembler = Assembler { archive, buffers, pipeline, derives_layout: false, libraries: 0 };
+        let mut assembler = Assembler { archive, buffers, pipeline, derives_layout: false, libraries: 0, parts: 0 };
         let is_library = assembler.add(self.record(), 0).map_err(|error| error.in_file(self.path()))?;
-        let Assembler { mut pipeline, derives_layout, .. } = assembler;
+        let Assembler { mut pipeline, derives_layout, parts, .. } = assembler;
+        graphics::leave_open(parts, &mut pipeline.state);
         if derives_layout {
             pipeline.state.layout = None;
         }
@@ -83,6 +86,7 @@ impl<'a> Assembler<'a> {
         }
         let implied = if is_library || !libraries.is_empty() { 0 } else { graphics::ALL_PARTS };
         let parts = extension(&info.p_next, structure::LIBRARY_PARTS).map_or(implied, |given| given.flags);
+        self.parts |= parts;
 
         if record.tag == Tag::Graphics {
             let subpass = self.subpass(&info, parts)?;

@@ -144,6 +144,26 @@ fn libraries_link_into_the_same_pipeline_as_a_whole_one() {
 }
 
 #[test]
+fn state_that_may_draw_points_is_marked() {
+    let mut archive = Archive::new();
+    let changes = [
+        ("flags", json!(0)),
+        ("rasterizationState", json!({"polygonMode": 2})),
+        ("dynamicState", json!({"dynamicState": [1000455004]})),
+        ("dynamicState", json!({"dynamicState": [1000267002]})),
+        ("pNext", json!([{"sType": 1000320002, "flags": 2}])),
+    ];
+    for (number, (key, value)) in (1..).zip(changes) {
+        let mut pipeline = json!({"stages": [stage(1, 1)], "inputAssemblyState": {"topology": 3}});
+        pipeline[key] = value;
+        archive.graphics(number, pipeline);
+    }
+    let marks = |Pipeline { state, .. }: Pipeline| (state.polygons_as_points, state.unknown.topology);
+    let found: Vec<_> = archive.pipelines().into_iter().map(marks).collect();
+    assert_eq!(found, [(false, false), (true, false), (true, false), (false, true), (false, true)]);
+}
+
+#[test]
 fn a_large_archive_is_streamed_with_its_specialization() {
     let mut archive = Archive::new();
     let ignored = format!("{:024x}{:016x}", 8, 1).into_bytes();

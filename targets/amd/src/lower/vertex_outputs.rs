@@ -257,7 +257,9 @@ impl Lowerer<'_> {
             Stage::Mesh => Some(shape(b.shader.info.mesh.output)),
             _ => self.vertex_state().tessellation.map(|modes| modes.primitive()),
         };
-        if !shape.map_or(self.setup.state.topology == Topology::Points, |shape| shape == Shape::Points) {
+        let state = &self.setup.state;
+        let may_take_points = state.topology == Topology::Points || state.unknown.topology;
+        if !(state.polygons_as_points || shape.map_or(may_take_points, |shape| shape == Shape::Points)) {
             size = Value::NONE;
         }
         let mut misc = [size, if rate.is_some() { self.hardware_rate(b, rate) } else { rate }, layer, viewport];

@@ -184,3 +184,15 @@ fn the_first_chips_always_export_red() {
         check_listing(target, &compile(target, text, Setup::default()).unwrap(), &[(target, export)]);
     }
 }
+
+#[test]
+fn the_point_size_stays_wherever_points_may_be_drawn() {
+    let text = format!("stage vert\nb:\nstore_output 2.0 [slot={}]\nend", slot::POINT_SIZE);
+    let mut states = [(); 3].map(|()| PipelineState::default());
+    states[1].polygons_as_points = true;
+    states[2].unknown.topology = true;
+    for (state, expected) in states.into_iter().zip(["!exp pos1", "exp pos1", "exp pos1"]) {
+        let program = compile("gfx900", &text, Setup { state, ..Setup::default() }).unwrap();
+        check_listing("gfx900", &program, &[("gfx900", expected)]);
+    }
+}
