@@ -115,9 +115,17 @@ pub struct PipelineState {
 pub struct UnknownState {
     /// `PipelineState::topology` is only the likeliest.
     pub topology: bool,
+    pub samples: bool,
+    pub alpha_to_coverage: bool,
+    /// It may read a second source.
+    pub blend_equation: bool,
 }
 
 impl PipelineState {
+    pub fn may_multisample(&self) -> bool {
+        self.samples > 1 || self.unknown.samples
+    }
+
     /// How many instances share an element of a per-instance binding. Zero means all of them.
     pub fn instance_divisor(&self, binding: u32) -> u32 {
         self.instance_divisors.iter().find(|pair| pair.0 == binding).map_or(1, |pair| pair.1)

@@ -14,10 +14,15 @@ pub(super) const ALL_PARTS: u64 = 15;
 // `VkDynamicState`
 const DYNAMIC_TOPOLOGY: u32 = 1_000_267_002;
 const DYNAMIC_VERTEX_INPUT: u32 = 1_000_352_000;
+const DYNAMIC_PATCH_SIZE: u32 = 1_000_377_000;
 const DYNAMIC_POLYGON_MODE: u32 = 1_000_455_004;
+const DYNAMIC_SAMPLES: u32 = 1_000_455_005;
+const DYNAMIC_ALPHA_TO_COVERAGE: u32 = 1_000_455_007;
+const DYNAMIC_ALPHA_TO_ONE: u32 = 1_000_455_008;
 const DYNAMIC_BLEND_ENABLE: u32 = 1_000_455_010;
 const DYNAMIC_BLEND_EQUATION: u32 = 1_000_455_011;
 const DYNAMIC_WRITE_MASK: u32 = 1_000_455_012;
+const DYNAMIC_PROVOKING_VERTEX: u32 = 1_000_455_019;
 
 // `VkPolygonMode`
 const POLYGON_MODE_POINT: u32 = 2;
@@ -89,6 +94,8 @@ pub(super) fn apply(
         (None, None) => (&[][..], 0),
     };
     let dynamic = &info.dynamic_state.dynamic_state;
+    // What is recorded for dynamic state may be anything.
+    let fixed = |which: u32, recorded: u32| if dynamic.contains(&which) { 0 } else { recorded };
     if parts & VERTEX_INPUT != 0 {
         if !dynamic.contains(&DYNAMIC_VERTEX_INPUT) {
             state.vertex_attributes = Some(attributes(&info.vertex_input_state)?);
@@ -104,27 +111,31 @@ pub(super) fn apply(
         }
     }
     if parts & PRE_RASTERIZATION != 0 {
-        state.patch_control_points = info.tessellation_state.patch_control_points;
+        state.patch_control_points = fixed(DYNAMIC_PATCH_SIZE, info.tessellation_state.patch_control_points);
         state.polygons_as_points =
             info.rasterization_state.polygon_mode == POLYGON_MODE_POINT || dynamic.contains(&DYNAMIC_POLYGON_MODE);
         let provoking = extension(&info.rasterization_state.p_next, structure::PROVOKING_VERTEX);
-        state.provoking_last = provoking.is_some_and(|given| given.provoking_vertex_mode != 0);
+        state.provoking_last =
+            provoking.is_some_and(|given| fixed(DYNAMIC_PROVOKING_VERTEX, given.provoking_vertex_mode) != 0);
     }
     if parts & (PRE_RASTERIZATION | FRAGMENT_SHADER) != 0 {
         state.view_mask = view_mask;
     }
-    if let Some(multisample) =
-        info.multisample_state.as_ref().filter(|_| parts & (FRAGMENT_SHADER | FRAGMENT_OUTPUT) != 0)
-    {
-        state.samples = multisample.rasterization_samples;
-        state.sample_shading |= multisample.sample_shading_enable != 0;
-        state.alpha_to_coverage |= multisample.alpha_to_coverage_enable != 0;
-        state.alpha_to_one |= multisample.alpha_to_one_enable != 0;
+    if parts & (FRAGMENT_SHADER | FRAGMENT_OUTPUT) != 0 {
+        state.unknown.samples |= dynamic.contains(&DYNAMIC_SAMPLES);
+        state.unknown.alpha_to_coverage |= dynamic.contains(&DYNAMIC_ALPHA_TO_COVERAGE);
+        if let Some(multisample) = &info.multisample_state {
+            state.samples = fixed(DYNAMIC_SAMPLES, multisample.rasterization_samples);
+            state.sample_shading |= multisample.sample_shading_enable != 0;
+            state.alpha_to_coverage |= fixed(DYNAMIC_ALPHA_TO_COVERAGE, multisample.alpha_to_coverage_enable) != 0;
+            state.alpha_to_one |= fixed(DYNAMIC_ALPHA_TO_ONE, multisample.alpha_to_one_enable) != 0;
+        }
     }
     if parts & FRAGMENT_OUTPUT != 0 {
         if formats.len() > limits::COLOR_TARGETS {
             return Err(Error::limit("colour targets", limits::COLOR_TARGETS));
         }
+        state.unknown.blend_equation = dynamic.contains(&DYNAMIC_BLEND_EQUATION);
         let blends = &info.color_blend_state.attachments;
         let targets = formats.iter().enumerate().map(|(index, &format)| target(format, blends.get(index), dynamic));
         state.color_targets = Some(targets.collect::<Result<_, _>>()?);
@@ -135,6 +146,10 @@ pub(super) fn apply(
 /// Marks the state that a library with only these `parts` leaves to others.
 pub(super) fn leave_open(parts: u64, state: &mut PipelineState) {
     state.unknown.topology |= parts & VERTEX_INPUT == 0;
+    // A fragment shader's library need not have the multisample state.
+    if parts & FRAGMENT_OUTPUT == 0 && state.samples == 0 {
+        (state.unknown.samples, state.unknown.alpha_to_coverage) = (true, true);
+    }
 }
 
 fn attributes(input: &json::VertexInput) -> Result<Vec<VertexAttribute>, Error> {

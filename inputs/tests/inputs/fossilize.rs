@@ -164,6 +164,25 @@ fn state_that_may_draw_points_is_marked() {
 }
 
 #[test]
+fn what_is_recorded_for_dynamic_state_is_ignored() {
+    let mut archive = Archive::new();
+    let pipeline = json!({
+        "stages": [stage(1, 1), stage(16, 2)], "tessellationState": {"patchControlPoints": 999},
+        "rasterizationState": {"pNext": [{"sType": 1000254001, "provokingVertexMode": 999}]},
+        "multisampleState": {"rasterizationSamples": 999, "alphaToCoverageEnable": 999, "alphaToOneEnable": 999},
+        "dynamicState": {"dynamicState": [1000377000, 1000455005, 1000455007, 1000455008, 1000455011, 1000455019]},
+    });
+    archive.graphics(1, pipeline);
+    archive
+        .graphics(2, json!({"flags": 0x800, "pNext": [{"sType": 1000320002, "flags": 4}], "stages": [stage(16, 2)]}));
+    let [Pipeline { state, .. }, library] = archive.pipelines().try_into().unwrap();
+    assert_eq!((state.patch_control_points, state.samples), (0, 0));
+    assert!(!(state.provoking_last || state.alpha_to_coverage || state.alpha_to_one));
+    assert!(state.unknown.samples && state.unknown.alpha_to_coverage && state.unknown.blend_equation);
+    assert!(library.state.unknown.samples && library.state.unknown.alpha_to_coverage);
+}
+
+#[test]
 fn a_large_archive_is_streamed_with_its_specialization() {
     let mut archive = Archive::new();
     let ignored = format!("{:024x}{:016x}", 8, 1).into_bytes();

@@ -1,8 +1,10 @@
 //! The rest of the pipeline as a back end sees it, with the defaults for loose shaders.
 
 use kiln_engine::ir::{Info, Resource, Varying, VertexInput, slot};
-use kiln_engine::pipeline::{Binding, DescriptorKind, Format, Numeric, PipelineState, Stage, VertexAttribute};
-use kiln_engine::{Error, Result, Shader};
+use kiln_engine::pipeline::{
+    Binding, ColorTarget, DescriptorKind, Format, Numeric, PipelineState, Stage, VertexAttribute,
+};
+use kiln_engine::{Error, Result, Shader, Value};
 use smallvec::SmallVec;
 
 /// What an array without a size holds when there is no layout.
@@ -42,6 +44,14 @@ impl Setup {
             }
             size => Ok(size.copied()),
         }
+    }
+
+    /// Whether a target takes a second colour. `outputs` has the fragment shader's by slot, or `Value::NONE`.
+    pub fn is_dual_source(&self, target: ColorTarget, outputs: &[Value]) -> bool {
+        let writes = |first: usize, count: usize| outputs[first..first + count].iter().any(|value| value.is_some());
+        // An equation may read a second source only if the shader writes no location but the first.
+        let may_read_second = self.state.unknown.blend_equation && target.blends;
+        target.dual_source || may_read_second && writes(usize::from(slot::SECOND_COLOR), 4) && !writes(4, 28)
     }
 
     /// The layout's bindings, or else those that the shader declares. Sorted by set, then binding.

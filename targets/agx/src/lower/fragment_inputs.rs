@@ -65,7 +65,7 @@ impl Lowerer<'_> {
     pub(super) fn assign_coefficients(&mut self, source: &Shader) -> Result<()> {
         use program::Varying::*;
         let state = &self.setup.state;
-        if state.samples > 1 && (state.sample_shading || source.info.fragment.per_sample) {
+        if state.may_multisample() && (state.sample_shading || source.info.fragment.per_sample) {
             return Err(lacks("shading each sample"));
         }
         if source.info.fragment.post_depth_coverage {
@@ -135,8 +135,8 @@ impl Lowerer<'_> {
         let count = before + self.inputs[index..].iter().take_while(is_alike).count();
         let mut operands = SmallVec::<[Value; 2]>::from_slice(&[b.uint((index - before) as u32 + 2)]);
         let mode = match point {
-            SamplePoint::Centroid if self.setup.state.samples > 1 => 2,
-            SamplePoint::AtSample if self.setup.state.samples > 1 => 3,
+            SamplePoint::Centroid if self.setup.state.may_multisample() => 2,
+            SamplePoint::AtSample if self.setup.state.may_multisample() => 3,
             _ => 0,
         };
         operands.extend(inst.operands.first().copied().filter(|_| mode == 3));

@@ -82,6 +82,9 @@ impl Lowerer<'_> {
         let (all, none) = (b.uint(ALL_SAMPLES), b.uint(0));
         let mut covered = if mask.is_some() { b.binary(Op::And, mask, all) } else { all };
         if self.setup.state.alpha_to_coverage && alpha.is_some() {
+            if self.setup.state.unknown.samples {
+                return Err(lacks("alpha to coverage with a dynamic sample count"));
+            }
             let clamped = b.unary(Op::FSat, alpha);
             let share = b.with_uint(Op::FMul, clamped, (self.setup.state.samples.max(1) as f32).to_bits());
             let count = b.convert(Op::FToU, Type::B32, share);
@@ -150,7 +153,8 @@ impl Lowerer<'_> {
                 continue;
             }
             let Some(stored) = tile_format(format, mask).filter(|_| fits && !target.blends) else {
-                let second = Some((true, &colors[usize::from(slot::SECOND_COLOR / 4)])).filter(|_| target.dual_source);
+                let is_dual = self.setup.is_dual_source(target, &self.slots) && (location == 0 || target.dual_source);
+                let second = Some((true, &colors[usize::from(slot::SECOND_COLOR / 4)])).filter(|_| is_dual);
                 for (second_source, color) in [(false, color)].into_iter().chain(second) {
                     fragment.colors.push(Color {
                         location,

@@ -84,7 +84,7 @@ impl Lowerer<'_> {
         how: Interpolation,
         operands: &[Value],
     ) -> [Value; 2] {
-        let multisampled = self.setup.state.samples > 1;
+        let multisampled = self.setup.state.may_multisample();
         let input = match how.point {
             SamplePoint::Center | SamplePoint::Centroid | SamplePoint::Sample if self.runs_per_sample() => {
                 Pixel::PERSPECTIVE_SAMPLE
@@ -135,7 +135,13 @@ impl Lowerer<'_> {
 
     fn sample_offset(&mut self, b: &mut Builder<'_>, sample: Value) -> [Value; 2] {
         let table = self.pointer(b, UserData::SamplePositions);
-        let sample = b.with_uint(Op::And, sample, self.setup.state.samples.next_power_of_two() - 1);
+        let sample = if self.setup.state.unknown.samples {
+            let count = self.user(b, UserData::SampleCount);
+            let last = b.with_uint(Op::IAdd, count, u32::MAX);
+            b.binary(Op::And, sample, last)
+        } else {
+            b.with_uint(Op::And, sample, self.setup.state.samples.next_power_of_two() - 1)
+        };
         let offset = b.with_uint(Op::Shl, sample, 3);
         let access = MemoryAccess { space: Space::Global, align_log2: 3, ..MemoryAccess::default() };
         let position = b.values(NewInst::from(Op::LoadInvariant).with(access), Type::B32, 2, &[table, offset]);

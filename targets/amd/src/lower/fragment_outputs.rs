@@ -47,7 +47,8 @@ impl Lowerer<'_> {
         let mut exports: SmallVec<[(Export, [Value; 4]); 4]> = SmallVec::new();
         let [depth, stencil, mask, _] = self.location(slot::DEPTH);
         let has_depth = [depth, stencil, mask].iter().any(|value| value.is_some());
-        let (covers, alpha_to_one) = (self.setup.state.alpha_to_coverage, self.setup.state.alpha_to_one);
+        let state = &self.setup.state;
+        let (covers, alpha_to_one) = (state.alpha_to_coverage || state.unknown.alpha_to_coverage, state.alpha_to_one);
         // From GFX11 alpha to coverage reads the depth export, if there is one. With alpha to one it always must.
         let covers_by_depth = alpha_to_one || has_depth && self.device.generation >= Generation::Gfx11;
         let alpha = if covers && covers_by_depth { self.slot(3) } else { Value::NONE };
@@ -62,7 +63,8 @@ impl Lowerer<'_> {
             exports.push((Export { target: Export::MRTZ, ..Export::default() }, [depth, stencil, mask, alpha]));
         }
         let blended = self.color_target(0);
-        let dual_source = blended.dual_source && blended.format.is_some() && blended.write_mask != 0;
+        let dual_source =
+            self.setup.is_dual_source(blended, &self.slots) && blended.format.is_some() && blended.write_mask != 0;
         let mut color_formats = [ExportFormat::Zero; 8];
         for (index, export_format) in color_formats.iter_mut().enumerate().take(if dual_source { 2 } else { 8 }) {
             let channels = self.location(if dual_source && index == 1 { slot::SECOND_COLOR } else { index as u16 * 4 });

@@ -112,7 +112,7 @@ fn start_program(device: &'static Device, info: &Info, setup: &Setup) -> Result<
         Stage::Fragment => program::Stage::Pixel(program::Pixel {
             early_tests: info.fragment.early_tests,
             post_depth_coverage: info.fragment.post_depth_coverage,
-            per_sample: setup.state.samples > 1 && (info.fragment.per_sample || setup.state.sample_shading),
+            per_sample: setup.state.may_multisample() && (info.fragment.per_sample || setup.state.sample_shading),
             ..Default::default()
         }),
     };

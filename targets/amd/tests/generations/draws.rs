@@ -1,10 +1,11 @@
 //! Varyings, interpolation and exports.
 
 use crate::{Expected, bytes, check_listing, compile, targets, words};
+use kiln_amd::isa::program::{ExportFormat, Stage, UserData};
 use kiln_emulator::{Draw, Format, ImageLayout, Options, Resources, VertexBuffer, amd};
 use kiln_engine::ir::slot;
 use kiln_engine::ir::text::parse;
-use kiln_engine::pipeline::{self, ColorTarget, Numeric, PipelineState, VertexAttribute};
+use kiln_engine::pipeline::{self, ColorTarget, Numeric, PipelineState, UnknownState, VertexAttribute};
 use kiln_passes::lowering::Setup;
 
 /// Enough triangles for several groups of vertices.
@@ -194,5 +195,26 @@ fn the_point_size_stays_wherever_points_may_be_drawn() {
     for (state, expected) in states.into_iter().zip(["!exp pos1", "exp pos1", "exp pos1"]) {
         let program = compile("gfx900", &text, Setup { state, ..Setup::default() }).unwrap();
         check_listing("gfx900", &program, &[("gfx900", expected)]);
+    }
+}
+
+#[test]
+fn code_suits_state_that_only_the_draw_knows() {
+    let format = Some(pipeline::Format { bits: [32, 0, 0, 0], numeric: Numeric::Float, bgra: false });
+    let target = ColorTarget { format, write_mask: 15, blends: true, ..ColorTarget::default() };
+    let text = format!(
+        "stage frag\nb:\n%n:32 = load_input [slot=4 kind=Uint]
+        %i:32, %j:32 = barycentric %n [point=AtSample]\n{PLACE}\n{}{}end",
+        outputs(0, ["%x", "%y", "2.0", "3.0"]),
+        outputs(152, ["%y", "4.0", "%x", "5.0"])
+    );
+    let open = UnknownState { samples: true, alpha_to_coverage: true, blend_equation: true, topology: false };
+    for (unknown, formats) in
+        [(UnknownState::default(), [ExportFormat::R32, ExportFormat::Zero]), (open, [ExportFormat::Ar32; 2])]
+    {
+        let state = PipelineState { color_targets: Some(vec![target]), unknown, ..PipelineState::default() };
+        let program = compile("gfx1030", &text, Setup { state, ..Setup::default() }).unwrap();
+        assert_eq!(program.user_data.contains(&UserData::SampleCount), unknown.samples);
+        assert!(matches!(program.stage, Stage::Pixel(pixel) if pixel.color_formats[..2] == formats));
     }
 }
