@@ -242,11 +242,12 @@ impl Compiler {
 
     fn link(&self, pipeline: &Pipeline, shaders: &mut [Shader], workspace: &mut Workspace) -> Result<()> {
         let run = &self.front.run;
-        let mut builtins_read = u32::MAX;
+        let (mut builtins_read, generated) = (u32::MAX, Setup::generated_by(shaders));
         for index in (0..shaders.len()).rev() {
             let (earlier, [shader, ..]) = shaders.split_at_mut(index) else { unreachable!("the index is in range") };
             shader.with_resource(|_, setup: &mut Setup| {
                 setup.state.clone_from(&pipeline.state);
+                setup.generated = generated;
                 (setup.wave_size, setup.builtins_read) = (self.options.wave_size.map(u32::from), builtins_read);
             });
             if let Some(producer) = earlier.last_mut() {

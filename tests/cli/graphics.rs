@@ -391,6 +391,30 @@ fn post_depth_coverage_is_in_the_note_or_refused() {
     }
 }
 
+/// A point has all its weight on the first vertex, and a line none on the third.
+#[test]
+fn barycentric_coordinates_follow_the_primitive() {
+    let project = Project::new();
+    let vertex = "#version 450\nvoid main() { gl_Position = vec4(1); }";
+    project.write("a.vert", vertex);
+    let listing = |value: &str, inputs: &str| {
+        let text = format!(
+            "#version 450\n#extension GL_EXT_fragment_shader_barycentric : require
+            layout(location = 0) out float weight; void main() {{ weight = {value}; }}"
+        );
+        project.write("a.frag", text);
+        project.succeed(&format!("compile a.vert a.frag {inputs} --validate -t gfx1030 -o out --emit asm"));
+        project.read("out/gfx1030/a.frag.s")
+    };
+    project.write("points.toml", "topology = 'points'");
+    assert_eq!(listing("gl_BaryCoordEXT.x", "--state points.toml"), listing("1.0", "--state points.toml"));
+    let geometry = "#version 450\nlayout(triangles) in; layout(line_strip, max_vertices = 2) out;
+        void main() { for (int i = 0; i < 2; i++) { gl_Position = gl_in[i].gl_Position; EmitVertex(); } }";
+    project.write("a.geom", geometry);
+    assert_eq!(listing("0.0", "a.geom"), listing("gl_BaryCoordEXT.z", "a.geom"));
+    assert!(project.run("compile a.frag -t gfx900").stderr.contains("barycentric coordinates on gfx900"));
+}
+
 /// Each file in `probes` was once compiled wrongly.
 #[test]
 fn unusual_shaders_pass_their_probes() {

@@ -1,8 +1,8 @@
 //! The rest of the pipeline as a back end sees it, with the defaults for loose shaders.
 
-use kiln_engine::ir::{Info, Resource, Varying, VertexInput, slot};
+use kiln_engine::ir::{Info, Resource, Shape, Varying, VertexInput, slot};
 use kiln_engine::pipeline::{
-    Binding, ColorTarget, DescriptorKind, Format, Numeric, PipelineState, Stage, VertexAttribute,
+    Binding, ColorTarget, DescriptorKind, Format, Numeric, PipelineState, Stage, Topology, VertexAttribute,
 };
 use kiln_engine::{Error, Result, Shader, Value};
 use smallvec::SmallVec;
@@ -20,6 +20,8 @@ pub struct Setup {
     pub wave_size: Option<u32>,
     /// Bit `i`: a later stage may read slot `slot::POSITION + i` as an ordinary varying.
     pub builtins_read: u32,
+    /// What a mesh, geometry or tessellation stage gives the rasteriser, if the pipeline has one.
+    pub generated: Shape,
 }
 
 impl Setup {
@@ -28,6 +30,27 @@ impl Setup {
         let inputs = consumer.find_ops(0, &crate::link::INPUTS);
         let builtins = inputs.filter_map(|inst| consumer.immediate::<Varying>(inst).slot.checked_sub(slot::POSITION));
         builtins.fold(0, |mask, index| mask | 1 << index)
+    }
+
+    /// The value of `generated` for these stages, which are in pipeline order.
+    pub fn generated_by(shaders: &[Shader]) -> Shape {
+        shaders.iter().map(|shader| &shader.info).fold(Shape::Unspecified, |earlier, info| match info.stage {
+            Stage::Mesh => info.mesh.output,
+            Stage::Geometry => info.geometry.output,
+            // Either tessellation stage may declare each mode.
+            Stage::TessControl | Stage::TessEval if info.tessellation.point_mode => Shape::Points,
+            Stage::TessControl | Stage::TessEval if earlier == Shape::Unspecified => info.tessellation.domain,
+            _ => earlier,
+        })
+    }
+
+    /// The vertices of each primitive that is rasterised.
+    pub fn primitive_vertices(&self) -> u32 {
+        match (self.generated, self.state.topology) {
+            (Shape::Points, _) | (Shape::Unspecified, Topology::Points) => 1,
+            (Shape::Lines, _) | (Shape::Unspecified, Topology::Lines | Topology::LinesWithAdjacency) => 2,
+            _ => 3,
+        }
     }
 
     /// The wave size that the pipeline requires of a stage, which must be one of those that the chip offers.

@@ -64,6 +64,8 @@ pub enum Argument {
     WaveInGroup,
     /// What M0 needs for interpolation. Its top bit says that all the wave's pixels are fully covered.
     PrimitiveMask,
+    /// Two bits for each quad: which of the hardware's vertices is the first of its triangle in Vulkan's order.
+    Rotations,
     /// NGG: the group's vertex and primitive counts.
     GroupInfo,
     /// NGG: the wave's counts, and its index in the group.
@@ -227,7 +229,8 @@ impl Abi {
                     pixel.input_enable |= Pixel::PERSPECTIVE_CENTER;
                 }
                 pixel.input_address = pixel.input_enable;
-                sgprs += 1;
+                pixel.loads_provoking_vertex = used.contains(&Argument::Rotations);
+                sgprs += 1 + u16::from(pixel.loads_provoking_vertex);
                 pixel_vgprs(pixel.input_enable)
             }
         };
@@ -281,6 +284,7 @@ impl Abi {
             (Argument::PixelInput(bit, index), Stage::Pixel(pixel)) => {
                 Location::vgpr(pixel_vgprs(pixel.input_address & (bit - 1)) + u16::from(index))
             }
+            (Argument::Rotations, _) => Location::sgpr(user_count + 1),
             _ => Location::sgpr(user_count),
         }
     }

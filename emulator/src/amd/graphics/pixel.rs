@@ -21,6 +21,8 @@ struct Queued {
     points: [Point; 4],
     layer: u32,
     is_front: bool,
+    /// The place of the triangle's first vertex among those that `points` and `parameters` go by.
+    rotation: usize,
     parameters: Parameters,
 }
 
@@ -50,6 +52,12 @@ impl Queued {
         };
         float.to_bits()
     }
+}
+
+/// The same point after each vertex has moved on by `rotation` places.
+fn rotate(point: Point, rotation: usize) -> Point {
+    let rotated = |[i, j]: [f32; 2]| [1, 2].map(|place: usize| [1.0 - i - j, i, j][(place + 3 - rotation) % 3]);
+    Point { perspective: rotated(point.perspective), linear: rotated(point.linear), ..point }
 }
 
 pub struct PixelStage<'a> {
@@ -87,19 +95,26 @@ impl<'a> PixelStage<'a> {
     }
 
     /// What the hardware keeps in LDS for a primitive. A varying that no vertex has is zero.
-    fn parameters(&self, attributes: &[Attribute], vertices: [&Shaded; 3], provoking: usize) -> Parameters {
+    fn parameters(
+        &self,
+        attributes: &[Attribute],
+        vertices: [&Shaded; 3],
+        provoking: usize,
+        rotation: usize,
+    ) -> Parameters {
         let channel = |attribute: &Attribute, channel: usize, link: Option<(usize, usize)>| {
             let [a, b, c] =
                 vertices.map(|vertex| link.map_or(0, |(parameter, channel)| vertex.parameters[parameter][channel]));
+            let [origin, second, third] = [0, 1, 2].map(|place: usize| [a, b, c][(place + 3 - rotation) % 3]);
             let difference = |to: u32| match attribute.fp16 {
                 true => [0, 16]
                     .map(|shift| {
-                        let [to, minus_a] = [to, a ^ 0x8000_8000].map(|word| u64::from(word >> shift & 0xffff));
+                        let [to, minus_a] = [to, origin ^ 0x8000_8000].map(|word| u64::from(word >> shift & 0xffff));
                         (F16.add(to, minus_a, Rounding::NearestEven) as u32) << shift
                     })
                     .iter()
                     .sum(),
-                false => (f32::from_bits(to) - f32::from_bits(a)).to_bits(),
+                false => (f32::from_bits(to) - f32::from_bits(origin)).to_bits(),
             };
             match attribute {
                 Attribute { point_coord: true, .. } => {
@@ -107,7 +122,7 @@ impl<'a> PixelStage<'a> {
                 }
                 Attribute { explicit: true, .. } => [a, b, c],
                 Attribute { flat: true, .. } => [[a, b, c][provoking], 0, 0],
-                _ => [a, difference(b), difference(c)],
+                _ => [origin, difference(second), difference(third)],
             }
         };
         attributes
@@ -124,10 +139,15 @@ impl<'a> PixelStage<'a> {
         let vertices = [0, 1, 2].map(|at: usize| corners[at.min(corners.len() - 1)]);
         let provoking = if self.draw.provoking_last { 2 } else { 0 };
         let attributes = self.shader.as_ref().map_or(&[][..], |(_, state)| &state.attributes);
-        let (parameters, layer) = (self.parameters(attributes, vertices, provoking), vertices[provoking].corner.layer);
+        // Only for a shader that asks, since a rotation changes how varyings are rounded.
+        let rotates = corners.len() == 3 && self.shader.as_ref().is_some_and(|(_, state)| state.loads_provoking_vertex);
+        let rotation = if rotates { self.junk.word() as usize % 3 } else { 0 };
+        let (parameters, layer) =
+            (self.parameters(attributes, vertices, provoking, rotation), vertices[provoking].corner.layer);
         for quad in setup.quads(self.draw) {
-            let points = [0, 1, 2, 3].map(|index| setup.at(quad.pixel(index)));
-            let mut queued = Queued { quad, points, layer, is_front: setup.is_front, parameters: parameters.clone() };
+            let points = [0, 1, 2, 3].map(|index| rotate(setup.at(quad.pixel(index)), rotation));
+            let mut queued =
+                Queued { quad, points, layer, is_front: setup.is_front, rotation, parameters: parameters.clone() };
             for index in lanes(quad.covered.into()).filter(|_| self.tests_early) {
                 let passes = queued.fragment(index).test_depth(points[index].depth, self.draw, machine.memory);
                 queued.quad.covered &= !(u8::from(!passes?) << index);
@@ -150,7 +170,9 @@ impl<'a> PixelStage<'a> {
         wave.set_mask(Location::EXEC, covered);
         wave.primitive_mask = self.junk.word() >> 1;
         wave.parameters = self.queue.iter().map(|queued| queued.parameters.clone()).collect();
-        let sgprs = loaded.user_data.iter().copied().chain([wave.primitive_mask]).chain(scratch_offset);
+        let rotations = self.queue.iter().rev().fold(0, |word, queued| word << 2 | queued.rotation as u32);
+        let system = [Some(wave.primitive_mask), state.loads_provoking_vertex.then_some(rotations)];
+        let sgprs = loaded.user_data.iter().copied().chain(system.into_iter().flatten()).chain(scratch_offset);
         wave.sgprs.iter_mut().zip(sgprs).for_each(|(sgpr, value)| *sgpr = value);
         let placed = lanes((state.input_address & 0xffff).into());
         let inputs = placed.flat_map(|bit| (0..Pixel::INPUT_VGPRS[bit].into()).map(move |index| (1 << bit, index)));

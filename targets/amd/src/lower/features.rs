@@ -43,9 +43,11 @@ pub(super) fn matrix_wave_size(device: &'static Device, info: &Info) -> Result<O
 fn missing(device: &Device, shader: &Shader, inst: Inst) -> Option<&'static str> {
     const SHADING_RATE: &str = "the fragment shading rate";
     match shader.op(inst) {
-        Op::SystemValue => {
-            (shader.immediate::<SystemValue>(inst).builtin == Builtin::ShadingRate).then_some(SHADING_RATE)
-        }
+        Op::SystemValue => match shader.immediate::<SystemValue>(inst).builtin {
+            Builtin::ShadingRate => Some(SHADING_RATE),
+            Builtin::BaryCoord => Some("barycentric coordinates"),
+            _ => None,
+        },
         Op::StoreOutput => (shader.immediate::<Varying>(inst).slot == slot::SHADING_RATE).then_some(SHADING_RATE),
         Op::LoadInput => (shader.immediate::<Varying>(inst).vertex != 0).then_some("per-vertex fragment inputs"),
         Op::ImageSample | Op::ImageRead | Op::ImageLoad if !device.has(isa::Op::image_sample_lz) => {

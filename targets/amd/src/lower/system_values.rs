@@ -76,12 +76,32 @@ impl Lowerer<'_> {
             Builtin::PrimitiveId => self.primitive_id(b),
             Builtin::TessCoord => self.tess_coord(b, axis),
             Builtin::PatchVertices => b.uint(self.patch_vertices(&b.shader.info)),
-            Builtin::BaryCoord if axis > 0 => operands[usize::from(axis - 1)],
-            Builtin::BaryCoord => operands.iter().fold(b.float(Type::B32, 1.0), |rest, &weight| {
-                let negated = b.unary(Op::FNeg, weight);
-                b.binary(Op::FAdd, rest, negated)
-            }),
+            Builtin::BaryCoord => self.vertex_weight(b, axis, operands),
         }
+    }
+
+    /// The weight of one of the primitive's vertices in Vulkan's order, from the hardware's two barycentrics.
+    fn vertex_weight(&mut self, b: &mut Builder<'_>, vertex: u8, barycentrics: &[Value]) -> Value {
+        let (vertices @ 2.., &[i, j]) = (self.setup.primitive_vertices(), barycentrics) else {
+            return b.float(Type::B32, if vertex == 0 { 1.0 } else { 0.0 });
+        };
+        let others = b.binary(Op::FAdd, i, j);
+        let negated = b.unary(Op::FNeg, others);
+        let first = b.with_uint(Op::FAdd, negated, 1f32.to_bits());
+        if vertices == 2 {
+            return [first, others, b.float(Type::B32, 0.0)][usize::from(vertex)];
+        }
+        // The hardware may rotate a triangle's vertices.
+        let (rotations, lane) = (self.argument(b, Argument::Rotations), self.lane_id(b));
+        let quad = b.with_uint(Op::UShr, lane, 2);
+        let (offset, width) = (b.with_uint(Op::Shl, quad, 1), b.uint(2));
+        let rotation = b.ternary(Op::UBitExtract, rotations, offset, width);
+        let weight = |steps: u8| [first, i, j][usize::from((vertex + steps) % 3)];
+        [1u8, 2].into_iter().fold(weight(0), |otherwise, steps| {
+            let wanted = b.uint(u32::from(steps));
+            let is_wanted = b.compare(Op::IEq, rotation, wanted);
+            b.select(is_wanted, weight(steps), otherwise)
+        })
     }
 
     pub(super) fn index_from(&mut self, b: &mut Builder<'_>, id: Argument, base: UserData) -> Value {

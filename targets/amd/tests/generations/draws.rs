@@ -1,6 +1,7 @@
 //! Varyings, interpolation and exports.
 
-use crate::{Expected, bytes, check_listing, compile, targets, words};
+use crate::{Expected, bytes, check_listing, compile, device, targets, words};
+use kiln_amd::isa::Generation;
 use kiln_amd::isa::program::{ExportFormat, Stage, UserData};
 use kiln_emulator::{Draw, Format, ImageLayout, Options, Resources, VertexBuffer, amd};
 use kiln_engine::ir::slot;
@@ -21,10 +22,20 @@ const VERTEX: &str = "stage vert\nvertex_input 0 2 Float\nb:
 
 /// Draws a triangle over the centre of each pixel, so that each quad has three helper lanes. `color` gives both targets.
 fn check(body: &str, state: PipelineState, expected: [Expected; 2], color: impl Fn(u32, u32) -> [[f32; 4]; 2]) {
+    check_on(|_| true, body, state, expected, color);
+}
+
+fn check_on(
+    is_wanted: impl Fn(&str) -> bool,
+    body: &str,
+    state: PipelineState,
+    expected: [Expected; 2],
+    color: impl Fn(u32, u32) -> [[f32; 4]; 2],
+) {
     let fragment = format!("stage frag\nentry:\n%i:32, %j:32 = barycentric\n{body}\nend");
     let setup =
         Setup { state, builtins_read: Setup::builtins_read_by(&parse(&fragment, &()).unwrap()), ..Setup::default() };
-    for target in targets(&expected.concat()) {
+    for target in targets(&expected.concat()).into_iter().filter(|target| is_wanted(target)) {
         let [vertex, pixel] = [(VERTEX, expected[0]), (&fragment, expected[1])].map(|(text, expected)| {
             let program = compile(target, text, setup.clone()).unwrap_or_else(|error| panic!("{target}: {error}"));
             check_listing(target, &program, expected);
@@ -217,4 +228,17 @@ fn code_suits_state_that_only_the_draw_knows() {
         assert_eq!(program.user_data.contains(&UserData::SampleCount), unknown.samples);
         assert!(matches!(program.stage, Stage::Pixel(pixel) if pixel.color_formats[..2] == formats));
     }
+}
+
+const WEIGHTS: &str = "%u:32 = system_value %i, %j [builtin=BaryCoord]
+    %v:32 = system_value %i, %j [builtin=BaryCoord component=1]
+    %w:32 = system_value %i, %j [builtin=BaryCoord component=2]";
+
+#[test]
+fn barycentric_coordinates_undo_the_rotation_of_a_triangle() {
+    let body = format!("{WEIGHTS}\n{PLACE}\n{}", outputs(0, ["%u", "%v", "%w", "%x"]));
+    let has_them = |target: &str| device(target).generation >= Generation::Gfx10_3;
+    check_on(has_them, &body, PipelineState::default(), [&[], &[]], |x, _| {
+        [[0.25, 0.5, 0.25, centre(x)], [UNTOUCHED; 4]]
+    });
 }

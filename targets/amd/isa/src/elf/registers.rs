@@ -83,6 +83,7 @@ pub(super) fn registers(program: &Program) -> Vec<(u32, u32)> {
             }
         }
         Stage::Pixel(pixel) => {
+            let first = first | bit(pixel.loads_provoking_vertex, 27);
             run(PIXEL_RESOURCES, &[first | ordered(25), graphics_second | lds(device.pixel_lds_encoding_granule) << 8]);
             run(PIXEL_INPUTS[usize::from(gfx12)], &[pixel.input_enable, pixel.input_address]);
             run(formats + 1, &[pixel.depth_format as u32, color_formats(pixel, device.generation)]);

@@ -218,6 +218,9 @@ pub struct Pixel {
     #[serde(default)]
     pub post_depth_coverage: bool,
     pub per_sample: bool,
+    /// An SGPR after the primitive mask says how the vertices of each quad's triangle are rotated.
+    #[serde(default)]
+    pub loads_provoking_vertex: bool,
 }
 
 /// The bits of [`Pixel::input_enable`], in the order of their VGPRs.
