@@ -138,7 +138,10 @@ pub(super) fn apply(
         state.unknown.blend_equation = dynamic.contains(&DYNAMIC_BLEND_EQUATION);
         let blends = &info.color_blend_state.attachments;
         let targets = formats.iter().enumerate().map(|(index, &format)| target(format, blends.get(index), dynamic));
-        state.color_targets = Some(targets.collect::<Result<_, _>>()?);
+        let targets: Vec<_> = targets.collect::<Result<_, _>>()?;
+        let remapping = extension(&info.p_next, structure::ATTACHMENT_LOCATIONS).filter(|_| subpass.is_none());
+        let locations = remapping.map_or(&[][..], |given| &given.color_attachment_locations);
+        state.color_targets = Some(if locations.is_empty() { targets } else { by_location(&targets, locations)? });
     }
     Ok(())
 }
@@ -193,6 +196,16 @@ fn target(format: u32, blend: Option<&json::Blend>, dynamic: &[u32]) -> Result<C
         blend_reads_alpha: blends && reads_alpha,
         dual_source: blends && dual_source,
     })
+}
+
+/// Moves each attachment's target to the location that writes it.
+fn by_location(targets: &[ColorTarget], locations: &[u32]) -> Result<Vec<ColorTarget>, Error> {
+    let mut moved = vec![ColorTarget::default(); limits::COLOR_TARGETS];
+    for (&target, &location) in targets.iter().zip(locations).filter(|(_, location)| **location != u32::MAX) {
+        let place = moved.get_mut(location as usize);
+        *place.ok_or_else(|| Error::limit("colour targets", limits::COLOR_TARGETS))? = target;
+    }
+    Ok(moved)
 }
 
 fn known_format(number: u32) -> Result<Format, Error> {

@@ -99,6 +99,7 @@ structures! {
         required_subgroup_size: u32,
         provoking_vertex_mode: u32,
         vertex_binding_divisors: Vec<Divisor>,
+        color_attachment_locations: Vec<u32>,
     }
 
     ShaderModule { varint_offset: usize, varint_size: usize, code_size: usize }
@@ -171,6 +172,7 @@ pub(super) mod structure {
     pub const ROBUSTNESS: u32 = 1_000_068_000;
     pub const DIVISORS: u32 = 1_000_190_001;
     pub const SUBGROUP_SIZE: u32 = 1_000_225_001;
+    pub const ATTACHMENT_LOCATIONS: u32 = 1_000_232_001;
     pub const PROVOKING_VERTEX: u32 = 1_000_254_001;
     pub const LIBRARIES: u32 = 1_000_290_000;
     pub const LIBRARY_PARTS: u32 = 1_000_320_002;

@@ -183,6 +183,17 @@ fn what_is_recorded_for_dynamic_state_is_ignored() {
 }
 
 #[test]
+fn attachments_move_to_their_locations() {
+    let mut archive = Archive::new();
+    let rendering = json!({"sType": 1000044002, "colorAttachmentFormats": [37, 44, 97]});
+    let locations = json!({"sType": 1000232001, "colorAttachmentLocations": [2, u32::MAX, 0]});
+    archive.graphics(1, json!({"stages": [stage(1, 1), stage(16, 2)], "pNext": [rendering, locations]}));
+    let targets = archive.pipelines().remove(0).state.color_targets.unwrap();
+    let formats = ["R16G16B16A16_SFLOAT", "none", "R8G8B8A8_UNORM"].map(format_from_name);
+    assert_eq!([0, 1, 2].map(|location: usize| targets[location].format), formats);
+}
+
+#[test]
 fn a_large_archive_is_streamed_with_its_specialization() {
     let mut archive = Archive::new();
     let ignored = format!("{:024x}{:016x}", 8, 1).into_bytes();

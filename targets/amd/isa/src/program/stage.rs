@@ -202,7 +202,7 @@ pub struct Pixel {
     /// SPI_PS_INPUT_ADDR: the input VGPRs that have a place.
     pub input_address: u32,
     pub attributes: Vec<Attribute>,
-    /// By colour attachment.
+    /// By colour location.
     pub color_formats: [ExportFormat; 8],
     pub depth_format: ExportFormat,
     pub writes_depth: bool,
