@@ -15,6 +15,7 @@ pub(super) const ALL_PARTS: u64 = 15;
 const DYNAMIC_TOPOLOGY: u32 = 1_000_267_002;
 const DYNAMIC_VERTEX_INPUT: u32 = 1_000_352_000;
 const DYNAMIC_PATCH_SIZE: u32 = 1_000_377_000;
+const DYNAMIC_DISCARD: u32 = 1_000_377_001;
 const DYNAMIC_POLYGON_MODE: u32 = 1_000_455_004;
 const DYNAMIC_SAMPLES: u32 = 1_000_455_005;
 const DYNAMIC_ALPHA_TO_COVERAGE: u32 = 1_000_455_007;
@@ -22,7 +23,11 @@ const DYNAMIC_ALPHA_TO_ONE: u32 = 1_000_455_008;
 const DYNAMIC_BLEND_ENABLE: u32 = 1_000_455_010;
 const DYNAMIC_BLEND_EQUATION: u32 = 1_000_455_011;
 const DYNAMIC_WRITE_MASK: u32 = 1_000_455_012;
+const DYNAMIC_STREAM: u32 = 1_000_455_013;
 const DYNAMIC_PROVOKING_VERTEX: u32 = 1_000_455_019;
+
+// `VkShaderStageFlagBits`
+const GEOMETRY_STAGE: u32 = 8;
 
 // `VkPolygonMode`
 const POLYGON_MODE_POINT: u32 = 2;
@@ -114,6 +119,13 @@ pub(super) fn apply(
         state.patch_control_points = fixed(DYNAMIC_PATCH_SIZE, info.tessellation_state.patch_control_points);
         state.polygons_as_points =
             info.rasterization_state.polygon_mode == POLYGON_MODE_POINT || dynamic.contains(&DYNAMIC_POLYGON_MODE);
+        if let Some(given) = extension(&info.rasterization_state.p_next, structure::STREAM)
+            && fixed(DYNAMIC_STREAM, given.rasterization_stream) != 0
+            && fixed(DYNAMIC_DISCARD, info.rasterization_state.rasterizer_discard_enable) == 0
+            && info.stages.iter().any(|stage| stage.stage == GEOMETRY_STAGE)
+        {
+            return Err(Error::unsupported("rasterising a vertex stream other than the first is not supported"));
+        }
         let provoking = extension(&info.rasterization_state.p_next, structure::PROVOKING_VERTEX);
         state.provoking_last =
             provoking.is_some_and(|given| fixed(DYNAMIC_PROVOKING_VERTEX, given.provoking_vertex_mode) != 0);

@@ -98,6 +98,7 @@ structures! {
         uniform_buffers: u32,
         required_subgroup_size: u32,
         provoking_vertex_mode: u32,
+        rasterization_stream: u32,
         vertex_binding_divisors: Vec<Divisor>,
         color_attachment_locations: Vec<u32>,
     }
@@ -138,7 +139,7 @@ structures! {
     Divisor { binding: u32, divisor: u32 }
     InputAssembly { topology: u32 }
     Tessellation { patch_control_points: u32 }
-    Rasterization { polygon_mode: u32, p_next: Vec<Extension> }
+    Rasterization { rasterizer_discard_enable: u32, polygon_mode: u32, p_next: Vec<Extension> }
     Multisample {
         rasterization_samples: u32,
         sample_shading_enable: u32,
@@ -167,6 +168,7 @@ pub(super) struct MapEntry {
 
 /// Values of `VkStructureType`.
 pub(super) mod structure {
+    pub const STREAM: u32 = 1_000_028_002;
     pub const RENDERING: u32 = 1_000_044_002;
     pub const MULTIVIEW: u32 = 1_000_053_000;
     pub const ROBUSTNESS: u32 = 1_000_068_000;

@@ -194,6 +194,18 @@ fn attachments_move_to_their_locations() {
 }
 
 #[test]
+fn only_the_first_stream_of_a_geometry_shader_is_rasterised() {
+    let mut archive = Archive::new();
+    for (number, (stream, discards, bit)) in (1..).zip([(1, 0, 8), (0, 0, 8), (1, 1, 8), (1, 0, 16)]) {
+        let chain = json!([{"sType": 1000028002, "rasterizationStream": stream}]);
+        let state = json!({"rasterizerDiscardEnable": discards, "pNext": chain});
+        archive.graphics(number, json!({"stages": [stage(1, 1), stage(bit, 2)], "rasterizationState": state}));
+    }
+    let (lines, endings) = (archive.tree().outline(), ["the first is not supported", "geom", "geom", "frag"]);
+    assert!(lines.len() == 4 && lines.iter().zip(endings).all(|(line, end)| line.ends_with(end)), "{lines:#?}");
+}
+
+#[test]
 fn a_large_archive_is_streamed_with_its_specialization() {
     let mut archive = Archive::new();
     let ignored = format!("{:024x}{:016x}", 8, 1).into_bytes();
