@@ -81,6 +81,8 @@ impl VertexAttribute {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PipelineState {
     pub layout: Option<PipelineLayout>,
+    /// The set and binding of each sampler with a Y'CbCr conversion, which no shader may use.
+    pub ycbcr_bindings: Vec<(u32, u32)>,
     /// By default: binding 0, packed in location order, in 32-bit formats of each input's type.
     pub vertex_attributes: Option<Vec<VertexAttribute>>,
     /// An input that `vertex_attributes` leaves out has its default format, in the first free binding. Otherwise it reads (0, 0, 0, 1).

@@ -79,3 +79,19 @@ fn offsets_and_counts_that_would_overflow_meet_a_limit() {
         assert!(error.kind() == ErrorKind::Limit && error.message().contains(cause), "{error}");
     }
 }
+
+#[cfg(feature = "glslang")]
+#[test]
+fn a_sampler_that_converts_is_refused_only_where_it_is_used() {
+    use shaderkiln::inputs::{Buffers, Job, LoadOptions, Loader};
+    let source = "#version 450\n layout(binding = 0) uniform sampler2D unused; layout(location = 0) out vec4 color;
+        layout(binding = 1) uniform sampler2D t; void main() { color = texture(t, vec2(0.5)); }";
+    let job = Job::from_memory("a", [("a.frag", source)]);
+    let mut loaded = Loader::new(LoadOptions::default()).load(&job, &mut Buffers::default());
+    let (compiler, mut pipeline) = (Compiler::new(validating()), loaded.pipelines.remove(0).pipeline.unwrap());
+    pipeline.state.ycbcr_bindings.push((0, 0));
+    crate::compile(&compiler, &pipeline);
+    pipeline.state.ycbcr_bindings.push((0, 1));
+    let error = compiler.compile(&pipeline).remove(0).unwrap_err();
+    assert!(error.kind() == ErrorKind::Unsupported && error.message().contains("set 0, binding 1"), "{error}");
+}

@@ -15,6 +15,7 @@ struct Keyed<T>(T);
 #[serde(field_identifier, rename_all = "camelCase")]
 enum DocumentKey {
     #[serde(
+        alias = "samplers",
         alias = "pipelineLayouts",
         alias = "shaderModules",
         alias = "renderPasses",
@@ -104,8 +105,9 @@ structures! {
     }
 
     ShaderModule { varint_offset: usize, varint_size: usize, code_size: usize }
+    Sampler { p_next: Vec<Extension> }
     SetLayout { bindings: Vec<Binding> }
-    Binding { binding: u32, descriptor_type: u32, descriptor_count: u32 }
+    Binding { binding: u32, descriptor_type: u32, descriptor_count: u32, immutable_samplers: Vec<Hash> }
     PipelineLayout { set_layouts: Vec<Hash>, push_constant_ranges: Vec<PushConstantRange> }
     PushConstantRange { offset: u32, size: u32 }
 
@@ -172,6 +174,7 @@ pub(super) mod structure {
     pub const RENDERING: u32 = 1_000_044_002;
     pub const MULTIVIEW: u32 = 1_000_053_000;
     pub const ROBUSTNESS: u32 = 1_000_068_000;
+    pub const YCBCR_CONVERSION: u32 = 1_000_156_000;
     pub const DIVISORS: u32 = 1_000_190_001;
     pub const SUBGROUP_SIZE: u32 = 1_000_225_001;
     pub const ATTACHMENT_LOCATIONS: u32 = 1_000_232_001;

@@ -23,10 +23,16 @@ const ROBUST_ACCESS: u32 = 2;
 
 /// A record that is decoded once for all pipelines.
 pub(super) enum Shared {
-    /// `None` if it has a kind of descriptor that the compiler's layouts lack, such as a mutable one.
-    Layout(Option<PipelineLayout>),
+    Sampler { converts_ycbcr: bool },
+    Layout(Layout),
     RenderPass(Vec<Subpass>),
     Module(Module),
+}
+
+pub(super) struct Layout {
+    /// `None` if it has a kind of descriptor that the compiler's layouts lack, such as a mutable one.
+    known: Option<PipelineLayout>,
+    ycbcr_bindings: Vec<(u32, u32)>,
 }
 
 struct Assembler<'a> {
@@ -145,14 +151,16 @@ impl<'a> Assembler<'a> {
         if hash.0 == 0 {
             return Ok(());
         }
-        match (self.shared(Tag::PipelineLayout, hash)?, &mut self.pipeline.state.layout) {
-            (Shared::Layout(Some(new)), Some(layout)) => {
+        let Shared::Layout(recorded) = self.shared(Tag::PipelineLayout, hash)? else { return Ok(()) };
+        self.pipeline.state.ycbcr_bindings.extend(&recorded.ycbcr_bindings);
+        match (&recorded.known, &mut self.pipeline.state.layout) {
+            (Some(new), Some(layout)) => {
                 layout.bindings.extend(&new.bindings);
                 layout.bindings.sort_by_key(|binding| (binding.set, binding.binding));
                 layout.bindings.dedup_by_key(|binding| (binding.set, binding.binding));
                 layout.push_constant_bytes = layout.push_constant_bytes.max(new.push_constant_bytes);
             }
-            (Shared::Layout(Some(new)), layout) => *layout = Some(new.clone()),
+            (Some(new), layout) => *layout = Some(new.clone()),
             _ => self.derives_layout = true,
         }
         Ok(())
@@ -169,32 +177,53 @@ impl<'a> Assembler<'a> {
     }
 
     fn shared(&mut self, tag: Tag, hash: Hash) -> Result<&'a Shared, Error> {
-        let (archive, buffers) = (self.archive, &mut *self.buffers);
-        let record = archive.find(tag, hash.0)?;
-        let shared = record.shared.get_or_init(|| {
-            Box::new(match tag {
-                Tag::RenderPass => {
-                    archive.object(record, buffers).and_then(graphics::subpasses).map(Shared::RenderPass)
-                }
-                Tag::Module => archive.module(record, buffers).map(Shared::Module),
-                _ => layout(archive, record, buffers).map(Shared::Layout),
-            })
-        });
-        shared.as_ref().as_ref().map_err(|error| record.blame(error.clone()))
+        shared(self.archive, self.archive.find(tag, hash.0)?, self.buffers)
     }
 }
 
-fn layout(archive: &Archive, record: &Record, buffers: &mut RecordBuffers) -> Result<Option<PipelineLayout>, Error> {
+fn shared<'a>(archive: &Archive, record: &'a Record, buffers: &mut RecordBuffers) -> Result<&'a Shared, Error> {
+    let shared = record.shared.get_or_init(|| {
+        Box::new(match record.tag {
+            Tag::Sampler => archive.object(record, buffers).map(|sampler: json::Sampler| Shared::Sampler {
+                converts_ycbcr: extension(&sampler.p_next, structure::YCBCR_CONVERSION).is_some(),
+            }),
+            Tag::RenderPass => archive.object(record, buffers).and_then(graphics::subpasses).map(Shared::RenderPass),
+            Tag::Module => archive.module(record, buffers).map(Shared::Module),
+            _ => layout(archive, record, buffers).map(Shared::Layout),
+        })
+    });
+    shared.as_ref().as_ref().map_err(|error| record.blame(error.clone()))
+}
+
+/// A sampler that the archive lacks is taken for a plain one.
+fn converts_ycbcr(archive: &Archive, samplers: &[Hash], buffers: &mut RecordBuffers) -> Result<bool, Error> {
+    for record in samplers.iter().filter_map(|hash| archive.find(Tag::Sampler, hash.0).ok()) {
+        if matches!(shared(archive, record, buffers)?, Shared::Sampler { converts_ycbcr: true }) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn layout(archive: &Archive, record: &Record, buffers: &mut RecordBuffers) -> Result<Layout, Error> {
     let info: json::PipelineLayout = archive.object(record, buffers)?;
     if info.set_layouts.len() > limits::DESCRIPTOR_SETS {
         return Err(Error::limit("descriptor sets", limits::DESCRIPTOR_SETS));
     }
-    let mut bindings = Vec::new();
+    let (mut bindings, mut ycbcr_bindings, mut is_known) = (Vec::new(), Vec::new(), true);
     for (set, hash) in (0..).zip(&info.set_layouts).filter(|(_, hash)| hash.0 != 0) {
         let record = archive.find(Tag::SetLayout, hash.0)?;
         let info: json::SetLayout = archive.object(record, buffers).map_err(|error| record.blame(error))?;
         for given in info.bindings.iter().filter(|binding| binding.descriptor_count != 0) {
-            let Some(&kind) = DescriptorKind::ALL.get(given.descriptor_type as usize) else { return Ok(None) };
+            let Some(&kind) = DescriptorKind::ALL.get(given.descriptor_type as usize) else {
+                is_known = false;
+                continue;
+            };
+            if kind == DescriptorKind::CombinedImageSampler
+                && converts_ycbcr(archive, &given.immutable_samplers, buffers)?
+            {
+                ycbcr_bindings.push((set, given.binding));
+            }
             bindings.push(Binding { set, binding: given.binding, kind, count: given.descriptor_count });
         }
         if bindings.len() > limits::BINDINGS {
@@ -203,7 +232,8 @@ fn layout(archive: &Archive, record: &Record, buffers: &mut RecordBuffers) -> Re
     }
     bindings.sort_by_key(|binding| (binding.set, binding.binding));
     let ends = info.push_constant_ranges.iter().map(|range| range.offset.saturating_add(range.size));
-    Ok(Some(PipelineLayout { bindings, push_constant_bytes: ends.max().unwrap_or(0) }))
+    let layout = PipelineLayout { bindings, push_constant_bytes: ends.max().unwrap_or(0) };
+    Ok(Layout { known: is_known.then_some(layout), ycbcr_bindings })
 }
 
 fn specialization(info: &json::Specialization) -> Result<Vec<Specialization>, Error> {

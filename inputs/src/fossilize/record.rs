@@ -18,6 +18,7 @@ const SLACK: usize = 512;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Tag {
     Application,
+    Sampler,
     SetLayout,
     PipelineLayout,
     Module,
@@ -27,8 +28,9 @@ pub(super) enum Tag {
     RayTracing,
 }
 
-const TAGS: [(u64, Tag, &str); 8] = [
+const TAGS: [(u64, Tag, &str); 9] = [
     (0, Tag::Application, "application"),
+    (1, Tag::Sampler, "sampler"),
     (2, Tag::SetLayout, "descriptor set layout"),
     (3, Tag::PipelineLayout, "pipeline layout"),
     (4, Tag::Module, "shader module"),

@@ -206,6 +206,21 @@ fn only_the_first_stream_of_a_geometry_shader_is_rasterised() {
 }
 
 #[test]
+fn samplers_that_convert_are_listed() {
+    let mut archive = Archive::new();
+    archive.object(1, "samplers", 1, json!({}));
+    archive.object(1, "samplers", 2, json!({"pNext": [{"sType": 1000156000}]}));
+    let binding = |number: u64| {
+        let samplers = [hash(number)];
+        json!({"binding": number, "descriptorType": 1, "descriptorCount": 1, "immutableSamplers": samplers})
+    };
+    archive.object(2, "setLayouts", 2, json!({"bindings": [binding(1), binding(2), binding(3)]}));
+    archive.object(3, "pipelineLayouts", 2, json!({"setLayouts": [hash(1), hash(2)]}));
+    archive.graphics(1, json!({"layout": hash(2), "stages": [stage(1, 1)]}));
+    assert_eq!(archive.pipelines()[0].state.ycbcr_bindings, [(1, 2)]);
+}
+
+#[test]
 fn a_large_archive_is_streamed_with_its_specialization() {
     let mut archive = Archive::new();
     let ignored = format!("{:024x}{:016x}", 8, 1).into_bytes();
