@@ -42,6 +42,16 @@ fn data_format(bits: [u8; 4], channels: u32) -> Option<DataFormat> {
     })
 }
 
+/// What the start of a binding's buffer is sure to be a multiple of. Vulkan aligns each attribute only to its channels,
+/// or to its whole size if it is packed.
+fn base_alignment(attributes: &[VertexAttribute], binding: u32) -> u32 {
+    let implied = |&VertexAttribute { format, offset, .. }: &VertexAttribute| {
+        let bytes = if format.bits[0].is_multiple_of(8) { u32::from(format.bits[0] / 8) } else { format.bytes() };
+        1u32 << (bytes | offset | 4).trailing_zeros()
+    };
+    attributes.iter().filter(|attribute| attribute.binding == binding).map(implied).max().unwrap_or(1)
+}
+
 impl Lowerer<'_> {
     pub(super) fn fetch_vertex(&mut self, b: &mut Builder<'_>, source: &Shader) -> Result<()> {
         let mut wanted: SmallVec<[Varying; 32]> = SmallVec::new();
@@ -73,7 +83,7 @@ impl Lowerer<'_> {
                     }
                     Some(attribute) if channel < attribute.format.channels() => {
                         if typed.is_empty() {
-                            typed = self.fetch_typed(b, attribute)?;
+                            typed = self.fetch_typed(b, attribute, base_alignment(&attributes, attribute.binding))?;
                         }
                         value =
                             typed[if attribute.format.bgra && channel != 3 { 2 - channel } else { channel } as usize];
@@ -142,7 +152,7 @@ impl Lowerer<'_> {
         [descriptor, index]
     }
 
-    fn fetch_typed(&mut self, b: &mut Builder<'_>, attribute: &VertexAttribute) -> Result<Values> {
+    fn fetch_typed(&mut self, b: &mut Builder<'_>, attribute: &VertexAttribute, alignment: u32) -> Result<Values> {
         let format = attribute.format;
         let unsupported = || Error::unsupported(format_args!("the vertex format {format:?}"));
         let numeric_format = match format.numeric {
@@ -162,8 +172,9 @@ impl Lowerer<'_> {
         while (values.len() as u32) < format.channels() {
             let (done, left) = (values.len() as u32, format.channels() - values.len() as u32);
             let offset = attribute.offset + done * channel_bytes;
-            let aligned =
-                |count: u32| !strict || (offset | attribute.stride).is_multiple_of((count * channel_bytes).min(4));
+            let aligned = |count: u32| {
+                !strict || (alignment | offset | attribute.stride).is_multiple_of((count * channel_bytes).min(4))
+            };
             let count = if is_packed {
                 left
             } else {

@@ -242,3 +242,21 @@ fn barycentric_coordinates_undo_the_rotation_of_a_triangle() {
         [[0.25, 0.5, 0.25, centre(x)], [UNTOUCHED; 4]]
     });
 }
+
+#[test]
+fn a_typed_load_is_no_wider_than_its_buffer_is_aligned() {
+    let attribute = |location: u32, bits| {
+        let format = pipeline::Format { bits, numeric: Numeric::Float, bgra: false };
+        VertexAttribute { location, binding: 0, offset: 4 * location, stride: 8, per_instance: false, format }
+    };
+    let (halves, float) = (attribute(0, [16, 16, 0, 0]), attribute(1, [32, 0, 0, 0]));
+    for (target, attributes, expected) in [
+        ("gfx1030", vec![halves], "!tbuffer_load_format_xy"),
+        ("gfx1030", vec![halves, float], "tbuffer_load_format_xy"),
+        ("gfx900", vec![halves], "tbuffer_load_format_xy"),
+    ] {
+        let state = PipelineState { vertex_attributes: Some(attributes), ..PipelineState::default() };
+        let program = compile(target, VERTEX, Setup { state, ..Setup::default() }).unwrap();
+        check_listing(target, &program, &[(target, expected)]);
+    }
+}
