@@ -365,6 +365,31 @@ fn expansions_equal_their_operations() {
 }
 
 #[test]
+fn division_allows_for_a_reciprocal_that_is_one_place_off() {
+    let (mut shader, mut scratch, mut random) = (Shader::default(), BuildScratch::default(), Random(4));
+    let native = NativeArithmetic::new(is_basic);
+    let mut trial = Trial::new(&mut shader, &mut scratch, &mut random, &native);
+    let b = &mut trial.builder;
+    let [x, y] = [0u64, 1].map(|index| b.value(NewInst::from(Op::Argument).with(index), Type::B32, &[]));
+    let quotient = b.binary(Op::UDiv, x, y);
+    let (shader, dividend) = (&*b.shader, u64::from(u32::MAX));
+    for (divisor, error) in (1..2000u64).flat_map(|divisor| [(divisor, -1i64), (divisor, 1)]) {
+        let mut all: Vec<_> =
+            (0..shader.count::<Value>() as u32).map(|row| shader.constant(Value(row)).unwrap_or(0)).collect();
+        (all[x.index()], all[y.index()]) = (dividend, divisor);
+        for &inst in shader.order.iter().filter(|&&inst| shader.op(inst) != Op::Argument) {
+            let (op, result, operands) =
+                (shader.op(inst), shader.result(inst), shader.get::<Operands>(inst).0.padded());
+            let (ty, first) = (shader.ty(result), shader.ty(operands[0]));
+            let operands = operands.map(|operand| all.get(operand.index()).copied().unwrap_or(0));
+            let bits = evaluate(op, ty, first, operands, shader.info.fp_mode);
+            all[result.index()] = if op == Op::FRcp { bits.wrapping_add_signed(error) } else { bits };
+        }
+        assert_eq!(all[quotient.index()], dividend / divisor, "by {divisor}, with an error of {error}");
+    }
+}
+
+#[test]
 fn arithmetic_without_an_expansion_is_refused() {
     let (mut shader, mut scratch, mut random) = (Shader::default(), BuildScratch::default(), Random(3));
     let native = NativeArithmetic::new(|op, _, _| op != Op::FAdd);

@@ -143,9 +143,8 @@ impl Builder<'_> {
     /// A little less than 2^width / `b`.
     fn fixed_point_reciprocal(&mut self, b: Value) -> Value {
         let (ty, estimate) = (self.ty(b), self.float_reciprocal(b));
-        // The margin covers the float's errors, and is wider where the divisor was rounded down.
-        let margin = if ty == Type::B32 && !self.fp_mode.toward_zero_32 { 2 } else { 4 };
-        let scale = self.uint(((127 + ty.bits()) << 23) - margin);
+        // The margin covers the roundings, and a reciprocal that is one place above the nearest, as AGX's may be.
+        let scale = self.uint(((127 + ty.bits()) << 23) - 4);
         let scaled = self.binary(Op::FMul, estimate, scale);
         let mut reciprocal = self.convert(Op::FToU, ty, scaled);
         let negated = self.negate(b);
