@@ -1,6 +1,7 @@
 //! Draws: `kiln run` on two shaders, and `kiln test` on small tests in piglit's format.
 
 use crate::{Project, modules};
+use shaderkiln::agx::isa::program as agx;
 
 fn pixels(project: &Project, name: &str) -> Vec<[u8; 4]> {
     let file = std::io::Cursor::new(std::fs::read(project.path(name)).unwrap());
@@ -356,6 +357,19 @@ fn late_tests_on_agx_wait_for_a_depth_after_the_stores() {
     project.succeed("compile count.frag --validate -t agx-g13 -o out --emit asm");
     let listing = std::fs::read_to_string(project.path("out/agx-g13/count.frag.s")).unwrap();
     assert!(listing.split_once("atomic").is_some_and(|(_, rest)| rest.contains("zs_emit")), "{listing}");
+}
+
+fn agx_program(name: &str, text: &str, state: &str) -> agx::Program {
+    let project = Project::new();
+    project.write(name, format!("#version 450\n{text}"));
+    project.write("state.toml", state);
+    project.succeed(&format!("compile {name} --state state.toml --validate -t agx-g13 -o out --emit elf"));
+    agx::Program::from_container(&project.files("out").into_values().next().unwrap()).unwrap()
+}
+
+#[test]
+fn an_agx_vertex_shader_declares_the_registers_that_are_preloaded() {
+    assert_eq!(agx_program("a.vert", "void main() { gl_Position = vec4(1); }", "").registers, 14);
 }
 
 #[test]

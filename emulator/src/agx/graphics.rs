@@ -45,10 +45,11 @@ fn shade_vertices(
 ) -> Result<Vec<Outputs>, Error> {
     let mut threads = loaded.start(format!("vertex wave from {}", ids[0]), ids.len(), machine);
     threads.varyings = vec![None; declared.len()];
-    if INSTANCE_ID.registers().end <= threads.registers.len() {
-        threads.write(VERTEX_ID, &from_fn(|lane| ids.get(lane).copied().unwrap_or(0).into()));
-        threads.write(INSTANCE_ID, &[instance.into(); LANES]);
+    if threads.registers.len() < INSTANCE_ID.registers().end {
+        return Err(Error::Setup("a vertex shader must declare the registers of its vertex and instance".into()));
     }
+    threads.write(VERTEX_ID, &from_fn(|lane| ids.get(lane).copied().unwrap_or(0).into()));
+    threads.write(INSTANCE_ID, &[instance.into(); LANES]);
     machine.run(loaded, std::slice::from_mut(&mut threads), &mut [])?;
     if !threads.stored_last || threads.varyings.contains(&None) {
         return Err(broke_protocol(&threads, loaded, "each output must be stored, and the last store marked"));

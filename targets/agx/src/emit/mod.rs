@@ -11,6 +11,7 @@ use crate::code::{self, EXPORT, machine_op};
 use crate::isa::{self, Control, Field, Instruction, Kind, Operand, Unit, device};
 use kiln_engine::ir::*;
 use kiln_engine::machine::RegisterPlan;
+use kiln_engine::pipeline::Stage;
 use kiln_engine::store::Code;
 use kiln_engine::{Block, Error, Inst, Result, Shader, System};
 use kiln_passes::backend::parallel_copy::{Move, Sequencer};
@@ -78,7 +79,7 @@ impl Emitter<'_> {
         if start > 0 {
             self.preamble(start);
         }
-        self.start_main(start);
+        self.start_main();
         for block in self.shader.blocks() {
             let span = self.shader.span(block);
             (span.start.max(start)..span.end - 1).for_each(|position| self.instruction(self.shader.order[position]));
@@ -109,8 +110,9 @@ impl Emitter<'_> {
         self.scoreboard = Scoreboard::default();
     }
 
-    fn start_main(&mut self, start: usize) {
-        if !self.shader.results(self.shader.order[start]).is_empty() {
+    fn start_main(&mut self) {
+        // The hardware writes the vertex and the instance even if the shader reads neither.
+        if self.shader.info.stage == Stage::Vertex {
             self.abi.program.registers = u32::from(INSTANCE_ID) + 2;
         }
         if self.abi.program.stack_bytes > 0 {
