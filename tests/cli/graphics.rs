@@ -373,6 +373,14 @@ fn an_agx_vertex_shader_declares_the_registers_that_are_preloaded() {
 }
 
 #[test]
+fn a_view_is_the_layer_on_agx() {
+    let program = agx_program("a.vert", "void main() { gl_Position = vec4(1); }", "view_mask = 3");
+    assert!(program.inputs.iter().any(|&(_, input)| input == agx::Input::ViewIndex));
+    let agx::Stage::Vertex { outputs } = program.stage else { panic!("it is a vertex shader") };
+    assert!(outputs.contains(&agx::Varying::LayerAndViewport));
+}
+
+#[test]
 fn alpha_to_one_changes_floats_and_not_integers() {
     let project = Project::new();
     project.write("state.toml", "alpha_to_one = true");

@@ -106,6 +106,9 @@ impl Lowerer<'_> {
         if b.shader.info.cull_distances > 0 {
             return Err(lacks("cull distances"));
         }
+        if self.setup.state.view_mask != 0 {
+            self.slots[usize::from(slot::LAYER)] = self.input(b, Input::ViewIndex);
+        }
         let written = |slot: u16| Some(self.slots[usize::from(slot)]).filter(|value| value.is_some());
         let zero = b.uint(0);
         let mut outputs: SmallVec<[_; 32]> =
