@@ -381,6 +381,16 @@ fn a_view_is_the_layer_on_agx() {
 }
 
 #[test]
+fn the_point_size_is_clamped_on_agx() {
+    let code = |size: &str| {
+        let text = format!("void main() {{ gl_Position = vec4(0); gl_PointSize = {size}; }}");
+        agx_program("a.vert", &text, "topology = 'points'").code
+    };
+    assert_eq!([code("0.25"), code("600.0")], [code("1.0"), code("700.0")]);
+    assert_ne!(code("1.0"), code("600.0"));
+}
+
+#[test]
 fn alpha_to_one_changes_floats_and_not_integers() {
     let project = Project::new();
     project.write("state.toml", "alpha_to_one = true");

@@ -12,6 +12,9 @@ use kiln_engine::{Error, Result, Shader, Value};
 use kiln_passes::build::Builder;
 use smallvec::SmallVec;
 
+/// The hardware does not clamp a point's size, and draws larger ones wrongly.
+const LARGEST_POINT: f32 = 511.95;
+
 /// What a shader reads for a channel whose `bits` bits are in `raw`.
 fn unpack(b: &mut Builder<'_>, raw: Value, bits: u32, numeric: Numeric) -> Value {
     let signed = matches!(numeric, Numeric::Snorm | Numeric::Sscaled | Numeric::Sint);
@@ -121,7 +124,10 @@ impl Lowerer<'_> {
             (4 * location..4 * location + 4).for_each(&mut add);
         }
         builtins.for_each(add);
-        outputs.extend(written(slot::POINT_SIZE).map(|size| (PointSize, size)));
+        if let Some(size) = written(slot::POINT_SIZE) {
+            let size = b.with_uint(Op::FMax, size, 1f32.to_bits());
+            outputs.push((PointSize, b.with_uint(Op::FMin, size, LARGEST_POINT.to_bits())));
+        }
         if written(slot::LAYER).or(written(slot::VIEWPORT)).is_some() {
             let high = b.with_uint(Op::Shl, written(slot::VIEWPORT).unwrap_or(zero), 16);
             outputs.push((LayerAndViewport, b.binary(Op::Or, high, written(slot::LAYER).unwrap_or(zero))));
