@@ -178,9 +178,9 @@ impl Step<'_, '_> {
             reference,
             offsets: reference.map(|bits| bits >> shift),
         };
-        // All registers are overwritten, whatever the mask. The fifth is zero where the texels are resident.
+        // All registers are overwritten, whatever the mask. The fifth is even where the texels are resident.
         let mut elements: Vec<Plane> =
-            (0..8).map(|index| [if index == 4 { 0 } else { self.junk.word().into() }; LANES]).collect();
+            (0..8).map(|index| [u64::from(self.junk.word()) & !u64::from(index == 4); LANES]).collect();
         for (lane, descriptor) in self.images(TEXTURE_TAG)? {
             let texel =
                 descriptor.map_or(Ok([0; 4]), |descriptor| self.texel(&request, lane, descriptor, samplers[lane]))?;

@@ -295,7 +295,8 @@ impl Lowerer<'_> {
         let channels = &texel[..inst.results.len() - usize::from(access.sparse)];
         results
             .extend(channels.iter().map(|&value| if ty == Type::B16 { b.convert(Op::FToF, ty, value) } else { value }));
-        results.extend(texel.get(4).copied());
+        // Only the lowest bit of the hardware's residency code has a known meaning.
+        results.extend(texel.get(4).map(|&code| b.with_uint(Op::And, code, 1)));
         Ok(())
     }
 }
