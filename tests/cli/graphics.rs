@@ -391,6 +391,16 @@ fn the_point_size_is_clamped_on_agx() {
 }
 
 #[test]
+fn a_store_to_a_multisampled_image_is_refused_on_agx() {
+    let project = Project::new();
+    let text = "#version 450\nlayout(binding = 0, rgba8) uniform image2DMS image;
+        void main() { imageStore(image, ivec2(0), 1, vec4(1)); }";
+    project.write("a.frag", text);
+    let run = project.run("compile a.frag -t agx-g13");
+    assert!(run.stderr.contains("stores to multisampled images on agx-g13"), "{}", run.stderr);
+}
+
+#[test]
 fn alpha_to_one_changes_floats_and_not_integers() {
     let project = Project::new();
     project.write("state.toml", "alpha_to_one = true");

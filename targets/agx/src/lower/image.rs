@@ -221,6 +221,9 @@ impl Lowerer<'_> {
         if !matches!(access.op, ImageOp::Store | ImageOp::Atomic) {
             return self.read_image(b, inst, image, &parts, results);
         }
+        if access.op == ImageOp::Store && parts.sample.is_some() {
+            return Err(lacks("stores to multisampled images"));
+        }
         let allowed = self.may_write(b);
         *results = only_if(b, allowed, |b| {
             if access.op == ImageOp::Atomic {
