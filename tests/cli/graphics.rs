@@ -401,6 +401,17 @@ fn a_store_to_a_multisampled_image_is_refused_on_agx() {
 }
 
 #[test]
+fn gradients_of_a_cube_become_a_level_on_agx() {
+    let project = Project::new();
+    let text = "#version 450\nlayout(binding = 0) uniform samplerCube cube; layout(location = 0) in vec3 d;
+        layout(location = 0) out vec4 color; void main() { color = textureGrad(cube, d, d.yzx, d.zxy); }";
+    project.write("a.frag", text);
+    project.succeed("compile a.frag --validate -t agx-g13 -o out --emit asm");
+    let listing = project.read("out/agx-g13/a.frag.s");
+    assert!(listing.contains("log2") && !listing.contains("lod_grad"), "{listing}");
+}
+
+#[test]
 fn alpha_to_one_changes_floats_and_not_integers() {
     let project = Project::new();
     project.write("state.toml", "alpha_to_one = true");

@@ -122,10 +122,41 @@ fn filtered_coordinates(
     (dims[usize::from(access.arrayed)], coordinates)
 }
 
+/// The level of detail that gradients give on the face of a cube.
+fn cube_level(b: &mut Builder<'_>, image: Descriptor, parts: &ImageOperands) -> Value {
+    let [x, y, z, _] = parts.coordinates;
+    let [along_x, along_y, along_z] = [x, y, z].map(|axis| b.unary(Op::FAbs, axis));
+    let longer = b.binary(Op::FMax, along_x, along_y);
+    let (faces_y, faces_z) = (b.compare(Op::FGe, along_y, along_x), b.compare(Op::FGe, along_z, longer));
+    // The face's two axes, whose order and signs change no length, and then its normal.
+    let [[s, t, major], across, down] = [[x, y, z], parts.gradient_x, parts.gradient_y].map(|[x, y, z]| {
+        let (minor, major) = (b.select(faces_y, x, y), b.select(faces_y, y, x));
+        [minor, b.select(faces_z, major, z), b.select(faces_z, z, major)]
+    });
+    let (inverse, width) = (b.unary(Op::FRcp, major), image.word(b, IMAGE_SIZE));
+    let width = b.convert(Op::UToF, Type::B32, width);
+    let scale = b.binary(Op::FMul, width, inverse);
+    let [first, second] = [across, down].map(|[along_s, along_t, outward]| {
+        let growth = b.binary(Op::FMul, outward, inverse);
+        let shrinkage = b.unary(Op::FNeg, growth);
+        let [u, v] = [(s, along_s), (t, along_t)].map(|(position, step)| {
+            let change = b.ternary(Op::FFma, position, shrinkage, step);
+            let texels = b.binary(Op::FMul, change, scale);
+            b.binary(Op::FMul, texels, texels)
+        });
+        b.binary(Op::FAdd, u, v)
+    });
+    let square = b.binary(Op::FMax, first, second);
+    // A face spans two units, which takes one level off.
+    let (twice, half, less) = (b.unary(Op::FLog2, square), b.float(Type::B32, 0.5), b.float(Type::B32, -1.0));
+    b.ternary(Op::FFma, twice, half, less)
+}
+
 /// The hardware's samplers have no bias, so it is added here.
 fn level_of_detail(
     b: &mut Builder<'_>,
     access: ImageAccess,
+    image: Descriptor,
     sampler: Descriptor,
     parts: &ImageOperands,
     operands: &mut Values,
@@ -134,6 +165,14 @@ fn level_of_detail(
         return Lod::Automatic;
     }
     let mut bias = sampler.word(b, SAMPLER_BIAS);
+    if parts.gradient_x[0].is_some() && access.dim == ImageDim::Cube {
+        // The hardware's gradients are not known to work for cubes.
+        let level = cube_level(b, image, parts);
+        let biased = b.binary(Op::FAdd, level, bias);
+        let level = if parts.min_lod.is_some() { b.binary(Op::FMax, biased, parts.min_lod) } else { biased };
+        operands.push(b.convert(Op::FToF, Type::B16, level));
+        return Lod::Level;
+    }
     if parts.gradient_x[0].is_some() {
         let scale = b.unary(Op::FExp2, bias);
         let pairs = (0..access.dimensions()).flat_map(|axis| [parts.gradient_x[axis], parts.gradient_y[axis]]);
@@ -271,7 +310,7 @@ impl Lowerer<'_> {
                 None => sampler.word(b, SAMPLER_INDEX),
             });
             operands.extend(coordinates);
-            (isa::Op::Sample, dim, level_of_detail(b, access, sampler, parts, &mut operands))
+            (isa::Op::Sample, dim, level_of_detail(b, access, image, sampler, parts, &mut operands))
         };
         operands.extend(Some(parts.depth_reference).filter(|value| value.is_some()));
         if parts.offset[0].is_some() {
