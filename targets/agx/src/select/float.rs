@@ -166,7 +166,12 @@ impl Selector<'_> {
                     self.get(a),
                     self.get(b),
                 );
-                let picked = self.pick(ty, test, x, y);
+                let mut picked = self.pick(ty, test, x, y);
+                if self.mid.info.preserve_specials & ty.halves != 0 {
+                    // The select takes the two zeros as equal. Equal floats differ at most in that sign.
+                    let merged = self.alu(if op == Op::FMin { Or } else { And }, ty, &[x, y]);
+                    picked = self.pick(ty, Test { condition: Condition::EQUAL, ..test }, merged, picked);
+                }
                 if ty == HALF || self.mid.info.must_flush & 2 == 0 {
                     return Some(picked);
                 }
