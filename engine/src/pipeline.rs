@@ -102,6 +102,8 @@ pub struct PipelineState {
     pub alpha_to_coverage: bool,
     /// Every colour that is not an integer gets an alpha of one, after alpha to coverage has read the shader's.
     pub alpha_to_one: bool,
+    /// A logic operation may apply to the colours, or a write mask that `color_targets` does not show.
+    pub combines_colors: bool,
     /// The views of a multiview pass; zero without multiview.
     pub view_mask: u32,
     pub robust_buffer_access: bool,

@@ -16,10 +16,12 @@ const DYNAMIC_TOPOLOGY: u32 = 1_000_267_002;
 const DYNAMIC_VERTEX_INPUT: u32 = 1_000_352_000;
 const DYNAMIC_PATCH_SIZE: u32 = 1_000_377_000;
 const DYNAMIC_DISCARD: u32 = 1_000_377_001;
+const DYNAMIC_COLOR_WRITES: u32 = 1_000_381_000;
 const DYNAMIC_POLYGON_MODE: u32 = 1_000_455_004;
 const DYNAMIC_SAMPLES: u32 = 1_000_455_005;
 const DYNAMIC_ALPHA_TO_COVERAGE: u32 = 1_000_455_007;
 const DYNAMIC_ALPHA_TO_ONE: u32 = 1_000_455_008;
+const DYNAMIC_LOGIC_OP_ENABLE: u32 = 1_000_455_009;
 const DYNAMIC_BLEND_ENABLE: u32 = 1_000_455_010;
 const DYNAMIC_BLEND_EQUATION: u32 = 1_000_455_011;
 const DYNAMIC_WRITE_MASK: u32 = 1_000_455_012;
@@ -148,6 +150,10 @@ pub(super) fn apply(
             return Err(Error::limit("colour targets", limits::COLOR_TARGETS));
         }
         state.unknown.blend_equation = dynamic.contains(&DYNAMIC_BLEND_EQUATION);
+        let late = [DYNAMIC_LOGIC_OP_ENABLE, DYNAMIC_WRITE_MASK, DYNAMIC_COLOR_WRITES];
+        state.combines_colors = info.color_blend_state.logic_op_enable != 0
+            || extension(&info.color_blend_state.p_next, structure::COLOR_WRITES).is_some()
+            || late.iter().any(|which| dynamic.contains(which));
         let blends = &info.color_blend_state.attachments;
         let targets = formats.iter().enumerate().map(|(index, &format)| target(format, blends.get(index), dynamic));
         let targets: Vec<_> = targets.collect::<Result<_, _>>()?;

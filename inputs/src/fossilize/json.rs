@@ -148,7 +148,7 @@ structures! {
         alpha_to_coverage_enable: u32,
         alpha_to_one_enable: u32,
     }
-    ColorBlend { attachments: Vec<Blend> }
+    ColorBlend { logic_op_enable: u32, attachments: Vec<Blend>, p_next: Vec<Extension> }
     Blend {
         blend_enable: u32,
         color_write_mask: u32,
@@ -181,6 +181,7 @@ pub(super) mod structure {
     pub const PROVOKING_VERTEX: u32 = 1_000_254_001;
     pub const LIBRARIES: u32 = 1_000_290_000;
     pub const LIBRARY_PARTS: u32 = 1_000_320_002;
+    pub const COLOR_WRITES: u32 = 1_000_381_001;
     pub const CREATE_FLAGS: u32 = 1_000_470_005;
 }
 

@@ -122,6 +122,26 @@ fn alpha_to_one_is_kept() {
 }
 
 #[test]
+fn logic_operations_and_late_write_masks_are_marked() {
+    let mut archive = Archive::new();
+    let changes = [
+        ("colorBlendState", json!({"logicOpEnable": 0})),
+        ("colorBlendState", json!({"logicOpEnable": 1})),
+        ("colorBlendState", json!({"pNext": [{"sType": 1000381001}]})),
+        ("dynamicState", json!({"dynamicState": [1000381000]})),
+        ("dynamicState", json!({"dynamicState": [1000455009]})),
+        ("dynamicState", json!({"dynamicState": [1000455012]})),
+    ];
+    for (number, (key, value)) in (1..).zip(changes) {
+        let mut pipeline = json!({"stages": [stage(1, 1), stage(16, 2)]});
+        pipeline[key] = value;
+        archive.graphics(number, pipeline);
+    }
+    let found: Vec<_> = archive.pipelines().iter().map(|pipeline| pipeline.state.combines_colors).collect();
+    assert_eq!(found, [false, true, true, true, true, true]);
+}
+
+#[test]
 fn libraries_link_into_the_same_pipeline_as_a_whole_one() {
     let rendering = json!({"sType": 1000044002, "colorAttachmentFormats": [97], "viewMask": 0});
     let blend = json!({"attachments": [{"colorWriteMask": 15}]});

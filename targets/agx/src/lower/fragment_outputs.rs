@@ -152,7 +152,8 @@ impl Lowerer<'_> {
             if mask == 0 {
                 continue;
             }
-            let Some(stored) = tile_format(format, mask).filter(|_| fits && !target.blends) else {
+            let is_plain = !target.blends && !self.setup.state.combines_colors;
+            let Some(stored) = tile_format(format, mask).filter(|_| fits && is_plain) else {
                 let is_dual = self.setup.is_dual_source(target, &self.slots) && (location == 0 || target.dual_source);
                 let second = Some((true, &colors[usize::from(slot::SECOND_COLOR / 4)])).filter(|_| is_dual);
                 for (second_source, color) in [(false, color)].into_iter().chain(second) {
