@@ -412,6 +412,14 @@ fn gradients_of_a_cube_become_a_level_on_agx() {
 }
 
 #[test]
+fn interpolation_at_an_offset_looks_for_a_constant_plane_on_agx() {
+    let text = "layout(location = 0) in float v; layout(location = 0) out float c;
+        void main() { c = interpolateAtOffset(v, vec2(0.25)); }";
+    let inputs = agx_program("a.frag", text, "").inputs;
+    assert!(inputs.iter().any(|&(_, input)| input == agx::Input::Word(0x7f80_0001)), "{inputs:?}");
+}
+
+#[test]
 fn alpha_to_one_changes_floats_and_not_integers() {
     let project = Project::new();
     project.write("state.toml", "alpha_to_one = true");

@@ -50,15 +50,19 @@ fn plane(b: &mut Builder<'_>, register: u32) -> [Value; 3] {
     [terms[0], terms[1], terms[2]]
 }
 
-fn at_offset(b: &mut Builder<'_>, register: u32, offset: &[Value]) -> Value {
+fn at_offset(b: &mut Builder<'_>, register: u32, offset: &[Value], divisor: Value) -> Value {
     let terms = plane(b, register);
-    (0..2).fold(terms[2], |sum, axis| {
+    let value = (0..2).fold(terms[2], |sum, axis| {
         let pixel = pixel(b, axis as u32);
         let in_tile = b.with_uint(Op::URem, pixel, TILE_SIZE);
         let centre = centre(b, in_tile);
         let position = b.binary(Op::FAdd, centre, offset[axis]);
         b.ternary(Op::FFma, position, terms[axis], sum)
-    })
+    });
+    // An odd denormal as the first slope marks a plane whose last term is the result, without the division.
+    let (mark, one) = (b.with_uint(Op::And, terms[0], 0x7f80_0001), b.uint(1));
+    let (is_constant, quotient) = (b.compare(Op::IEq, mark, one), b.binary(Op::FDiv, value, divisor));
+    b.select(is_constant, terms[2], quotient)
 }
 
 impl Lowerer<'_> {
@@ -121,13 +125,9 @@ impl Lowerer<'_> {
         }
         let point = interpolation(inst.source, original).unwrap_or_default().point;
         if point == SamplePoint::AtOffset {
-            let value = at_offset(b, index as u32 + 2, inst.operands);
-            let divisor = if shading == Shading::Linear {
-                b.float(Type::B32, 1.0)
-            } else {
-                at_offset(b, INVERSE_W, inst.operands)
-            };
-            return b.binary(Op::FDiv, value, divisor);
+            let one = b.float(Type::B32, 1.0);
+            let divisor = if shading == Shading::Linear { one } else { at_offset(b, INVERSE_W, inst.operands, one) };
+            return at_offset(b, index as u32 + 2, inst.operands, divisor);
         }
         // One instruction gives all that is read of a location.
         let is_alike = |&&(other, place): &&(Shading, u16)| other == shading && place / 4 == slot / 4;
