@@ -88,10 +88,10 @@ impl Importer<'_> {
             NMin => self.map_floats(inst, FIRST, |ir, [a, b]| exactly(ir, Op::FMin, a, b)),
             NMax => self.map_floats(inst, FIRST, |ir, [a, b]| exactly(ir, Op::FMax, a, b)),
             FClamp | NClamp => self.map_floats(inst, FIRST, |ir, [x, low, high]| {
-                if ir.as_constant(low) == Some(0) && high == ir.like(x, 1.0) {
-                    return ir.unary(Op::FSat, x);
-                }
                 let flags = Modifiers::EXACT.when(function == NClamp);
+                if ir.as_constant(low) == Some(0) && high == ir.like(x, 1.0) {
+                    return ir.arithmetic(Op::FSat, ir.ty(x), [x, Value::NONE, Value::NONE], flags);
+                }
                 let above = ir.arithmetic(Op::FMax, ir.ty(x), [x, low, Value::NONE], flags);
                 ir.arithmetic(Op::FMin, ir.ty(x), [above, high, Value::NONE], flags)
             }),

@@ -4,6 +4,7 @@ mod bad_input;
 #[path = "../common/mod.rs"]
 mod common;
 mod control_flow;
+mod floats;
 mod storage;
 
 use common::assembler::{assemble, compute_shader};
