@@ -308,8 +308,8 @@ ops! {
 
     // Subgroups. Masks have 64 bits. The moves between lanes take 32-bit values.
     Ballot "ballot" 1 1 REMOVABLE | UNIFORM | ABSTRACT;
-    /// The lane's own bit of a uniform mask.
-    InverseBallot "inverse_ballot" 1 1 PURE | VARYING | ABSTRACT;
+    /// The lane's own bit of a mask that all active lanes share. Other lanes may hold another mask.
+    InverseBallot "inverse_ballot" 1 1 REMOVABLE | VARYING | ABSTRACT;
     /// How many bits of a mask belong to lower lanes.
     CountLowerLanes "count_lower_lanes" 1 2 PURE | VARYING | ABSTRACT;
     VoteAny "vote_any" 1 2 REMOVABLE | UNIFORM;
