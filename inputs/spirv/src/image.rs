@@ -156,6 +156,7 @@ impl Importer<'_> {
         let scopes = [next(Mask::MAKE_TEXEL_AVAILABLE), next(Mask::MAKE_TEXEL_VISIBLE)];
         request.offsets = constant_offsets.or(next(Mask::OFFSETS)).map(|id| self.run(id)).transpose()?;
         request.access.coherent |= scopes != [None; 2] || mask.contains(Mask::VOLATILE_TEXEL);
+        request.is_invariant &= !mask.contains(Mask::NON_PRIVATE_TEXEL);
         Ok(())
     }
 

@@ -32,6 +32,7 @@ impl Qualifiers {
     pub const COHERENT: Qualifiers = Qualifiers(2);
     pub const VOLATILE: Qualifiers = Qualifiers(4);
     pub const NON_TEMPORAL: Qualifiers = Qualifiers(8);
+    /// Another view or another invocation may write it, even if this binding is never written.
     pub const ALIASED: Qualifiers = Qualifiers(16);
 
     #[inline]
@@ -127,6 +128,7 @@ fn apply_memory_operands<'a>(pointer: &mut Pointer, words: &'a [u32]) -> &'a [u3
     let scoped = mask & (MemoryAccess::MAKE_POINTER_AVAILABLE | MemoryAccess::MAKE_POINTER_VISIBLE);
     pointer.qualifiers = (pointer.qualifiers.with(Qualifiers::COHERENT.when(!scoped.is_empty())))
         .with(Qualifiers::VOLATILE.when(mask.contains(MemoryAccess::VOLATILE)))
+        .with(Qualifiers::ALIASED.when(mask.contains(MemoryAccess::NON_PRIVATE_POINTER)))
         .with(Qualifiers::NON_TEMPORAL.when(mask.contains(MemoryAccess::NONTEMPORAL)));
     let aligned = mask.contains(MemoryAccess::ALIGNED);
     if aligned && let Some(&alignment) = words.get(1) {

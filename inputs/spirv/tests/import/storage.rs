@@ -27,6 +27,16 @@ fn only_a_binding_that_nothing_writes_is_invariant() {
 }
 
 #[test]
+fn a_non_private_load_may_see_the_writes_of_other_shaders() {
+    let non_private = spirv::MemoryAccess::NON_PRIVATE_POINTER.bits();
+    let copy = format!(
+        "%from = OpAccessChain %word_pointer %other %0 %2; %word = OpLoad %uint %from {non_private}
+        OpStore %second %word"
+    );
+    assert!(all(&compute("OpDecorate %other Binding 1", OTHER_BUFFER, &copy), Op::LoadInvariant).is_empty());
+}
+
+#[test]
 fn unused_bindings_are_declared_through_groups_too() {
     let decorations = "OpDecorate %group DescriptorSet 2; OpDecorate %group Binding 5; %group = OpDecorationGroup
         OpGroupDecorate %group %other";

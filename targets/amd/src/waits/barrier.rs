@@ -5,7 +5,6 @@ use super::pending::{Access, Pending};
 use crate::flow::Edits;
 use crate::isa::control::{self, Cache, Flat};
 use crate::isa::{Generation, Instruction, Location, Op, WaitCounts};
-use crate::summary::Traits;
 use kiln_engine::ir::{Barrier, Scope};
 
 impl Walk<'_> {
@@ -47,7 +46,7 @@ impl Walk<'_> {
         // The caches write through, so only an acquire has work: it drops the lines that others may have changed.
         let whole_device = barrier.memory == Scope::Device;
         let other_cu = barrier.memory == Scope::Workgroup && self.usage.wgp_mode && self.own_scope() == Scope::Subgroup;
-        if barrier.acquire && barrier.device && (whole_device || other_cu) && self.writes_memory() {
+        if barrier.acquire && barrier.device && (whole_device || other_cu) {
             if device.has(Op::global_inv) {
                 let scope = if whole_device { control::Scope::Device } else { control::Scope::ShaderEngine };
                 let control = Flat { offset: 0, cache: Cache { scope, ..Cache::default() } }.pack();
@@ -60,10 +59,5 @@ impl Walk<'_> {
             }
         }
         edits.remove(position);
-    }
-
-    /// A shader that writes nothing has no atomic to synchronise through, and nothing of its own to see.
-    fn writes_memory(&self) -> bool {
-        self.code.may_have(Traits::WRITES_MEMORY)
     }
 }

@@ -134,6 +134,7 @@ fn barriers_do_only_what_their_scope_needs() {
     );
     waits("gfx900 one_wave", "STORE v0; +s_waitcnt vmcnt(0); +buffer_wbinvl1; barrier device everyone");
     waits("gfx1201 one_wave", "STORE v0; +s_wait_storecnt 0; +global_inv scope:SCOPE_DEV; barrier device everyone");
+    waits("gfx900 one_wave", "LOAD v0 FROM; +s_waitcnt vmcnt(0); +buffer_wbinvl1; barrier device everyone");
 }
 
 #[test]
