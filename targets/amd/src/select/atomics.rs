@@ -52,6 +52,15 @@ fn present(device: &Device, atomic: AtomicOp, op: isa::Op) -> Result<isa::Op> {
     }
 }
 
+/// Fails if the instruction is an atomic that cannot give its old value on this chip.
+#[inline]
+pub(super) fn check_result(device: &Device, op: isa::Op) -> Result<()> {
+    if !device.float_add_returns && matches!(op, buffer_atomic_add_f32 | global_atomic_add_f32) {
+        return Err(Error::unsupported(format_args!("the result of the atomic FAdd on {device}")));
+    }
+    Ok(())
+}
+
 pub(crate) fn buffer(device: &Device, atomic: AtomicOp, wide: bool) -> Result<isa::Op> {
     present(device, atomic, DEVICE[atomic as usize][usize::from(wide)])
 }

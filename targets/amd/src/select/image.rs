@@ -2,12 +2,12 @@
 
 use super::memory::Chosen;
 use super::source::Source;
-use super::{Grouped, Selector};
+use super::{Grouped, Selector, atomics};
 use crate::code;
 use crate::isa::control::{Buffer, Image};
 use crate::isa::{self, Format};
 use kiln_engine::ir::Op;
-use kiln_engine::{Inst, Value};
+use kiln_engine::{Inst, Result, Value};
 use smallvec::SmallVec;
 
 type Sources = SmallVec<[Source; 8]>;
@@ -16,7 +16,7 @@ type Kept = SmallVec<[Value; 5]>;
 
 impl Selector<'_> {
     #[inline(never)]
-    pub(super) fn image(&mut self, inst: Inst) {
+    pub(super) fn image(&mut self, inst: Inst) -> Result<()> {
         let mid = self.mid;
         let op = code::machine_op(mid.get(inst)).expect("it was lowered");
         let mut sources = Sources::new();
@@ -25,6 +25,8 @@ impl Selector<'_> {
         let mut kept = Kept::from_slice(mid.results(inst));
         if op.info().atomic && kept.iter().all(|&result| mid.use_count(result) == 0) {
             kept.clear();
+        } else {
+            atomics::check_result(self.device, op)?;
         }
         let immediate = mid.immediate::<u64>(inst);
         let operands = &mut Grouped::default();
@@ -35,6 +37,7 @@ impl Selector<'_> {
         let masked = matches!(mid.op(inst), Op::ImageStore | Op::ImageAtomic);
         let first = self.emit_access(mid.op(inst), chosen, operands, kept.len(), masked);
         self.set_words(&kept, first);
+        Ok(())
     }
 
     /// The data of a store or an atomic, or the zeros that a sparse read leaves where texels are missing.

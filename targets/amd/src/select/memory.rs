@@ -199,6 +199,9 @@ impl Selector<'_> {
             Space::Global | Space::Scratch => self.flat_access(&access, operands)?,
             space => return Err(Error::internal(format_args!("the space {space:?} was not lowered"))),
         };
+        if access.returned > 0 {
+            atomics::check_result(self.device, chosen.op)?;
+        }
         // A volatile load keeps its place among all other accesses.
         let behaviour = if how.volatile && access.data.is_empty() { Op::Atomic } else { behaviour };
         let masked = !access.data.is_empty() && fragment::is_visible(mid, inst);

@@ -264,7 +264,7 @@ impl<'a> Selector<'a> {
     #[inline(never)]
     fn other_instruction(&mut self, inst: Inst, op: Op) -> Result<()> {
         match op {
-            Op::ImageSample | Op::ImageRead | Op::ImageLoad | Op::ImageStore | Op::ImageAtomic => self.image(inst),
+            Op::ImageSample | Op::ImageRead | Op::ImageLoad | Op::ImageStore | Op::ImageAtomic => self.image(inst)?,
             Op::Barrier => self.emit(self.mid.describe(inst), &[], &[], Constraints::default()),
             Op::MatrixProduct => self.matrix_product(inst)?,
             Op::Demote => self.demote(inst),

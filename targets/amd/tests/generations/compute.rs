@@ -275,6 +275,7 @@ fn a_missing_feature_is_named_with_the_chip() {
         ("gfx900", fragment("%r:32 = load_input [vertex=2]"), "per-vertex"),
         ("gfx908", fragment("%r:32 = load_input"), "frag shaders"),
         ("gfx900", kernel("", "%r:32 = atomic %buffer, %at, %a [atomic=FAdd align_log2=2]"), "FAdd"),
+        ("gfx908", kernel("", "%r:32 = atomic %buffer, %at, %a [atomic=FAdd align_log2=2]"), "result"),
     ] {
         let error = compile(target, &text, Setup::default()).unwrap_err().to_string();
         assert!(error.contains(feature) && error.contains(device(target).name), "{error}");

@@ -19,7 +19,7 @@ impl Checker<'_> {
         };
         // The first chip with float additions cannot return their result.
         let adds_floats = info.atomic && (info.name.ends_with("add_f32") || info.name.ends_with("add_f16"));
-        let cannot_return = adds_floats && self.device.generation == Gfx9 && !self.device.aligned_vgprs;
+        let cannot_return = adds_floats && !self.device.float_add_returns;
         require(!cannot_return || self.instruction.dst[0].is_none(), Violation::Destination(0, Fault::Unexpected))?;
         require(allowed && (info.src_count != 0 || !hinted) && !(info.atomic && cache.dlc), Violation::CachePolicy)
     }

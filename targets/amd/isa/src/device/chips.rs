@@ -53,6 +53,7 @@ const fn chip(name: &'static str, aliases: &'static [&'static str], generation: 
         sram_ecc: false,
         packed_d16: gfx9,
         aligned_vgprs: false,
+        float_add_returns: true,
         constant_bus: if gfx10 { 2 } else { 1 },
         vop3_literal: gfx10,
         alu16: gfx8,
@@ -130,7 +131,12 @@ pub(super) static CHIPS: [Device; COUNT] = [
     chip("gfx902", &["raven", "picasso"], Gfx9, 0x2d).with(Hazard::LsVgprInit),
     chip("gfx904", &["vega12"], Gfx9, 0x2e).extended(1),
     Device { sram_ecc: true, ..chip("gfx906", &["vega20"], Gfx9, 0x2f).extended(2) },
-    Device { sram_ecc: true, graphics: false, ..chip("gfx908", &["arcturus", "mi100"], Gfx9, 0x30).extended(3) },
+    Device {
+        sram_ecc: true,
+        graphics: false,
+        float_add_returns: false,
+        ..chip("gfx908", &["arcturus", "mi100"], Gfx9, 0x30).extended(3)
+    },
     chip("gfx909", &["raven2"], Gfx9, 0x31),
     Device {
         sram_ecc: true,

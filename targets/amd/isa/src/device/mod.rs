@@ -110,6 +110,8 @@ pub struct Device {
     pub packed_d16: bool,
     /// VGPR tuples start on even numbers.
     pub aligned_vgprs: bool,
+    /// An atomic float addition in device memory, where there is one, can give the old value.
+    pub float_add_returns: bool,
 
     /// Distinct scalar registers and literals that one VALU instruction can read. 64-bit shifts always have 1.
     pub constant_bus: u32,
