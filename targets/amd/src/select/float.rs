@@ -270,7 +270,9 @@ impl Selector<'_> {
         if let Some(scale) = scale
             && let Some(omod) = OUTPUT_SCALES.iter().position(|known| u64::from(known.to_bits()) == scale)
             && !self.fp_mode().keep_denormals_32
+            // An output scale loses the sign of a zero.
             && self.mid.info.preserve_specials == 0
+            && !self.is_exact(inst)
             // Other users of a deferred product may read the factor itself.
             && !self.scratch.sources[self.mid.result(inst)].has(Source::DEFERRED)
             && let Some(producer) = self.adjustable(self.mid.operand(inst, 0), a)
