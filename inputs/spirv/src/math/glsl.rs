@@ -52,6 +52,18 @@ fn length(ir: &mut Builder<'_>, vector: &[Value]) -> Value {
     ir.unary(Op::FSqrt, square)
 }
 
+/// What `x` has beyond its `whole` part. Where specials matter, a zero has the sign of `x`, and an infinity gives one.
+fn fraction(ir: &mut Builder<'_>, x: Value, whole: Value) -> Value {
+    let rest = ir.sub(x, whole);
+    if !ir.float_flags.has(Modifiers::EXACT) && ir.shader.info.preserve_specials & ir.ty(x).halves == 0 {
+        return rest;
+    }
+    let above = ir.with_float(Op::FMax, x, -1.0);
+    let finite = ir.with_float(Op::FMin, above, 1.0);
+    let (signed_zero, is_whole) = (ir.with_float(Op::FMul, finite, 0.0), ir.compare(Op::FEq, x, whole));
+    ir.select(is_whole, signed_zero, rest)
+}
+
 /// A minimum or maximum that must prefer a number to a NaN.
 fn exactly(ir: &mut Builder<'_>, op: Op, a: Value, b: Value) -> Value {
     ir.arithmetic(op, ir.ty(a), [a, b, Value::NONE], Modifiers::EXACT)
@@ -178,7 +190,7 @@ impl Importer<'_> {
         for &x in x.iter() {
             if is_modf {
                 let whole = ir.unary(Op::FTrunc, x);
-                firsts.push(ir.sub(x, whole));
+                firsts.push(fraction(ir, x, whole));
                 seconds.push(whole);
             } else {
                 firsts.push(ir.unary(Op::FrexpMantissa, x));

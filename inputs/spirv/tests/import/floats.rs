@@ -3,7 +3,8 @@ use crate::{compute, result};
 /// The bits of the float `%out` that `code` makes of the float `%in`.
 fn apply(decorations: &str, code: &str, input: f32) -> u32 {
     let decorations = format!("%glsl = OpExtInstImport \"GLSL.std.450\"; {decorations}");
-    let declarations = "%float = OpTypeFloat 32; %zero = OpConstant %float 0.0; %one = OpConstant %float 1.0";
+    let declarations = "%float = OpTypeFloat 32; %zero = OpConstant %float 0.0; %one = OpConstant %float 1.0
+        %pair = OpTypeStruct %float %float";
     let code = format!("%in = OpBitcast %float %x; {code}; %bits = OpBitcast %uint %out; OpStore %second %bits");
     result(&compute(&decorations, declarations, &code), input.to_bits())
 }
@@ -14,4 +15,15 @@ fn nclamp_turns_a_nan_into_its_lower_bound() {
     let code =
         format!("%unit = OpExtInst %float %glsl {fract} %in; %out = OpExtInst %float %glsl {clamp} %unit %zero %one");
     assert_eq!(apply("", &code, f32::NAN), 0);
+}
+
+#[test]
+fn modf_preserves_specials_where_it_must() {
+    let modf = spirv::GlslStd450Op::ModfStruct as u32;
+    let code = format!("%parts = OpExtInst %pair %glsl {modf} %in; %out = OpCompositeExtract %float %parts 0");
+    for strict in ["OpExecutionMode %main SignedZeroInfNanPreserve 32", "OpDecorate %parts FPFastMathMode 0"] {
+        for (input, fraction) in [(f32::INFINITY, 0f32), (f32::NEG_INFINITY, -0.0), (-2.0, -0.0), (-2.5, -0.5)] {
+            assert_eq!(apply(strict, &code, input), fraction.to_bits(), "{strict}: {input}");
+        }
+    }
 }
