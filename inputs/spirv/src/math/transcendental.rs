@@ -4,7 +4,7 @@
 
 use super::{Floats, resize_float};
 use kiln_engine::Value;
-use kiln_engine::ir::{Op, Type};
+use kiln_engine::ir::{Modifiers, Op, Type};
 use kiln_passes::build::Builder;
 use spirv::GlslStd450Op as Glsl;
 use std::f64::consts::{FRAC_PI_2, LN_2, LOG2_E, PI, TAU};
@@ -67,11 +67,18 @@ fn positive_acos(ir: &mut Builder<'_>, size: Value) -> Value {
     ir.mul(root, factor)
 }
 
+/// `less / more`, also where `more` is zero or so large that its reciprocal would be flushed.
+fn ratio_of_any_size(ir: &mut Builder<'_>, less: Value, more: Value) -> Value {
+    let more = ir.with_float(Op::FMax, more, f32::MIN_POSITIVE.into());
+    let factor = ir.unary(Op::FRsq, more);
+    let partial = ir.arithmetic(Op::FMul, Type::B32, [less, factor, Value::NONE], Modifiers::EXACT);
+    ir.mul(partial, factor)
+}
+
 /// The angle of a point in the first quadrant.
-fn positive_atan(ir: &mut Builder<'_>, y: Value, x: Value, may_be_origin: bool) -> Value {
+fn positive_atan(ir: &mut Builder<'_>, y: Value, x: Value, is_any_point: bool) -> Value {
     let (less, more) = (ir.binary(Op::FMin, y, x), ir.binary(Op::FMax, y, x));
-    let more = if may_be_origin { ir.with_float(Op::FMax, more, f32::MIN_POSITIVE.into()) } else { more };
-    let ratio = ir.binary(Op::FDiv, less, more);
+    let ratio = if is_any_point { ratio_of_any_size(ir, less, more) } else { ir.binary(Op::FDiv, less, more) };
     let angle = odd_polynomial(ir, ratio, &ARC_TANGENT);
     let is_steep = ir.compare(Op::FLt, x, y);
     mirror_if(ir, is_steep, FRAC_PI_2, angle)
