@@ -13,6 +13,7 @@ pub mod patch_copies;
 pub mod rebuild;
 mod scopes;
 pub mod shrink_vectors;
+pub mod sign_changes;
 mod signature;
 pub mod uniformity;
 pub mod unread_shared;

@@ -22,6 +22,7 @@ use kiln_passes::dead_code::DeadCode;
 use kiln_passes::link::link;
 use kiln_passes::lowering::Setup;
 use kiln_passes::patch_copies::ForwardPatchCopies;
+use kiln_passes::sign_changes::FindSignChanges;
 use kiln_passes::unread_shared::DropUnreadShared;
 use kiln_passes::unroll::Unroll;
 use std::collections::BTreeSet;
@@ -132,7 +133,12 @@ impl Compiler {
                 }
             }
         };
-        let schedule = Schedule::default().then(DeadCode).then(Unroll).then(ForwardPatchCopies).then(DropUnreadShared);
+        let schedule = Schedule::default()
+            .then(DeadCode)
+            .then(FindSignChanges)
+            .then(Unroll)
+            .then(ForwardPatchCopies)
+            .then(DropUnreadShared);
         let front = Stretch { schedule, run: run(Arc::new(kiln_passes::validate::Validate(()))) };
         let names = || Vec::from_iter(options.targets.iter().map(|target| target.name())).join(", ");
         Compiler {

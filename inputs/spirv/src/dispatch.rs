@@ -127,7 +127,7 @@ impl Importer<'_> {
             FMul => self.float_binary(inst, 2, Op::FMul),
             FDiv => self.float_binary(inst, 2, Op::FDiv),
             FSub => self.subtract_floats(inst),
-            FNegate => self.float_unary(inst, 2, Op::FNeg),
+            FNegate => self.change_sign(inst, 2, Op::FNeg),
             FMod => self.float_remainder(inst, Op::FFloor),
             FRem => self.float_remainder(inst, Op::FTrunc),
             QuantizeToF16 => self.quantize(inst),

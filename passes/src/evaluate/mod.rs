@@ -6,7 +6,8 @@
 mod float;
 mod rounding;
 
-pub(crate) use rounding::{from_f64, to_f64};
+pub use rounding::from_f64;
+pub(crate) use rounding::to_f64;
 
 use kiln_engine::ir::{FpMode, Op, Traits, Type};
 

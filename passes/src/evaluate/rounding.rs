@@ -29,7 +29,7 @@ pub(crate) fn to_f64(ty: Type, bits: u64) -> f64 {
 }
 
 #[inline]
-pub(crate) fn from_f64(ty: Type, number: f64, toward_zero: bool) -> u64 {
+pub fn from_f64(ty: Type, number: f64, toward_zero: bool) -> u64 {
     match ty.halves {
         4 => number.to_bits(),
         2 if !toward_zero || !number.is_finite() => (number as f32).to_bits().into(),

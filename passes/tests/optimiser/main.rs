@@ -15,6 +15,7 @@ use kiln_passes::move_code::MoveCode;
 use kiln_passes::patch_copies::ForwardPatchCopies;
 use kiln_passes::rebuild::{self, RebuildQuery, RebuildScratch};
 use kiln_passes::shrink_vectors::ShrinkVectors;
+use kiln_passes::sign_changes::FindSignChanges;
 use kiln_passes::uniformity::FindUniformity;
 use kiln_passes::unread_shared::DropUnreadShared;
 use kiln_passes::unroll::Unroll;
@@ -76,8 +77,9 @@ impl System for Toy {
     }
 }
 
-const PIPELINE: [&dyn AnySystem; 11] = [
+const PIPELINE: [&dyn AnySystem; 12] = [
     &DeadCode,
+    &FindSignChanges,
     &Unroll,
     &ForwardPatchCopies,
     &DropUnreadShared,

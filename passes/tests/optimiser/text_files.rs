@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 fn systems(pass: &str) -> Vec<&str> {
     match pass {
         "dead-code" | "link" => vec!["dead-code"],
-        "unroll" | "patch-copies" | "unread-shared" | "uniformity" => vec!["dead-code", pass],
+        "sign-changes" | "unroll" | "patch-copies" | "unread-shared" | "uniformity" => vec!["dead-code", pass],
         "lower" => vec!["dead-code", pass, "dead-code"],
         _ => vec!["dead-code", "uniformity", pass],
     }

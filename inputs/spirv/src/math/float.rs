@@ -68,6 +68,18 @@ impl Importer<'_> {
         self.map_floats(inst, first, |ir, [a]| ir.unary(op, a))
     }
 
+    /// `op` only changes a bit, so a product follows it where denormals must be flushed.
+    pub fn change_sign(&mut self, inst: Instruction<'_>, first: usize, op: Op) -> Result<()> {
+        self.map_floats(inst, first, |ir, [a]| {
+            let changed = ir.unary(op, a);
+            if ir.shader.info.must_flush & ir.ty(a).halves == 0 {
+                changed
+            } else {
+                ir.with_float(Op::FMul, changed, 1.0)
+            }
+        })
+    }
+
     pub fn float_binary(&mut self, inst: Instruction<'_>, first: usize, op: Op) -> Result<()> {
         self.map_floats(inst, first, |ir, [a, b]| ir.binary(op, a, b))
     }

@@ -76,7 +76,7 @@ impl Importer<'_> {
         match function {
             Round | RoundEven => self.float_unary(inst, FIRST, Op::FRoundEven),
             Trunc => self.float_unary(inst, FIRST, Op::FTrunc),
-            FAbs => self.float_unary(inst, FIRST, Op::FAbs),
+            FAbs => self.change_sign(inst, FIRST, Op::FAbs),
             FSign => self.float_unary(inst, FIRST, Op::FSign),
             Floor => self.float_unary(inst, FIRST, Op::FFloor),
             Ceil => self.float_unary(inst, FIRST, Op::FCeil),

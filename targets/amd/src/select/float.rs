@@ -6,6 +6,7 @@ use crate::code::{self, native};
 use crate::isa::{self, Form, Generation};
 use kiln_engine::ir::{FpMode, Modifiers, Op, Operands, Opsel, Traits, Type, Uses};
 use kiln_engine::{Inst, Value};
+use kiln_passes::evaluate::from_f64;
 
 /// The vector instructions for 16, 32 and 64 bits, and the scalar one for 32. `v_nop` stands where there is none.
 #[rustfmt::skip]
@@ -170,10 +171,25 @@ impl Selector<'_> {
             }
             _ => None,
         };
-        special.unwrap_or_else(|| {
+        let made = special.unwrap_or_else(|| {
             let halves = if matches!(op, Op::IToF | Op::UToF) { ty.halves } else { a.halves() };
             self.simple_float(op, halves, &[a, b][..1 + usize::from(b.value().is_some())])
-        })
+        });
+        if self.bounds_miss_flush(ty.halves) && matches!(op, Op::FMin | Op::FMax) {
+            return self.flushed(made, isa::Modifiers::default());
+        }
+        made
+    }
+
+    /// Before GFX9, minima and maxima pass denormals on in every mode.
+    fn bounds_miss_flush(&self, halves: u8) -> bool {
+        self.mid.info.must_flush & halves != 0 && self.device.generation < Generation::Gfx9
+    }
+
+    fn flushed(&mut self, source: Source, modifiers: isa::Modifiers) -> Source {
+        let ty = Type::of_bits(u32::from(source.halves()) * 16);
+        let one = self.constant_source(ty, from_f64(ty, 1.0, false));
+        self.valu_with(instruction(Op::FMul, ty.halves), modifiers, &[one, source])
     }
 
     #[inline(never)]
@@ -318,6 +334,9 @@ impl Selector<'_> {
             return source;
         }
         let source = self.forced(source);
+        if self.bounds_miss_flush(source.halves()) {
+            return self.flushed(source, isa::Modifiers::CLAMP);
+        }
         self.valu_with(instruction(Op::FMax, source.halves()), isa::Modifiers::CLAMP, &[source, source])
     }
 
