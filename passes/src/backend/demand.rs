@@ -5,6 +5,9 @@ use kiln_engine::machine::Pressure;
 use kiln_engine::{Inst, Shader, Value};
 use std::ops::Range;
 
+/// The flags with which results can need more than their size.
+const DEMANDING: u8 = Constraints::EARLY_CLOBBER | Constraints::JOINED_RESULTS | Constraints::WIDE_WRITE;
+
 /// The runs of operands that must be adjacent. An operand that joins no other is a group of one.
 pub(super) fn groups(constraints: Constraints, operands: usize) -> impl Iterator<Item = Range<usize>> {
     let mut start = 0;
@@ -44,20 +47,35 @@ pub(super) fn halves_of_all(shader: &Shader, values: &[Value]) -> usize {
 /// The operands that the instruction reads for the last time, each once.
 #[inline(always)]
 pub(super) fn killed(shader: &Shader, inst: Inst) -> impl Iterator<Item = Value> {
-    let (operands, Kills(mut bits)) = (shader.operands(inst), shader.get(inst));
+    let operands = shader.operands(inst);
+    indices(shader.get(inst)).map(|index| operands[index])
+}
+
+#[inline(always)]
+pub(super) fn indices(Kills(mut bits): Kills) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let index = (bits != 0).then(|| bits.trailing_zeros())?;
         bits &= bits - 1;
-        Some(operands[index as usize])
+        Some(index as usize)
     })
 }
 
 /// Whether the instruction can need more than what is live before it or after it.
 #[inline]
 pub(super) fn is_constrained(constraints: Constraints) -> bool {
-    constraints.intersects(Constraints::groups_or(
-        Constraints::EARLY_CLOBBER | Constraints::JOINED_RESULTS | Constraints::WIDE_WRITE,
-    ))
+    constraints.intersects(Constraints::groups_or(DEMANDING))
+}
+
+/// Whether a constrained instruction still can, given its kills.
+#[inline]
+pub(super) fn has_peak(constraints: Constraints, kills: Kills) -> bool {
+    (constraints.flags & DEMANDING != 0) | (lasting_members(constraints, kills) != 0)
+}
+
+/// The operands that are tied or in a group and that live on, as bits.
+#[inline]
+fn lasting_members(rules: Constraints, Kills(killed): Kills) -> u32 {
+    (rules.joined_operands >> 1 | rules.joined_operands & !1 | u32::from(rules.tied)) & !killed
 }
 
 /// The most that a constrained instruction needs on top of what is live before it, given the sizes of its results and kills.
@@ -65,8 +83,8 @@ pub(super) fn is_constrained(constraints: Constraints) -> bool {
 pub(super) fn peak(shader: &Shader, inst: Inst, results: Pressure, kills: Pressure) -> Pressure {
     let rules = shader.get::<Constraints>(inst);
     // A value that is in two groups, or is overwritten but still needed, takes a second place.
-    let (operands, Kills(killed), mut copies) = (shader.operands(inst), shader.get(inst), Pressure::default());
-    let mut grouped = (rules.joined_operands >> 1 | rules.joined_operands & !1 | u32::from(rules.tied)) & !killed;
+    let (operands, mut copies) = (shader.operands(inst), Pressure::default());
+    let mut grouped = lasting_members(rules, shader.get(inst));
     // A carry runs from the tied operand through its group.
     let span = rules.joined_operands | u32::from(rules.tied);
     let overwritten = span & !span.wrapping_add(rules.tied.into());

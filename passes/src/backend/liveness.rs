@@ -7,11 +7,12 @@
 //! One backward walk does it, with no fixed point: what is live at a loop's header is live throughout the loop, so each
 //! outermost loop is walked once to find that and once more to apply it.
 
-use super::demand::{is_constrained, peak};
+use super::demand::{has_peak, is_constrained, peak};
 use kiln_engine::ir::*;
 use kiln_engine::machine::{Pressure, RegisterPlan};
 use kiln_engine::store::{Code, ValueTable, ValueView};
 use kiln_engine::{Block, Inst, Result, Shader, System, Value};
+use std::hint::cold_path;
 use std::ops::Range;
 
 pub struct Liveness;
@@ -234,15 +235,15 @@ impl LivenessScratch {
                 && let size @ 1.. = size_of(shader.ty(result))
                 && lives.absent[result] == 0
             {
-                lives.define(&mut self.live, plan, result, size);
+                define::<SETS>(&mut lives.absent, &mut self.live, plan, result, size);
                 size
             } else {
-                let (mut sizes, mut unused) = (0, 0);
-                for &result in shader.results(inst) {
-                    let size = size_of(shader.ty(result));
-                    sizes += size;
-                    unused += lives.define(&mut self.live, plan, result, size);
-                }
+                cold_path();
+                let (sizes, unused) = if shader.get_ref::<Results>(inst).0.is_empty() {
+                    (0, 0)
+                } else {
+                    define_all::<SETS>(lives.absent.reborrow(), &mut self.live, plan, shader, inst)
+                };
                 if sizes == unused
                     && shader.op(inst).is(Traits::REMOVABLE)
                     && drop_dead(shader, &mut self.dead, position)
@@ -257,13 +258,17 @@ impl LivenessScratch {
             all_defined += defined;
             let (bits, killed) = match shader.get_ref::<Operands>(inst).0.short() {
                 Some(operands) => lives.read_all(&operands),
-                None => lives.read_all(shader.operands(inst)),
+                None => {
+                    cold_path();
+                    lives.read_all(shader.operands(inst))
+                }
             };
             pressure += killed;
             if FINAL {
                 let constraints = shader.get(inst);
                 shader.set(inst, bits);
-                if is_constrained(constraints) {
+                if is_constrained(constraints) && has_peak(constraints, bits) {
+                    cold_path();
                     let Pressure([scalar, vector]) = peak(shader, inst, unpack(defined), unpack(killed));
                     most.reach(pressure + ((vector as u64) << 32 | scalar as u64));
                 }
@@ -273,7 +278,7 @@ impl LivenessScratch {
         most.reach(entry);
         for &phi in phis_of(shader, block) {
             let size = size_of(shader.ty(shader.result(phi)));
-            let unused = lives.define(&mut self.live, plan, shader.result(phi), size);
+            let unused = define::<SETS>(&mut lives.absent, &mut self.live, plan, shader.result(phi), size);
             // A dead phi still takes a register for a moment.
             most.reach(entry + unused);
             pressure -= size - unused;
@@ -322,7 +327,44 @@ fn drop_dead(shader: &Shader, dead: &mut Vec<u32>, position: usize) -> bool {
     goes
 }
 
-/// Starts and ends the lives of values. With `SETS`, it lists those that it makes live.
+/// Gives the value's size if it is unused.
+#[inline(always)]
+fn define<const SETS: bool>(
+    absent: &mut ValueView<'_, Halves>,
+    live: &mut SparseSet,
+    plan: &mut RegisterPlan,
+    value: Value,
+    size: Halves,
+) -> Halves {
+    let unused = std::mem::replace(&mut absent[value], size);
+    if unused != 0 {
+        cold_path();
+        plan.unused.push(value);
+    } else if SETS {
+        live.remove(plan.crossing_index[value.index()]);
+    }
+    unused
+}
+
+/// Gives the size of the instruction's results, and of those that are unused.
+#[inline(never)]
+fn define_all<const SETS: bool>(
+    mut absent: ValueView<'_, Halves>,
+    live: &mut SparseSet,
+    plan: &mut RegisterPlan,
+    shader: &Shader,
+    inst: Inst,
+) -> (Halves, Halves) {
+    let (mut absent, mut sizes, mut unused) = (absent.reborrow(), 0, 0);
+    for &result in shader.results(inst) {
+        let size = size_of(shader.ty(result));
+        sizes += size;
+        unused += define::<SETS>(&mut absent, live, plan, result, size);
+    }
+    (sizes, unused)
+}
+
+/// Makes the values that are read live. With `SETS`, it lists those that were not.
 struct Lives<'a, const SETS: bool> {
     absent: ValueView<'a, Halves>,
     fresh: &'a mut [Value],
@@ -330,18 +372,6 @@ struct Lives<'a, const SETS: bool> {
 }
 
 impl<const SETS: bool> Lives<'_, SETS> {
-    /// Gives the value's size if it is unused.
-    #[inline(always)]
-    fn define(&mut self, live: &mut SparseSet, plan: &mut RegisterPlan, value: Value, size: Halves) -> Halves {
-        let unused = std::mem::replace(&mut self.absent[value], size);
-        if unused != 0 {
-            plan.unused.push(value);
-        } else if SETS {
-            live.remove(plan.crossing_index[value.index()]);
-        }
-        unused
-    }
-
     /// Gives the value's size if this is its last use.
     #[inline(always)]
     fn read(&mut self, value: Value) -> Halves {
