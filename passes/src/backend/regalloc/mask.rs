@@ -1,6 +1,7 @@
 //! Sets of registers.
 
 use kiln_engine::ir::Register;
+use std::hint::cold_path;
 use std::ops::{Index, IndexMut};
 
 const WORDS: usize = Register::COUNT / 64;
@@ -72,6 +73,7 @@ impl Mask {
         let (word, low, high) = Mask::run(start, halves);
         self.0[word] |= low;
         if let Some(high) = high {
+            cold_path();
             self.0[word + 1] |= high;
         }
     }
@@ -81,6 +83,7 @@ impl Mask {
         let (word, low, high) = Mask::run(start, halves);
         self.0[word] &= !low;
         if let Some(high) = high {
+            cold_path();
             self.0[word + 1] &= !high;
         }
     }
@@ -155,6 +158,7 @@ impl Mask {
             if found != 0 {
                 return Some(Register((word * 64) as u16 + found.trailing_zeros() as u16));
             }
+            cold_path();
         }
         None
     }

@@ -2,13 +2,14 @@
 
 use super::mask::Shape;
 use super::registers::{Registers, Slot};
-use crate::backend::demand::{killed, picky_groups};
+use crate::backend::demand::{indices, killed, picky_groups};
 use kiln_engine::ir::*;
 use kiln_engine::{Inst, Shader, Value};
+use std::hint::{cold_path, select_unpredictable};
 
 /// All that the shortest path cannot do.
 const NOT_PLAIN: Constraints =
-    Constraints { low_operands: u8::MAX, ..Constraints::groups_or(!Constraints::PREFERS_LAST_OPERAND) };
+    Constraints { tied: 0, low_operands: u8::MAX, ..Constraints::groups_or(!Constraints::PREFERS_LAST_OPERAND) };
 
 impl Registers {
     /// Takes the values that arrive in registers.
@@ -30,15 +31,17 @@ impl Registers {
         for (count, &inst) in insts.iter().enumerate() {
             let constraints = shader.get::<Constraints>(inst);
             if !constraints.intersects(NOT_PLAIN) {
-                if let Some(result) = shader.only_result(inst) {
-                    if self.place_word(shader, inst, result, constraints.flags != 0) {
+                if let Some((operands, result)) = shader.short_form(inst) {
+                    if self.place_word(constraints, shader.get(inst), &operands, result) {
                         continue;
                     }
                 } else if shader.get_ref::<Results>(inst).0.is_empty() {
+                    cold_path();
                     self.release_killed(shader, inst);
                     continue;
                 }
             }
+            cold_path();
             if !self.place_any(shader, inst) {
                 return count;
             }
@@ -48,33 +51,55 @@ impl Registers {
 
     /// Does what `place_any` would for a used 32-bit result that finds room outside the registers that other webs want.
     #[inline(always)]
-    fn place_word(&mut self, shader: &Shader, inst: Inst, result: Value, prefers_last: bool) -> bool {
-        let Slot { ty: Type { halves: 2, file: file @ (File::Scalar | File::Vector) }, is_unused: false, web, .. } =
-            self.slots[result]
+    fn place_word(&mut self, constraints: Constraints, kills: Kills, operands: &[Value; 3], result: Value) -> bool {
+        let Slot {
+            ty: ty @ Type { halves: 2, file: file @ (File::Scalar | File::Vector) }, is_unused: false, web, ..
+        } = self.slots[result]
         else {
             return false;
         };
-        self.release_killed(shader, inst);
-        let mut place = None;
-        if web != 0 {
-            place = self.hinted(&[result]).filter(|&place| self.free.has_word(place));
-            place.inspect(|&place| self.note_use(file, place, 2));
-        }
-        if place.is_none() & prefers_last & (shader.get::<Kills>(inst).0 & 4 != 0) {
-            let last = &self.slots[shader.operand(inst, 2)];
-            let is_alike = last.ty == Type::B32.in_file(file);
-            place = Some(last.register).filter(|&place| is_alike && !self.wanted.overlaps(Register(place.0 & !1), 2));
-        }
-        if place.is_none() {
-            let [first_word, end_word] = self.words[file as usize];
-            let Some(found) = self.free.find_word(&self.wanted, first_word..end_word) else { return false };
-            self.ends[file as usize] = self.ends[file as usize].max(found.0 + 2);
-            place = Some(found);
-        }
-        let Some(place) = place.map(|place| Register(place.0 & !1)) else { return false };
+        let is_tied = constraints.tied != 0;
+        // The operand whose register the result must or would like to have, as a bit.
+        let donor = select_unpredictable(is_tied, constraints.tied.into(), u32::from(constraints.flags != 0) << 2);
+        let place = if web != 0
+            && !is_tied
+            && let Some(place) = self.hinted_word(operands, kills, result)
+        {
+            place
+        } else if kills.0 & donor != 0
+            && let slot = &self.slots[operands[donor.trailing_zeros() as usize]]
+            && slot.ty == ty
+            && !slot.register.is_high_half()
+            && is_tied | !self.wanted.overlaps(slot.register, 2)
+        {
+            let place = slot.register;
+            self.release_some(operands, Kills(kills.0 ^ donor));
+            place
+        } else {
+            self.release_some(operands, kills);
+            let Some(place) = (!is_tied).then(|| self.free_word(file)).flatten() else { return false };
+            place
+        };
         self.assign(result, place);
-        self.occupy(result, place, 2);
+        self.occupy(result, Register(place.0 & !1), 2);
         true
+    }
+
+    #[inline(always)]
+    fn free_word(&mut self, file: File) -> Option<Register> {
+        let [first_word, end_word] = self.words[file as usize];
+        let place = self.free.find_word(&self.wanted, first_word..end_word)?;
+        self.ends[file as usize] = self.ends[file as usize].max(place.0 + 2);
+        Some(place)
+    }
+
+    /// Frees the killed operands first, since the web may want one of their registers.
+    #[cold]
+    fn hinted_word(&mut self, operands: &[Value; 3], kills: Kills, result: Value) -> Option<Register> {
+        self.release_some(operands, kills);
+        let place = self.hinted(&[result]).filter(|&place| self.free.has_word(place))?;
+        self.note_use(self.slots[result].ty.file, place, 2);
+        Some(place)
     }
 
     #[inline(always)]
@@ -153,8 +178,13 @@ impl Registers {
 
     #[inline(always)]
     fn release_killed(&mut self, shader: &Shader, inst: Inst) {
+        self.release_some(shader.operands(inst), shader.get(inst));
+    }
+
+    #[inline(always)]
+    fn release_some(&mut self, operands: &[Value], kills: Kills) {
         let slots = self.slots.view();
-        for value in killed(shader, inst) {
+        for value in indices(kills).map(|index| operands[index]) {
             self.free.insert(slots[value].register, slots[value].halves());
         }
     }

@@ -6,6 +6,7 @@ use kiln_engine::ir::{Constraints, File, Register, Type};
 use kiln_engine::machine::{Pressure, RegFile, RegisterPlan};
 use kiln_engine::store::ValueTable;
 use kiln_engine::{Block, Error, Result, Shader, Value};
+use std::hint::cold_path;
 
 /// All that allocation knows about a value.
 #[derive(Clone, Copy)]
@@ -58,8 +59,8 @@ pub(super) struct Registers {
     pub wanted: Mask,
     /// Handed out only on request.
     pub favoured: Mask,
-    /// The value in each occupied unit, under its first name.
-    pub owner: [Value; Register::COUNT],
+    /// The value in each occupied unit, under its first name. The extra entry spares a word its bounds check.
+    pub owner: [Value; Register::COUNT + 1],
 }
 
 impl Default for Registers {
@@ -144,13 +145,10 @@ impl Registers {
 
     #[inline(always)]
     fn set_owner(&mut self, value: Value, register: Register, halves: usize) {
-        let mut unit = register.index() % Register::COUNT;
-        let last = unit + halves - 1;
-        // Both ends first, so that the usual size needs no loop.
-        (self.owner[unit], self.owner[last % Register::COUNT]) = (value, value);
-        while unit + 1 < last {
-            unit += 1;
-            self.owner[unit % Register::COUNT] = value;
+        let unit = register.index() % Register::COUNT;
+        match halves {
+            2 => (self.owner[unit], self.owner[unit + 1]) = (value, value),
+            _ => self.owner[unit..][..halves].fill(value),
         }
     }
 
@@ -187,6 +185,7 @@ impl Registers {
         self.assign(value, register);
         self.set_owner(value, register, ty.halves.into());
         if is_unused {
+            cold_path();
             self.free.insert(register, ty.halves.into());
         }
         ty.halves.into()
@@ -198,6 +197,7 @@ impl Registers {
         let slot = &mut self.slots[value];
         (slot.home, slot.register, slot.defined_in) = (register, register, self.block);
         if slot.web != 0 {
+            cold_path();
             let (hint, file) = (slot.hint(), slot.ty.file);
             self.advance_web(hint, file, register);
         }
