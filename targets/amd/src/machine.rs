@@ -42,16 +42,22 @@ impl Amd {
     }
 }
 
-/// By opcode, before GFX10 and from then on.
-static TIMINGS: [[Timing; isa::Op::COUNT]; 2] = [timings(true), timings(false)];
+/// By machine opcode, and after those by `Op` for the instructions that have none.
+type Timings = [Timing; isa::Op::COUNT + 256];
+
+/// Before GFX10 and from then on.
+static TIMINGS: [Timings; 2] = [timings(true), timings(false)];
 
 /// Before GFX10 a wave issues every fourth cycle, which hides the latency of arithmetic.
 const fn timing(issue: u8, latency: u16, storage: Storage, is_serial: bool) -> Timing {
     Timing { issue, latency: if is_serial && latency <= 24 { issue as u16 } else { latency }, storage }
 }
 
-const fn timings(is_serial: bool) -> [Timing; isa::Op::COUNT] {
-    let (mut timings, mut index) = ([Timing { issue: 0, latency: 0, storage: Storage::Output }; isa::Op::COUNT], 0);
+const fn timings(is_serial: bool) -> Timings {
+    let (mut timings, mut index): (Timings, _) = ([timing(0, 0, Storage::Output, is_serial); _], 0);
+    timings[isa::Op::COUNT + Op::Spill as usize] = timing(1, 24, Storage::Private, is_serial);
+    timings[isa::Op::COUNT + Op::Reload as usize] = timing(1, 24, Storage::Private, is_serial);
+    timings[isa::Op::COUNT + Op::Reduce as usize] = timing(32, 36, Storage::Shared, is_serial);
     while index < isa::Op::COUNT {
         let info = isa::Op::ALL[index].info();
         let (issue, latency) = match info.class {
@@ -83,14 +89,8 @@ const fn timings(is_serial: bool) -> [Timing; isa::Op::COUNT] {
 impl Machine for Amd {
     #[inline]
     fn timings(&self) -> impl Fn(Opcode) -> Timing + Copy {
-        let is_serial = self.device.generation < Generation::Gfx10;
-        let table = &TIMINGS[usize::from(!is_serial)];
-        move |opcode| match (table.get(usize::from(opcode.machine)), opcode.op) {
-            (Some(&known), _) => known,
-            (_, Op::Spill | Op::Reload) => timing(1, 24, Storage::Private, is_serial),
-            (_, Op::Reduce) => timing(32, 36, Storage::Shared, is_serial),
-            _ => timing(0, 0, Storage::Output, is_serial),
-        }
+        let table = &TIMINGS[usize::from(self.device.generation >= Generation::Gfx10)];
+        move |opcode| table[usize::from(opcode.machine).min(isa::Op::COUNT + opcode.op as usize)]
     }
 
     fn capacity(&self, shader: &mut Shader, plan: &RegisterPlan) -> Pressure {

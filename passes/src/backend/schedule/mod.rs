@@ -192,11 +192,9 @@ impl Scheduler {
 
 #[inline(always)]
 fn is_urgent(shader: &Shader, values: &ValueView<'_, State>, inst: Inst) -> bool {
-    let feeds_load = match shader.only_result(inst) {
-        Some(result) => values[result].facts.urgent,
-        None => shader.results(inst).first().is_some_and(|&result| values[result].facts.urgent),
-    };
-    feeds_load | kind_of(shader.op(inst)).is_load()
+    kind_of(shader.op(inst)).is_load()
+        || (shader.only_result(inst).or_else(|| shader.results(inst).first().copied()))
+            .is_some_and(|result| values[result].facts.urgent)
 }
 
 fn move_kill(shader: &mut Shader, value: Value, from: Inst, to: Inst) {

@@ -1,11 +1,12 @@
 //! The forward walk that gives each instruction its cycle.
 
-use super::tables::{MOST_CYCLES, Placed, Tables};
+use super::tables::{MOST_CYCLES, Tables};
 use super::{Facts, Kind, State, Use, class, is_urgent, kind_of};
 use kiln_engine::ir::{Kills, Modifiers, Opcode, Operands, Results};
 use kiln_engine::machine::Timing;
 use kiln_engine::store::ValueView;
 use kiln_engine::{Inst, Shader, Value};
+use std::hint::cold_path;
 use std::ops::Range;
 
 /// Instructions that are placed together: those up to a boundary.
@@ -37,6 +38,7 @@ pub(super) fn place_stretch(
         let (kind, timing) = (kind_of(opcode.op), timing_of(opcode));
         position += 1;
         if order.get(position).is_some_and(|&next| shader.has(next, Modifiers::GLUED)) {
+            cold_path();
             let (count, is_boundary) = stretch.reborrow().place_glued(shader, timing_of, &order[at.1..], at.1);
             position += count - 1;
             if is_boundary {
@@ -51,8 +53,10 @@ pub(super) fn place_stretch(
             && let Some(operands) = shader.get_ref::<Operands>(inst).0.short()
             && shader.get_ref::<Results>(inst).0.is_empty()
         {
+            cold_path();
             stretch.reborrow().place_store(shader, at, timing, operands);
         } else {
+            cold_path();
             // A bare marker stays last, and takes no time.
             let lengths = shader.get_ref::<Operands>(inst).0.len() + shader.get_ref::<Results>(inst).0.len();
             if kind != Kind::Boundary || lengths + usize::from(timing.issue) != 0 {
@@ -170,15 +174,14 @@ impl Stretch<'_> {
             let last_use = &mut self.values[operand].last_use.0;
             *last_use = std::hint::select_unpredictable(this_use.0 > *last_use, this_use.0, *last_use);
         }
-        let (offset, tables) = (cycle - self.tables.start, &mut *self.tables);
-        tables.counts[offset as usize] += 1;
-        tables.end = tables.end.max(cycle);
-        tables.placed.push(Placed { inst, offset });
+        let tables = &mut *self.tables;
+        tables.add(inst, cycle);
         while kills != 0 {
             let value = operands[kills.trailing_zeros() as usize];
             let State { facts: Facts { ty, .. }, last_use, .. } = self.values[value];
             tables.for_each_token(ty, |tokens| tokens.give_back(last_use.cycle()));
             if last_use != this_use {
+                cold_path();
                 tables.moved_kills.push((value, position, last_use.position()));
             }
             kills &= kills - 1;
@@ -191,6 +194,7 @@ impl Stretch<'_> {
             let state = &mut self.values[result];
             state.ready = cycle + u32::from(timing.latency);
             if state.facts.is_unused {
+                cold_path();
                 self.tables.for_each_token(state.facts.ty, |tokens| tokens.give_back(cycle));
             }
         }

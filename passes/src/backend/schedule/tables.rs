@@ -4,6 +4,7 @@ use super::Kind;
 use kiln_engine::ir::{File, Outline, Register, Type};
 use kiln_engine::machine::{Pressure, Storage};
 use kiln_engine::{Inst, Value};
+use std::hint::cold_path;
 
 /// A longer stretch is cut, which leaves the tables room for the latency and the issue cycles of its last instruction.
 pub(super) const MOST_CYCLES: u32 = CYCLES as u32 - LONGEST;
@@ -24,6 +25,7 @@ impl Tokens {
     #[inline(always)]
     pub fn take(&mut self, cycle: u32) -> u32 {
         if self.first == self.end {
+            cold_path();
             return cycle;
         }
         // The newest will do if it is free in time, and leaves the oldest to a later load.
@@ -68,7 +70,7 @@ pub(super) struct Tables {
     /// many instructions it has.
     busy: [u64; CYCLES / 64],
     slotless: [u64; CYCLES / 64],
-    pub counts: [u32; CYCLES],
+    counts: [u32; CYCLES],
     /// Where each cycle's instructions go in the new order.
     starts: [u32; CYCLES],
 }
@@ -112,6 +114,7 @@ impl Tables {
         let (tokens, mut left) = (&mut self.tokens[ty.file as usize % 2], ty.halves >> self.token_shift);
         step(tokens);
         while left > 1 {
+            cold_path();
             step(tokens);
             left -= 1;
         }
@@ -142,27 +145,41 @@ impl Tables {
     /// Gives the first cycle from `cycle` on whose issue slot is free, and occupies `issue` slots from there.
     #[inline(always)]
     pub fn enter_cycle(&mut self, cycle: u32, issue: u8) -> u32 {
-        let offset = (cycle - self.start) as usize % CYCLES;
-        let mut word = offset / 64;
+        let mut offset = self.offset(cycle);
         if issue == 0 {
-            self.slotless[word] |= 1 << (offset % 64);
+            self.slotless[offset / 64] |= 1 << (offset % 64);
             return cycle;
         }
-        let mut free = !self.busy[word] & u64::MAX << (offset % 64);
+        let mut free = !self.busy[offset / 64] >> (offset % 64);
         while free == 0 {
-            word += 1;
-            free = !self.busy[word];
+            cold_path();
+            offset = ((offset | 63) + 1) % CYCLES;
+            free = !self.busy[offset / 64];
         }
-        let first = free & free.wrapping_neg();
-        self.busy[word] |= (first << (issue % 64)).wrapping_sub(first);
-        self.start + word as u32 * 64 + free.trailing_zeros()
+        let (word, offset) = (offset / 64, offset + free.trailing_zeros() as usize);
+        self.busy[word] |= ((1 << (issue % 64)) - 1) << (offset % 64);
+        self.start + offset as u32
+    }
+
+    #[inline(always)]
+    fn offset(&self, cycle: u32) -> usize {
+        (cycle - self.start) as usize % CYCLES
+    }
+
+    /// Puts the instruction last in a cycle that was entered.
+    #[inline(always)]
+    pub fn add(&mut self, inst: Inst, cycle: u32) {
+        let offset = self.offset(cycle);
+        self.counts[offset] += 1;
+        self.end = self.end.max(cycle);
+        self.placed.push(Placed { inst, offset: offset as u32 });
     }
 
     /// A counting sort by cycle, which leaves the tables empty.
     #[inline(never)]
     pub fn read_out(&mut self, order: &mut [Inst]) {
         let mut before = 0;
-        for word in 0..(self.end - self.start) as usize % CYCLES / 64 + 1 {
+        for word in 0..self.offset(self.end) / 64 + 1 {
             let mut cycles = std::mem::take(&mut self.busy[word]) | std::mem::take(&mut self.slotless[word]);
             while cycles != 0 {
                 let offset = (word * 64 + cycles.trailing_zeros() as usize) % CYCLES;
