@@ -180,23 +180,24 @@ impl Importer<'_> {
                 let integer = if ty.signed { ScalarKind::Sint } else { ScalarKind::Uint };
                 let kind = if scalar.is_float() { ScalarKind::Float } else { integer };
                 let slots = if wide { 2 } else { 1 };
+                let mut first = port.varying.slot;
                 if port.builtin.is_none() {
-                    port.varying.slot = self.place(port, cursor, ty.len * u32::from(slots))?;
+                    first = self.place(port, cursor, ty.len * u32::from(slots))?;
                     ensure!(scalar != Scalar::Bool, "a Boolean cannot be an input or output");
                     if port.is_attribute {
-                        self.add_attribute(port.varying.slot..port.varying.slot + ty.len as u16 * slots, kind);
+                        self.add_attribute(first..first + ty.len as u16 * slots, kind);
                     }
                 }
-                // Four at once are quicker than the exact number.
-                let (ports, first) = (&mut self.tables.storage.ports, port.varying.slot);
-                let end = ports.len() + ty.len as usize;
-                (port.varying.kind, port.varying.wide, port.scalar) = (kind, wide, scalar);
-                ports.extend([*port; 4]);
-                for (index, added) in (0..).zip(&mut ports[end - ty.len as usize..][..4]) {
+                // Four at once are quicker than the exact number, and a port is slow to copy just after a change.
+                let ports = &mut self.tables.storage.ports;
+                let start = ports.len();
+                ports.extend(std::iter::repeat_n(&*port, 4));
+                for (index, added) in (0..).zip(&mut ports[start..][..4]) {
+                    (added.varying.kind, added.varying.wide, added.scalar) = (kind, wide, scalar);
                     added.varying.slot = first + index * slots;
                 }
-                ports.truncate(end);
-                port.varying.slot += ty.len as u16 * slots;
+                ports.truncate(start + ty.len as usize);
+                port.varying.slot = first + ty.len as u16 * slots;
             }
             _ => return Err(invalid!("type %{} cannot be an input or output", ty.id)),
         }

@@ -236,7 +236,8 @@ impl Importer<'_> {
         let Tables { storage: Storage { pointers, .. }, types, .. } = self.tables;
         let (place, mut indices) = (pointers.len(), inst.words_from(3));
         // Constants move the new pointer where it is kept, which is much quicker than by way of copies.
-        let pointer = pointers.push_mut(pointers[base]);
+        pointers.extend_from_within(base..base + 1);
+        let pointer = &mut pointers[place];
         while let [id, rest @ ..] = indices
             && self.module.literal(*id).is_some_and(|index| pointer.enter_part(types, index))
         {
