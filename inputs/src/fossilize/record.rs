@@ -114,6 +114,12 @@ impl Archive {
 
 /// Decodes base-128 numbers, if they are whole and make `code_size` bytes.
 fn unpack_words(packed: &[u8], code_size: usize) -> Option<Arc<[u32]>> {
+    /// How far each byte moves the bytes after it. A number's last byte moves them out of the word.
+    static SHIFTS: [u8; 256] = {
+        let mut shifts = [7; 256];
+        *shifts.first_chunk_mut().unwrap() = [32; 0x80];
+        shifts
+    };
     // Sums that fit in a byte take one vector instruction for many.
     let count_ends = |bytes: &[u8]| usize::from(bytes.iter().map(|&byte| u8::from(byte < 0x80)).sum::<u8>());
     let mut place: usize = packed.chunks(128).map(count_ends).sum();
@@ -121,14 +127,17 @@ fn unpack_words(packed: &[u8], code_size: usize) -> Option<Arc<[u32]>> {
         return None;
     }
     let mut unpacked: Arc<[u32]> = std::iter::repeat_n(0, place).collect();
-    let (words, mut word) = (Arc::get_mut(&mut unpacked)?, 0u32);
+    let (words, mut word) = (Arc::get_mut(&mut unpacked)?, 0u64);
     // Backwards and without a branch: a number's last byte starts a word, and every byte stores the word so far.
-    for &byte in packed.iter().rev() {
-        let continues = isize::from(byte.cast_signed() >> 7);
-        place = place.wrapping_add_signed(!continues);
-        word = (word << 7) & continues as u32 | u32::from(byte & 0x7f);
-        words[place] = word;
-    }
+    let mut take = |&byte: &u8| {
+        let shift = SHIFTS[usize::from(byte)];
+        place -= usize::from(shift / 32);
+        word = word << shift | u64::from(byte & 0x7f);
+        words[place] = word as u32;
+    };
+    let (rows, rest) = packed.as_chunks::<8>();
+    rest.iter().rev().for_each(&mut take);
+    rows.iter().rev().for_each(|row| row.iter().rev().for_each(&mut take));
     Some(unpacked)
 }
 
