@@ -148,9 +148,11 @@ struct Owner {
     done_at: u32,
 }
 
-/// A bit for each register of all owners, in bytes so that one load reaches any range.
-#[derive(Clone, Copy)]
-struct Owned([u8; PLACES / 8 + 4]);
+/// The most registers of one operand.
+const WIDEST: usize = 16;
+
+/// A byte for each location, which is set if it has an owner.
+struct Owned([u8; PLACES + WIDEST]);
 
 impl Default for Owned {
     fn default() -> Owned {
@@ -159,20 +161,36 @@ impl Default for Owned {
 }
 
 impl Owned {
-    /// The bits from `first` on.
+    /// The rest stays zero.
+    const REGISTERS: std::ops::RangeTo<usize> = ..PLACES / 2;
+
+    /// The bytes from the first register on, and a mask for those of the range.
     #[inline(always)]
-    fn bits(&self, first: Location) -> u32 {
-        self.0[place(first) / 8..].first_chunk().map_or(0, |&bytes| u32::from_le_bytes(bytes) >> (first.0 % 8))
+    fn window(&self, Range { first, count }: Range) -> (u128, u128) {
+        static MASKS: [u128; 2 * WIDEST] = {
+            let (mut masks, mut count) = ([u128::MAX; _], 0);
+            while count < WIDEST {
+                masks[count] = (1 << (8 * count)) - 1;
+                count += 1;
+            }
+            masks
+        };
+        debug_assert!(usize::from(count) <= WIDEST);
+        let bytes = self.0[place(Location(first))..].first_chunk().map_or(0, |&bytes| u128::from_le_bytes(bytes));
+        (bytes, MASKS[usize::from(count) % MASKS.len()])
     }
 
     /// An SGPR also marks the start of its pair.
     #[inline(always)]
-    fn mark(&mut self, Range { first, count }: Range) {
-        let before = u16::from(first < 128) & first;
-        let (first, count) = (first - before, count + before);
-        if let Some(bytes) = self.0[place(Location(first)) / 8..].first_chunk_mut() {
-            *bytes = (u32::from_le_bytes(*bytes) | ((1 << count) - 1) << (first % 8)).to_le_bytes();
-        }
+    fn mark(&mut self, registers: Range) {
+        let ((bytes, mask), first) = (self.window(registers), place(Location(registers.first)));
+        self.0[first..first + WIDEST].copy_from_slice(&(bytes | mask).to_le_bytes());
+        self.0[first & !usize::from(first < 128)] = u8::MAX;
+    }
+
+    #[inline(always)]
+    fn clear(&mut self) {
+        self.0[Owned::REGISTERS].fill(0);
     }
 }
 
@@ -195,13 +213,15 @@ impl Pending {
     /// A quick test for VGPRs, SGPRs and pairs of SGPRs, which may say yes wrongly.
     #[inline(always)]
     pub(super) fn may_own_small(&self, [a, b, c, d]: [Location; 4]) -> bool {
-        (self.owned.bits(a) | self.owned.bits(b) | self.owned.bits(c) | self.owned.bits(d)) & 1 != 0
+        let owned = &self.owned.0;
+        owned[place(a)] | owned[place(b)] | owned[place(c)] | owned[place(d)] != 0
     }
 
     /// The same for any registers.
     #[inline(always)]
     pub(super) fn may_own(&self, registers: Range) -> bool {
-        self.owned.bits(Location(registers.first)).trailing_zeros() < registers.count.into()
+        let (bytes, mask) = self.owned.window(registers);
+        bytes & mask != 0
     }
 
     /// Adds to `counts` what reading or writing the registers needs. Owners of kind `in_order` need nothing.
@@ -210,7 +230,8 @@ impl Pending {
         for owner in &self.owners {
             let clashes =
                 owner.registers.overlaps(registers) & (writing | owner.kind.writes()) & (Some(owner.kind) != in_order);
-            counts[owner.counter] = counts[owner.counter].min(if clashes { owner.later } else { WaitCounts::ANY });
+            let needed = std::hint::select_unpredictable(clashes, owner.later, WaitCounts::ANY);
+            counts[owner.counter] = counts[owner.counter].min(needed);
         }
     }
 
@@ -275,7 +296,7 @@ impl Pending {
 
     pub(super) fn wait(&mut self, counts: WaitCounts, position: usize) {
         let (mut kept, mut done_at) = (0, 0);
-        self.owned.0[..PLACES / 16].fill(0);
+        self.owned.clear();
         for index in 0..self.owners.len() {
             let owner = self.owners[index];
             if owner.later < counts[owner.counter] {
@@ -295,19 +316,21 @@ impl Pending {
 
 impl Clone for Pending {
     fn clone(&self) -> Pending {
-        Pending { owners: self.owners.clone(), ..*self }
+        Pending { owners: self.owners.clone(), owned: Owned(self.owned.0), ..*self }
     }
 
     fn clone_from(&mut self, other: &Pending) {
         self.owners.clone_from(&other.owners);
-        (self.owned, self.accesses, self.stalled) = (other.owned, other.accesses, other.stalled);
+        self.owned.0[Owned::REGISTERS].copy_from_slice(&other.owned.0[Owned::REGISTERS]);
+        (self.accesses, self.stalled) = (other.accesses, other.stalled);
     }
 }
 
 impl State for Pending {
     fn reset(&mut self) {
         self.owners.clear();
-        (self.owned, self.accesses, self.stalled) = Default::default();
+        self.owned.clear();
+        (self.accesses, self.stalled) = Default::default();
     }
 
     fn join(&mut self, other: &Pending) -> bool {
