@@ -93,7 +93,7 @@ impl CompiledShader {
     fn take_agx(shader: &mut Shader) -> (Statistics, Program) {
         use kiln_agx::abi::Abi;
         use kiln_agx::isa::device::{SIMD_WIDTH, threads};
-        let Abi { program, counts, .. } = shader.with_resource(|_, abi: &mut Abi| std::mem::take(abi));
+        let Abi { program, counts, .. } = std::mem::take(shader.resource());
         let statistics = Statistics {
             wave_size: SIMD_WIDTH,
             instructions: counts.instructions,
@@ -125,8 +125,8 @@ impl CompiledShader {
 
     fn take_amd(shader: &mut Shader) -> (Statistics, Program) {
         let counts = *shader.resource::<Counts>();
-        let spilled = shader.with_resource(|_, plan: &mut RegisterPlan| plan.spilled);
-        let Abi { program, copies, .. } = shader.with_resource(|_, abi: &mut Abi| std::mem::take(abi));
+        let spilled = shader.resource::<RegisterPlan>().spilled;
+        let Abi { program, copies, .. } = std::mem::take(shader.resource());
         let isa::Program { device, wave_size, .. } = program;
         let statistics = Statistics {
             wave_size,
@@ -138,7 +138,7 @@ impl CompiledShader {
             spilled_sgprs: spilled[File::Scalar] as u32 / 2,
             lds: device.allocated_lds(program.lds_bytes),
             scratch: device.allocated_scratch(program.scratch_bytes_per_lane, wave_size),
-            waves: device.occupancy(&program.usage()).waves,
+            waves: counts.waves,
             latency: counts.latency,
             inv_throughput: counts.inv_throughput,
             valu: counts.valu,

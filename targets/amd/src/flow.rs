@@ -47,20 +47,11 @@ impl<'a> Linear<'a> {
     /// Takes instructions from `span` up to one that is wanted.
     #[inline(always)]
     pub fn find(self, span: &mut std::ops::Range<usize>, wanted: impl Fn(&Summary) -> bool) -> Option<Site<'a>> {
-        self.find_inst(span, |_, summary| wanted(summary))
-    }
-
-    #[inline(always)]
-    pub fn find_inst(
-        self,
-        span: &mut std::ops::Range<usize>,
-        mut wanted: impl FnMut(Inst, &Summary) -> bool,
-    ) -> Option<Site<'a>> {
         let mut insts = &self.shader.order[span.clone()];
         while let &[inst, ref later @ ..] = insts {
             insts = later;
             let summary = self.summary(inst);
-            if wanted(inst, summary) {
+            if wanted(summary) {
                 span.start = span.end - insts.len();
                 return Some(Site { shader: self.shader, summary, position: span.start - 1, inst });
             }

@@ -9,7 +9,7 @@ use crate::code::machine_op;
 use crate::cycles::{CLASSES, Cost, UNITS, Unit, costs};
 use crate::flow::{Linear, Site};
 use crate::isa::{Class, Counter, Device, Format, Generation, Location, Op, Program, Type, WaitCounts};
-use crate::summary::{PLACES, Summaries, Traits, clear_places, place};
+use crate::summary::{PLACES, Summaries, Summary, Traits, clear_places, place};
 use kiln_engine::ir::Edges;
 use kiln_engine::{Block, Shader};
 
@@ -29,6 +29,8 @@ pub struct Counts {
     pub latency: u32,
     /// Cycles per 64 invocations on a full SIMD.
     pub inv_throughput: u32,
+    /// How many fit on a SIMD.
+    pub waves: u32,
 }
 
 /// Cycles until a result is back.
@@ -70,7 +72,8 @@ pub(crate) struct Scratch {
     finish_times: [Vec<u32>; Counter::ALL.len()],
 }
 
-struct Tally<'a> {
+/// Takes the instructions in program order.
+pub(crate) struct Tally<'a> {
     scratch: &'a mut Scratch,
     device: &'static Device,
     /// By class, and from [`AT_ONCE`] on for the operations that can do both halves of a wave at once.
@@ -91,16 +94,6 @@ struct Tally<'a> {
     usage: [f64; UNITS],
 }
 
-/// `instructions` includes those that the layout has added.
-pub(crate) fn count(code: Linear, program: &Program, instructions: u32, scratch: &mut Scratch) -> Counts {
-    let mut tally = Tally::new(code.shader, program, scratch);
-    for block in code.shader.blocks() {
-        tally.add_span(code, code.shader.span(block));
-        tally.end_block(block);
-    }
-    tally.finish(program, instructions)
-}
-
 /// For each position of a `Linear` shader, the cycles from the instruction before until the next can start. Stalls count.
 pub fn cycles_by_position(shader: &Shader, program: &Program) -> Vec<u32> {
     let mut scratch = Scratch::default();
@@ -109,7 +102,7 @@ pub fn cycles_by_position(shader: &Shader, program: &Program) -> Vec<u32> {
     summaries.gather(shader);
     let cycles = |position| {
         let before = tally.now;
-        tally.add_span(Linear::new(shader, &summaries), position..position + 1);
+        tally.add(&Linear::new(shader, &summaries).site(position));
         tally.now - before
     };
     (0..shader.order.len()).map(cycles).collect()
@@ -117,7 +110,7 @@ pub fn cycles_by_position(shader: &Shader, program: &Program) -> Vec<u32> {
 
 impl<'a> Tally<'a> {
     #[inline(always)]
-    fn new(shader: &Shader, program: &Program, scratch: &'a mut Scratch) -> Tally<'a> {
+    pub fn new(shader: &Shader, program: &Program, scratch: &'a mut Scratch) -> Tally<'a> {
         clear_places(&mut scratch.ready_at.0, program.vgprs);
         scratch.finish_times.iter_mut().for_each(Vec::clear);
         let loops = scratch.find_nesting(shader);
@@ -146,46 +139,52 @@ impl<'a> Tally<'a> {
         }
     }
 
-    #[inline(never)]
-    fn add_span(&mut self, code: Linear, span: std::ops::Range<usize>) {
-        let (mut now, mut last_result, end) = (self.now, self.last_result, span.end);
-        let mut insts = &code.shader.order[span];
-        while let &[inst, ref later @ ..] = insts {
-            insts = later;
-            let summary = code.summary(inst);
-            let index = summary.nature.traits.bits_of(Traits::AT_ONCE) | summary.class() as usize;
-            let ([a, b, c, _], ready) = (summary.slots.sources(), &self.scratch.ready_at.0);
-            let unit = self.costs[index].unit as usize;
-            let mut start = ready[place(a)].max(ready[place(b)]).max(ready[place(c)]).max(self.free_at[unit]).max(now);
-            if !summary.is_arithmetic() {
-                let site = Site { shader: code.shader, summary, position: end - later.len() - 1, inst };
-                start = self.add_other(&site, start, last_result);
-            }
-            let (cost, complex) = (&self.costs[index], Unit::Complex as usize);
-            if cost.complex != 0 {
-                start = start.max(self.free_at[complex]);
-                self.block_usage[complex] += u32::from(cost.complex);
-                self.free_at[complex] = start + u32::from(cost.complex);
-            }
-            self.by_class[summary.class() as usize] += 1;
-            self.block_usage[unit] += u32::from(cost.cycles);
-            self.free_at[unit] = start + u32::from(cost.cycles);
-            let (ready, ready_at) = (&mut self.scratch.ready_at.0, start + u32::from(cost.latency));
-            (now, last_result) = (start + u32::from(cost.issue), last_result.max(ready_at));
-            summary.slots.results().into_iter().for_each(|result| ready[place(result)] = ready_at);
-            ready[place(Location::NONE)] = 0;
+    #[inline(always)]
+    pub fn add(&mut self, site: &Site) {
+        let start = self.earliest_start(site);
+        let start = if site.is_arithmetic() { start } else { self.add_other(site, start) };
+        self.issue(site, start);
+    }
+
+    #[inline(always)]
+    pub fn add_arithmetic(&mut self, summary: &Summary) {
+        self.issue(summary, self.earliest_start(summary));
+    }
+
+    /// When the operands and the unit are ready.
+    #[inline(always)]
+    fn earliest_start(&self, summary: &Summary) -> u32 {
+        let ([a, b, c, _], ready) = (summary.slots.sources(), &self.scratch.ready_at.0);
+        let operands = later(later(ready[place(a)], ready[place(b)]), ready[place(c)]);
+        later(operands, later(self.free_at[self.costs[cost_index(summary)].unit as usize], self.now))
+    }
+
+    #[inline(always)]
+    fn issue(&mut self, summary: &Summary, mut start: u32) {
+        let cost = &self.costs[cost_index(summary)];
+        let (unit, complex) = (cost.unit as usize, Unit::Complex as usize);
+        if cost.complex != 0 {
+            start = start.max(self.free_at[complex]);
+            self.block_usage[complex] += u32::from(cost.complex);
+            self.free_at[complex] = start + u32::from(cost.complex);
         }
-        (self.now, self.last_result) = (now, last_result);
+        self.by_class[summary.class() as usize] += 1;
+        self.block_usage[unit] += u32::from(cost.cycles);
+        self.free_at[unit] = start + u32::from(cost.cycles);
+        let (ready, ready_at) = (&mut self.scratch.ready_at.0, start + u32::from(cost.latency));
+        (self.now, self.last_result) = (start + u32::from(cost.issue), later(self.last_result, ready_at));
+        summary.slots.results().into_iter().for_each(|result| ready[place(result)] = ready_at);
+        ready[place(Location::NONE)] = 0;
     }
 
     /// Counts an instruction that is no arithmetic, and returns when it starts.
-    #[inline(never)]
-    fn add_other(&mut self, site: &Site, start: u32, last_result: u32) -> u32 {
+    #[inline(always)]
+    fn add_other(&mut self, site: &Site, start: u32) -> u32 {
         if site.format().is_salu() {
             self.counts.branches += u32::from((site.class() == Class::Branch) & (site.format() == Format::Sopp));
             return match site.wait(self.device) {
                 Some(counts) => self.wait(counts, start),
-                None if site.op == Op::s_endpgm => self.wait(WaitCounts([0; 6]), start.max(last_result)),
+                None if site.op == Op::s_endpgm => self.wait(WaitCounts([0; 6]), start.max(self.last_result)),
                 None => start,
             };
         }
@@ -234,7 +233,7 @@ impl<'a> Tally<'a> {
         start
     }
 
-    fn end_block(&mut self, block: Block) {
+    pub fn end_block(&mut self, block: Block) {
         let (depth, change) = (&mut self.depth, self.scratch.nesting[block.index()]);
         if change.loops | change.uniform | change.divergent != 0 {
             (depth.loops, depth.uniform) = (depth.loops + change.loops, depth.uniform + change.uniform);
@@ -250,11 +249,12 @@ impl<'a> Tally<'a> {
         self.last_access = None;
     }
 
-    fn finish(&self, program: &Program, instructions: u32) -> Counts {
+    /// `instructions` includes those that the layout has added.
+    pub fn finish(&self, program: &Program, instructions: u32) -> Counts {
         let usage = program.usage();
         // Waves overlap until the busiest unit is full.
-        let waves = f64::from(self.device.occupancy(&usage).waves.max(1));
-        let per_wave = self.usage.into_iter().fold(self.latency / waves, f64::max);
+        let waves = self.device.occupancy(&usage).waves;
+        let per_wave = self.usage.into_iter().fold(self.latency / f64::from(waves.max(1)), f64::max);
         let lanes = match program.stage {
             crate::isa::program::Stage::Compute(_) => {
                 f64::from(usage.workgroup_size.max(1))
@@ -265,8 +265,19 @@ impl<'a> Tally<'a> {
         let inv_throughput = (per_wave * 64.0 / lanes).round() as u32;
         let (valu, scalar) = self.by_class.split_at(Class::Salu as usize);
         let (valu, salu) = (valu.iter().sum(), scalar[..2].iter().sum());
-        Counts { instructions, valu, salu, latency: self.latency.round() as u32, inv_throughput, ..self.counts }
+        Counts { instructions, valu, salu, latency: self.latency.round() as u32, inv_throughput, waves, ..self.counts }
     }
+}
+
+#[inline(always)]
+fn cost_index(summary: &Summary) -> usize {
+    summary.nature.traits.bits_of(Traits::AT_ONCE) | summary.class() as usize
+}
+
+/// `max` can become a branch, which nothing here would predict.
+#[inline(always)]
+fn later(one: u32, other: u32) -> u32 {
+    std::hint::select_unpredictable(one > other, one, other)
 }
 
 impl Scratch {

@@ -10,9 +10,9 @@ use crate::abi::Abi;
 use crate::code::{TO_CONSTANT_DATA, form, isa_modifiers, machine_op};
 use crate::flow::{Linear, Site};
 use crate::isa::{self, Class, Device, Form, Format, Instruction, Location, Op, Program, ShortCuts, Type};
-use crate::statistics::{self, Counts};
-use crate::summary::{Range, Summaries, Summary, Traits, literal};
-use kiln_engine::ir::{Opsel, Register};
+use crate::statistics::{self, Counts, Tally};
+use crate::summary::{Range, Summaries, Summary, Traits};
+use kiln_engine::ir::{Constant, Opsel, Register};
 use kiln_engine::store::Code;
 use kiln_engine::{Error, Inst, Result, Shader, System};
 use layout::Layout;
@@ -50,53 +50,70 @@ fn is_branch(summary: &Summary) -> bool {
 fn encode(code: Linear, program: &mut Program, scratch: &mut Scratch) -> Result<Counts> {
     let (shader, device, layout) = (code.shader, program.device, &mut scratch.layout);
     let short_cuts = ShortCuts::new(device);
+    let mut tally = Tally::new(shader, program, &mut scratch.statistics);
     layout.clear();
     for block in shader.blocks() {
         layout.add_label();
-        let mut span = shader.span(block);
-        while let Some(site) = encode_arithmetic(code, &mut span, &short_cuts, &mut layout.words) {
-            encode_any(&site, &short_cuts, device, layout).ok_or_else(|| unencodable(&site, device))?;
-        }
+        encode_block(code, shader.span(block), &short_cuts, device, layout, &mut tally)?;
+        tally.end_block(block);
     }
     let added = layout.resolve(device)?;
     scratch.constant_data.clear();
     scratch.constant_data.extend(shader.info.constant_data.iter().flat_map(|word| word.to_le_bytes()));
     program.set_code(&layout.words, &scratch.constant_data);
-    Ok(statistics::count(code, program, shader.order.len() as u32 + added, &mut scratch.statistics))
+    Ok(tally.finish(program, shader.order.len() as u32 + added))
 }
 
-/// Takes instructions from `span` up to one that is no usual arithmetic.
-#[inline(always)]
-fn encode_arithmetic<'a>(
-    code: Linear<'a>,
-    span: &mut std::ops::Range<usize>,
+#[inline(never)]
+fn encode_block(
+    code: Linear,
+    span: std::ops::Range<usize>,
     cuts: &ShortCuts,
-    words: &mut Vec<u32>,
-) -> Option<Site<'a>> {
-    code.find_inst(span, |inst, summary| {
-        let operands = || {
-            let ([a, b, c, _], [result, _]) = (summary.slots.sources(), summary.slots.results());
-            [result, a, b, c]
-        };
-        let has_literal = if summary.is(Traits::PLAIN)
-            && let Some(([word], has_literal)) = cuts.plain(summary.op, operands())
-        {
-            words.push(word);
-            has_literal
-        } else if summary.is(Traits::NARROW)
-            && let Some(modifiers) = vop3_modifiers(code.shader, inst)
-            && let Some((both, has_literal)) = cuts.vop3(summary.op, operands(), modifiers)
-        {
-            words.extend_from_slice(&both);
-            has_literal
+    device: &Device,
+    layout: &mut Layout,
+    tally: &mut Tally,
+) -> Result<()> {
+    for (position, &inst) in span.clone().zip(&code.shader.order[span]) {
+        let summary = code.summary(inst);
+        if encode_arithmetic(code.shader, inst, summary, cuts, &mut layout.words) {
+            tally.add_arithmetic(summary);
         } else {
-            return true;
-        };
-        if has_literal {
-            words.push(literal(code.shader, inst));
+            let site = Site { shader: code.shader, summary, position, inst };
+            encode_any(&site, cuts, device, layout).ok_or_else(|| unencodable(&site, device))?;
+            tally.add(&site);
         }
-        false
-    })
+    }
+    Ok(())
+}
+
+/// Encodes the instruction if it is usual arithmetic, and tells whether it is.
+#[inline(always)]
+fn encode_arithmetic(shader: &Shader, inst: Inst, summary: &Summary, cuts: &ShortCuts, words: &mut Vec<u32>) -> bool {
+    let operands = || {
+        let ([a, b, c, _], [result, _]) = (summary.slots.sources(), summary.slots.results());
+        [result, a, b, c]
+    };
+    let has_literal = if summary.is(Traits::PLAIN)
+        && let Some(([word], has_literal)) = cuts.plain(summary.op, operands())
+    {
+        words.push(word);
+        has_literal
+    } else if summary.is(Traits::NARROW)
+        && let Some(modifiers) = vop3_modifiers(shader, inst)
+        && let Some((both, has_literal)) = cuts.vop3(summary.op, operands(), modifiers)
+    {
+        words.extend_from_slice(&both);
+        has_literal
+    } else {
+        return false;
+    };
+    if has_literal {
+        // All its literals are equal.
+        let is_literal = |slot: usize| usize::from(summary.slots.src[slot].is(Location::LITERAL));
+        let literal = shader.operand(inst, is_literal(1).max(2 * is_literal(2)));
+        words.push(shader.get::<Constant>(literal).0 as u32);
+    }
+    true
 }
 
 /// Those of an instruction in the form `Vop3` that has no opsel.
@@ -111,7 +128,7 @@ fn unencodable(site: &Site, device: &Device) -> Error {
     Error::internal(format_args!("{device} cannot encode {:?}", site.shader.describe(site.inst).opcode))
 }
 
-#[inline(never)]
+#[inline(always)]
 fn encode_any(site: &Site, cuts: &ShortCuts, device: &Device, layout: &mut Layout) -> Option<()> {
     let fields = || site.fields(site.shader, site.inst);
     match site.format() {

@@ -60,7 +60,7 @@ pub(super) struct Flow {
     /// The place of each branch, some of which were taken back.
     branches: Vec<usize>,
     skips: Vec<Skip>,
-    cost: u64,
+    pub(super) cost: u64,
     early_exit: Option<usize>,
     /// The label of the last instruction, if the prologue branches there.
     pub(super) end: Option<usize>,
@@ -88,7 +88,7 @@ impl Linearizer<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn push_summarised(&mut self, inst: Inst, summary: Summary, cost: u32) {
+    fn push_summarised(&mut self, inst: Inst, summary: Summary, cost: u32) {
         self.summaries.set(inst, summary);
         self.scratch.code.push(inst);
         self.scratch.flow.cost += u64::from(cost);
@@ -186,7 +186,7 @@ impl Linearizer<'_> {
         let (branch, divergent) =
             (code::machine_op(self.shader.get(marker)), self.shader.has(marker, Modifiers::DIVERGENT));
         let Construct { opener, after } = self.shader.get(block);
-        self.current = marker;
+        self.scratch.current = Some(marker);
         match self.shader.op(marker) {
             Op::If => {
                 let place = branch.map(|op| self.branch(op, self.shader.get::<Edges>(block).successors[1].index()));

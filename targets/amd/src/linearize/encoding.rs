@@ -3,10 +3,10 @@
 use super::{Linearizer, branches};
 use crate::code;
 use crate::isa::control::{Sdwa, Select, Unused};
-use crate::isa::{self, Form, Format, Location};
+use crate::isa::{self, Device, Form, Format, Location};
 use crate::summary::{Nature, Slot, Slots};
 use kiln_engine::ir::{Immediate, Modifiers, Opcode, Opsel};
-use kiln_engine::{Inst, Value};
+use kiln_engine::{Inst, Shader, Value};
 
 /// A multiply-add's short forms: accumulating, with a literal factor, and with a literal addend.
 #[inline(always)]
@@ -32,9 +32,60 @@ pub(super) const fn with_short_literal(op: isa::Op) -> Option<isa::Op> {
     }
 }
 
+/// What an opcode may become in 32 bits: by whether its third operand is where its result goes, and then by whether the
+/// first two change places. `s_nop` stands for nothing.
+static SHORT_FORMS: [[[isa::Op; 2]; 2]; isa::Op::COUNT] = {
+    let (mut forms, mut index) = ([[[isa::Op::s_nop; 2]; 2]; _], 0);
+    while index < isa::Op::COUNT {
+        let op = isa::Op::ALL[index];
+        match (short_multiply_adds(op), op.info().swapped) {
+            (Some([accumulate, ..]), _) => forms[index][1] = [accumulate; 2],
+            (None, Some(swapped)) => forms[index] = [[op, swapped]; 2],
+            (None, None) => forms[index] = [[op, isa::Op::s_nop]; 2],
+        }
+        index += 1;
+    }
+    forms
+};
+
 /// An opcode with a 32-bit encoding, and whether the first two operands change places.
 #[derive(Clone, Copy)]
 pub(super) struct Choice(pub isa::Op, pub bool);
+
+impl Choice {
+    /// For an instruction without modifiers. The operands are the result and the sources.
+    #[inline(always)]
+    pub(super) fn find(device: &Device, op: isa::Op, [result, a, b, c]: [Slot; 4]) -> Option<Choice> {
+        let forms = &SHORT_FORMS[op as usize][usize::from(c.is(result.location()))];
+        let is_short = |op: isa::Op| device.encodings()[op as usize].is_some_and(|known| known.format.is_short_valu());
+        // The second source must be a VGPR.
+        let swaps = match () {
+            _ if b.is_vgpr_or_absent() && is_short(forms[0]) => return Some(Choice(forms[0], false)),
+            _ if b.is_vgpr_or_absent() => false,
+            _ if a.is_vgpr() && is_short(forms[1]) => return Some(Choice(forms[1], true)),
+            _ if a.is_vgpr() => true,
+            _ => return None,
+        };
+        let [_, literal_factor, literal_addend] = short_multiply_adds(op)?;
+        let first = if swaps { b } else { a };
+        let beside_literal = || device.constant_bus > 1 || first.is_vgpr() || first.location().is_inline();
+        let (short, swaps) = match (first.is(Location::LITERAL), c.is(Location::LITERAL)) {
+            (true, _) if c.is_vgpr() => (literal_factor, !swaps),
+            (false, true) if beside_literal() => (literal_addend, swaps),
+            _ => return None,
+        };
+        (short != isa::Op::v_nop && device.has(short)).then_some(Choice(short, swaps))
+    }
+
+    #[inline(always)]
+    pub(super) fn apply(self, shader: &mut Shader, inst: Inst) {
+        let Choice(op, swaps) = self;
+        if swaps {
+            shader.operands_mut(inst).swap(0, 1);
+        }
+        shader.get_mut::<Opcode>(inst).machine = op as u16;
+    }
+}
 
 /// The form that holds any operands and modifiers.
 #[inline(always)]
@@ -43,11 +94,6 @@ fn long_form(op: isa::Op) -> Form {
 }
 
 impl Linearizer<'_> {
-    #[inline(always)]
-    fn set_op(&mut self, inst: Inst, op: isa::Op) {
-        self.shader.get_mut::<Opcode>(inst).machine = op as u16;
-    }
-
     pub(super) fn scalar_instruction(&mut self, inst: Inst, op: isa::Op) {
         let Some(short) = with_short_literal(op) else { return self.push(inst, 1) };
         let operands = self.shader.operands(inst);
@@ -56,7 +102,7 @@ impl Linearizer<'_> {
         if let Some(bits) = self.shader.constant(last).filter(|_| in_place && self.location(last) == Location::LITERAL)
             && let Ok(immediate) = i16::try_from(bits as i32)
         {
-            self.set_op(inst, short);
+            self.shader.get_mut::<Opcode>(inst).machine = short as u16;
             self.shader.set(inst, Immediate((immediate as u16).into()));
             self.shader.set_operands(inst, &[first][..usize::from(op != isa::Op::s_mov_b32)]);
         }
@@ -71,10 +117,10 @@ impl Linearizer<'_> {
             let ([a, b, c, _], [result, _]) = (slots.src, slots.dst);
             let form = self.forced_form(inst, op, slots).unwrap_or_else(|| {
                 let is_plain = code::isa_modifiers(modifiers) == isa::Modifiers::NONE;
-                let Some(choice) = self.short_choice(op, [result, a, b, c]).filter(|_| is_plain) else {
+                let Some(choice) = Choice::find(self.device, op, [result, a, b, c]).filter(|_| is_plain) else {
                     return long_form(op);
                 };
-                self.apply(inst, choice);
+                choice.apply(self.shader, inst);
                 Form::Native
             });
             self.shader.set(inst, Modifiers(modifiers.0 & !code::ROUND_TO_EVEN.0) | code::form_bits(form));
@@ -89,14 +135,6 @@ impl Linearizer<'_> {
         }
     }
 
-    #[inline(always)]
-    pub(super) fn apply(&mut self, inst: Inst, Choice(op, swaps): Choice) {
-        self.set_op(inst, op);
-        if swaps {
-            self.shader.operands_mut(inst).swap(0, 1);
-        }
-    }
-
     /// Selection has kept the literal in the hope of a short encoding.
     fn move_literal(&mut self, inst: Inst) {
         let is_literal = |&operand: &Value| self.location(operand) == Location::LITERAL;
@@ -105,18 +143,6 @@ impl Linearizer<'_> {
             let [written, read] = [spare; 2].map(|location| self.word(location));
             let literal = std::mem::replace(&mut self.shader.operands_mut(inst)[slot], read);
             self.emit(isa::Op::s_mov_b32, &[written], &[literal]);
-        }
-    }
-
-    /// For an instruction without modifiers. The operands are the result and the sources.
-    #[inline(always)]
-    pub(super) fn short_choice(&self, op: isa::Op, operands @ [_, a, b, _]: [Slot; 4]) -> Option<Choice> {
-        let is_short = |op: isa::Op| self.encodings[op as usize].is_some_and(|known| known.format.is_short_valu());
-        match () {
-            _ if !is_short(op) => self.shorten_multiply_add(short_multiply_adds(op)?, operands),
-            _ if b.is_vgpr_or_absent() => Some(Choice(op, false)),
-            _ if a.is_vgpr() => op.info().swapped.filter(|&op| is_short(op)).map(|op| Choice(op, true)),
-            _ => None,
         }
     }
 
@@ -140,24 +166,6 @@ impl Linearizer<'_> {
             _ if info.short_only => Some(Form::Native),
             _ => (!masks_are_vcc).then(|| long_form(op)),
         }
-    }
-
-    #[inline(always)]
-    fn shorten_multiply_add(&self, forms: [isa::Op; 3], [result, a, b, addend]: [Slot; 4]) -> Option<Choice> {
-        let [accumulate, literal_factor, literal_addend] = forms;
-        let has = |op: isa::Op| self.encodings[op as usize].is_some();
-        // The second factor must be a VGPR.
-        let swaps = !b.is_vgpr();
-        let (first, second) = if swaps { (b, a) } else { (a, b) };
-        let beside_literal = || self.device.constant_bus > 1 || first.is_vgpr() || first.location().is_inline();
-        let (short, swaps) = match (first.is(Location::LITERAL), addend.is(Location::LITERAL)) {
-            _ if !second.is_vgpr() => return None,
-            _ if addend.is(result.location()) && has(accumulate) => return Some(Choice(accumulate, swaps)),
-            (true, _) if addend.is_vgpr() => (literal_factor, !swaps),
-            (false, true) if beside_literal() => (literal_addend, swaps),
-            _ => return None,
-        };
-        (short != isa::Op::v_nop && has(short)).then_some(Choice(short, swaps))
     }
 
     /// Selection has made sure that one of the two ways is there.

@@ -31,6 +31,8 @@ pub struct Linearize(pub Amd);
 pub struct LinearizeScratch {
     /// The instructions so far. One that was taken back is `Inst::NONE`.
     code: Vec<Inst>,
+    /// The instruction whose source line the new ones get.
+    current: Option<Inst>,
     flow: branches::Flow,
     modes: float_mode::Modes,
     sequencer: Sequencer,
@@ -46,24 +48,23 @@ impl System for Linearize {
     type Scratch = LinearizeScratch;
 
     fn run(&self, shader: &mut Shader, scratch: &mut LinearizeScratch, _: &mut Shader) -> Result<()> {
-        let (used, spill_space) = shader.with_resource(|_, plan: &mut RegisterPlan| (plan.used, plan.spill_space));
+        let RegisterPlan { used, spill_space, .. } = *shader.resource();
         let mut summaries = std::mem::take(shader.resource::<Summaries>());
         summaries.start(shader);
         shader.with_resource(|shader, abi: &mut Abi| {
             let [sgprs, vgprs] = [0, 1].map(|file| (used.0[file] as u16).div_ceil(2).max(abi.argument_registers[file]));
             scratch.code.clear();
+            scratch.current = None;
             let values = shader.column::<Register>().iter().zip(shader.column::<Type>());
             scratch.slots.collect(Slot::ABSENT, values.map(|(&register, &ty)| Slot::new(register, ty)));
             let mut linearizer = Linearizer {
                 device: self.0.device,
-                encodings: self.0.device.encodings(),
                 wave64: abi.program.wave_size == 64,
                 spill_lanes: Location::vgpr(vgprs + abi.whole_wave_vgprs as u16),
                 spill_start: shader.info.scratch_bytes.next_multiple_of(4),
                 scratch_descriptor: Location::NONE,
                 first_spare: [sgprs.next_multiple_of(2), vgprs],
                 sgprs,
-                current: Inst::NONE,
                 summaries: &mut summaries,
                 shader,
                 abi,
@@ -90,7 +91,6 @@ struct Linearizer<'a> {
     abi: &'a mut Abi,
     scratch: &'a mut LinearizeScratch,
     device: &'static Device,
-    encodings: &'static [Option<isa::Encoding>; isa::Op::COUNT],
     wave64: bool,
     /// The first SGPR pair and the first VGPR that the allocator left alone.
     first_spare: [u16; 2],
@@ -102,8 +102,6 @@ struct Linearizer<'a> {
     spill_start: u32,
     /// On chips without scratch instructions.
     scratch_descriptor: Location,
-    /// The instruction whose source line the new ones get.
-    current: Inst,
 }
 
 impl Linearizer<'_> {
@@ -121,9 +119,16 @@ impl Linearizer<'_> {
     }
 
     #[inline(never)]
-    fn instructions(&mut self, positions: std::ops::Range<usize>) {
-        for position in positions {
-            self.instruction(self.shader.order[position]);
+    fn instructions(&mut self, mut positions: std::ops::Range<usize>) {
+        while !positions.is_empty() {
+            positions.start =
+                usual::add_usual(self.shader, self.summaries, self.scratch, self.device, positions.clone());
+            let Some(position) = positions.next() else { return };
+            let inst = self.shader.order[position];
+            match code::machine_op(self.shader.get(inst)) {
+                Some(op) => self.other_instruction(inst, op),
+                None => self.expand(inst),
+            }
         }
     }
 
@@ -139,9 +144,9 @@ impl Linearizer<'_> {
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn other_instruction(&mut self, inst: Inst, op: isa::Op) {
-        self.current = inst;
+        self.scratch.current = Some(inst);
         let constraints = self.shader.get::<Constraints>(inst);
         if constraints.joined_operands != 0 {
             self.collapse_operands(inst, constraints.joined_operands);
@@ -231,7 +236,7 @@ impl Linearizer<'_> {
     }
 
     fn create(&mut self, mut new: NewInst, results: &[Value], operands: &[Value]) -> Inst {
-        new.line = if self.current.is_some() { self.shader.get(self.current) } else { SourceLine::default() };
+        new.line = self.scratch.current.map_or(SourceLine::default(), |inst| self.shader.get(inst));
         self.shader.add_inst(new, operands, results)
     }
 

@@ -1,13 +1,13 @@
 //! The short way for an instruction that keeps its operands and needs nothing around it, as most do.
 
-use super::Linearizer;
+use super::LinearizeScratch;
 use super::branches::skip_cost;
 use super::encoding::{Choice, short_multiply_adds, with_short_literal};
 use crate::code;
-use crate::isa::{self, Class, Form, Format, Location, OpInfo, Type};
-use crate::summary::{Nature, Slot, Slots, Summary, Traits};
-use kiln_engine::Inst;
+use crate::isa::{self, Class, Device, Form, Format, Location, OpInfo, Type};
+use crate::summary::{Nature, Slot, Slots, Summaries, Summary, Traits};
 use kiln_engine::ir::{Constraints, Modifiers, Op, Opcode, Operands, Opsel, Results};
+use kiln_engine::{Inst, Shader};
 
 /// What decides an opcode's encoding.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
@@ -61,84 +61,100 @@ const fn path(op: isa::Op) -> Path {
     }
 }
 
-impl Linearizer<'_> {
-    #[inline(always)]
-    pub(super) fn instruction(&mut self, inst: Inst) {
-        let opcode = self.shader.get::<Opcode>(inst);
-        match RULES.get(usize::from(opcode.machine)) {
-            Some(rule) if rule.path < Path::Final && self.usual_vector(inst, rule) => {}
-            Some(rule) if rule.path >= Path::Final && opcode.op != Op::MaskChange && self.usual_other(inst, rule) => {}
-            Some(rule) => self.other_instruction(inst, rule.op),
-            None if matches!(opcode.op, Op::Phi | Op::Regroup | Op::Start) => {}
-            None => self.expand(inst),
-        }
-    }
-
-    /// The first three operands and the result, if there are no others.
-    #[inline(always)]
-    fn short_slots(&mut self, inst: Inst) -> Option<[Slot; 4]> {
-        let (Operands(operands), Results(results)) = (self.shader.get_ref(inst), self.shader.get_ref(inst));
-        if operands.len() > 3 || results.len() > 1 {
-            return None;
-        }
-        let ([a, b, c], [result], slots) = (operands.padded(), results.padded(), self.scratch.slots.view());
-        Some([slots[a], slots[b], slots[c], slots[result]])
-    }
-
-    #[inline(always)]
-    fn push_usual(&mut self, inst: Inst, rule: &Rule, summary: Summary) {
-        self.current = inst;
-        self.push_summarised(inst, summary, rule.skip_cost.into());
-    }
-
-    /// This and the next tell whether they have added the instruction.
-    #[inline(always)]
-    fn usual_vector(&mut self, inst: Inst, rule: &Rule) -> bool {
-        let Some(all @ [a, b, c, result]) = self.short_slots(inst) else { return false };
-        let (modifiers, Opsel(opsel)) = (self.shader.get::<Modifiers>(inst), self.shader.get(inst));
-        if Slot::any_high_half(all) || opsel != 0 || modifiers.target_bits() != code::isa_modifiers(modifiers).0 {
-            return false;
-        }
-        let has_vcc = || match rule.path {
-            Path::GivesMask => result.is(Location::VCC) | result.is(Location::EXEC),
-            _ => c.is(Location::VCC),
+/// Adds the instructions at `positions` up to one that is not usual, and returns where it stopped.
+///
+/// The parts of the linearizer come one by one, so that the compiler knows them not to overlap.
+#[inline(never)]
+pub(super) fn add_usual(
+    shader: &mut Shader,
+    summaries: &mut Summaries,
+    scratch: &mut LinearizeScratch,
+    device: &Device,
+    positions: std::ops::Range<usize>,
+) -> usize {
+    let slots = scratch.slots.view();
+    let stop = positions.clone().find(|&position| {
+        let inst = shader.order[position];
+        let opcode = shader.get::<Opcode>(inst);
+        let Some(rule) = RULES.get(usize::from(opcode.machine)) else {
+            return !matches!(opcode.op, Op::Phi | Op::Regroup | Op::Start);
         };
-        if modifiers.target_bits() == 0
-            && (rule.path == Path::Vector || has_vcc())
-            && let Some(choice @ Choice(short, swaps)) = self.short_choice(rule.op, [result, a, b, c])
-        {
-            self.apply(inst, choice);
-            self.push_usual(inst, rule, Summary::plain(short, slots(if swaps { [b, a, c, result] } else { all })));
+        let (Operands(operands), Results(results)) = (shader.get_ref(inst), shader.get_ref(inst));
+        if operands.len() > 3 || results.len() > 1 {
             return true;
         }
-        let (fits, long) = (self.device.vop3_literal || !has_literal(all), code::form_bits(Form::Vop3));
-        if fits {
-            self.shader.set(inst, modifiers | long);
-            self.push_usual(inst, rule, Summary::new(rule.op, long, Opsel(0), slots(all)));
-        }
-        fits
-    }
-
-    #[inline(always)]
-    fn usual_other(&mut self, inst: Inst, rule: &Rule) -> bool {
-        let Some(all) = self.short_slots(inst) else { return false };
-        let is_final = match rule.path {
-            Path::Final => !self.shader.has(inst, code::WITHOUT_HELPERS),
-            Path::Packed => !Slot::any_high_half(all),
-            Path::Scalar => !has_literal(all),
-            _ => false,
+        let ([a, b, c], [result]) = (operands.padded(), results.padded());
+        let all @ [a, b, c, result] = [slots[a], slots[b], slots[c], slots[result]];
+        let summary = summaries.row(inst);
+        summary.slots = Slots { src: [a, b, c, Slot::ABSENT], dst: [result, Slot::ABSENT] };
+        let is_usual = match rule.path < Path::Final {
+            true => usual_vector(shader, device, inst, rule, all, summary),
+            false => opcode.op != Op::MaskChange && usual_other(shader, inst, rule, all, summary),
         };
-        if !is_final || self.shader.get_ref::<Constraints>(inst).joined_operands != 0 {
-            return false;
+        if is_usual {
+            let traits = summary.nature.traits;
+            summaries.present = summaries.present.and(traits);
+            scratch.code.push(inst);
+            scratch.current = Some(inst);
+            scratch.flow.cost += u64::from(rule.skip_cost);
         }
-        self.push_usual(inst, rule, Summary::new(rule.op, self.shader.get(inst), self.shader.get(inst), slots(all)));
-        true
+        !is_usual
+    });
+    stop.unwrap_or(positions.end)
+}
+
+/// This and the next tell whether they have made the instruction final. They complete its summary, which has its slots.
+#[inline(always)]
+fn usual_vector(
+    shader: &mut Shader,
+    device: &Device,
+    inst: Inst,
+    rule: &Rule,
+    all @ [a, b, c, result]: [Slot; 4],
+    summary: &mut Summary,
+) -> bool {
+    let (modifiers, Opsel(opsel)) = (shader.get::<Modifiers>(inst), shader.get(inst));
+    if Slot::any_high_half(all) || opsel != 0 {
+        return false;
     }
+    let has_vcc = || match rule.path {
+        Path::GivesMask => result.is(Location::VCC) | result.is(Location::EXEC),
+        _ => c.is(Location::VCC),
+    };
+    if modifiers.target_bits() == 0
+        && (rule.path == Path::Vector || has_vcc())
+        && let Some(choice @ Choice(short, swaps)) = Choice::find(device, rule.op, [result, a, b, c])
+    {
+        if swaps {
+            (summary.slots.src[0], summary.slots.src[1]) = (b, a);
+        }
+        choice.apply(shader, inst);
+        summary.describe(short, Modifiers(0), Opsel(0));
+        return true;
+    }
+    let fits =
+        modifiers.target_bits() == code::isa_modifiers(modifiers).0 && (device.vop3_literal || !has_literal(all));
+    if fits {
+        let long = code::form_bits(Form::Vop3);
+        shader.set(inst, modifiers | long);
+        summary.describe(rule.op, long, Opsel(0));
+    }
+    fits
 }
 
 #[inline(always)]
-fn slots([a, b, c, result]: [Slot; 4]) -> Slots {
-    Slots { src: [a, b, c, Slot::ABSENT], dst: [result, Slot::ABSENT] }
+fn usual_other(shader: &Shader, inst: Inst, rule: &Rule, all: [Slot; 4], summary: &mut Summary) -> bool {
+    let is_final = match rule.path {
+        Path::Final => !shader.has(inst, code::WITHOUT_HELPERS),
+        Path::Packed => !Slot::any_high_half(all),
+        Path::Scalar => !has_literal(all),
+        _ => false,
+    };
+    if !is_final || shader.get_ref::<Constraints>(inst).joined_operands != 0 {
+        return false;
+    }
+    summary.describe(rule.op, shader.get(inst), shader.get(inst));
+    true
 }
 
 #[inline(always)]

@@ -39,18 +39,20 @@ impl Summary {
     pub fn gather(shader: &Shader, inst: Inst) -> Summary {
         let Some(op) = machine_op(shader.get(inst)) else { return Summary::BARRIER };
         let (slots, is_long) = Slots::of(shader, inst);
-        let mut summary = Summary::new(op, shader.get(inst), shader.get(inst), slots);
+        let mut summary = Summary { slots, ..Summary::BARRIER };
+        summary.describe(op, shader.get(inst), shader.get(inst));
         summary.nature.traits = summary.nature.traits.and(Traits::LONG.when(is_long));
         summary
     }
 
-    /// For an instruction with at most four operands.
+    /// Sets all but the slots, for an instruction with at most four operands.
     #[inline(always)]
-    pub fn new(op: Op, modifiers: Modifiers, Opsel(opsel): Opsel, slots: Slots) -> Summary {
+    pub fn describe(&mut self, op: Op, modifiers: Modifiers, Opsel(opsel): Opsel) {
+        (self.op, self.nature) = (op, Nature::of(op));
         if modifiers.target_bits() | u16::from(opsel) == 0 {
-            return Summary::plain(op, slots);
+            return;
         }
-        let mut nature = Nature::of(op);
+        let nature = &mut self.nature;
         nature.traits = nature.traits.without(Traits::PLAIN);
         match form(modifiers) {
             Form::Native | Form::Vop3 | Form::Sdwa => {}
@@ -59,17 +61,11 @@ impl Summary {
             }
             _ => nature.traits = nature.traits.without(Traits::ORDINARY.and(Traits::AT_ONCE)).and(Traits::DPP),
         }
-        Summary { nature, op, slots }
-    }
-
-    #[inline(always)]
-    pub fn plain(op: Op, slots: Slots) -> Summary {
-        Summary { nature: Nature::of(op), op, slots }
     }
 
     #[inline(always)]
     pub fn without_operands(op: Op) -> Summary {
-        Summary::plain(op, Slots::EMPTY)
+        Summary { nature: Nature::of(op), op, slots: Slots::EMPTY }
     }
 
     #[inline(always)]
@@ -135,7 +131,7 @@ impl Summary {
 
 /// The bits of the instruction's literal, or zero.
 #[inline(never)]
-pub(crate) fn literal(shader: &Shader, inst: Inst) -> u32 {
+fn literal(shader: &Shader, inst: Inst) -> u32 {
     let is_literal = |&&operand: &&Value| location(shader.register(operand)) == Location::LITERAL;
     shader.operands(inst).iter().find(is_literal).map_or(0, |&operand| shader.get::<Constant>(operand).0 as u32)
 }
@@ -203,6 +199,12 @@ impl Summaries {
             None => self.grow(inst.index()),
         } = summary;
         self.present = self.present.and(summary.nature.traits);
+    }
+
+    /// The summary of an instruction that was there at the start. The caller adds its traits to `present`.
+    #[inline(always)]
+    pub fn row(&mut self, inst: Inst) -> &mut Summary {
+        &mut self.rows[inst.index()]
     }
 
     #[inline]
