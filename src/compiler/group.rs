@@ -17,6 +17,11 @@ use std::time::{Duration, Instant};
 const GROUP_PIPELINES: usize = 32;
 const GROUP_WORDS: usize = 64 << 10;
 
+/// These have little code and mostly little to do, so they share a step, and its reading of the clock, with the system
+/// before them.
+const BRIEF_SYSTEMS: [&str; 8] =
+    ["patch-copies", "unread-shared", "legalise-memory", "spill", "dual_issue", "hazards", "clauses", "delay_alu"];
+
 /// What became of one pipeline.
 #[derive(Debug, Default)]
 pub struct Compiled {
@@ -64,8 +69,9 @@ impl Group<'_> {
     }
 
     fn run(&mut self, stretch: &Stretch) {
-        for system in stretch.schedule.systems() {
-            self.advance(|member, workspace| stretch.apply(system, &mut member.shaders, workspace));
+        let systems = Vec::from_iter(stretch.schedule.systems());
+        for step in systems.chunk_by(|_, next| BRIEF_SYSTEMS.contains(&next.name())) {
+            self.advance(|member, workspace| stretch.apply(step, &mut member.shaders, workspace));
         }
     }
 }
@@ -94,7 +100,8 @@ impl Compiler {
 
     /// Gives the same as [`Compiler::compile`] on each pipeline, in less time. It runs on the calling thread.
     pub fn compile_all(&self, pipelines: &[&Pipeline]) -> Vec<Compiled> {
-        let mut outputs: Vec<_> = pipelines.iter().map(|_| Compiled::default()).collect();
+        let output = |_| Compiled { targets: Vec::with_capacity(self.back_ends.len()), time: Duration::ZERO };
+        let mut outputs: Vec<_> = pipelines.iter().map(output).collect();
         Workspace::with(|workspace| {
             let mut start = 0;
             while start < pipelines.len() {
@@ -130,11 +137,11 @@ impl Compiler {
         shaders.into_iter().map(compile).collect()
     }
 
-    fn compile_group(&self, pipelines: &[&Pipeline], outputs: &mut [Compiled], workspace: &mut Workspace) {
-        let member = |(&pipeline, output)| Member {
+    fn compile_group<'a>(&self, pipelines: &[&'a Pipeline], outputs: &mut [Compiled], workspace: &mut Workspace) {
+        let member = |(&pipeline, output): (&&'a Pipeline, _)| Member {
             pipeline,
             output,
-            shaders: Vec::new(),
+            shaders: Vec::with_capacity(pipeline.stages.len()),
             status: Ok(()),
             linked: None,
             ir: Vec::new(),
@@ -176,15 +183,17 @@ impl Compiler {
                 group.run(back_end);
             }
             group.each(|Member { pipeline, output, shaders, status, linked, ir }, workspace| {
-                let mut ir = ir.drain(..);
+                let (mut ir, mut compiled) = (ir.drain(..), Vec::with_capacity(shaders.len()));
                 let finish = |shader: &mut Shader| {
-                    let compiled = match self.options.level {
-                        Level::O2 => CompiledShader::take(shader, target),
-                        Level::O3 => search(shader, back_end, target, workspace)?,
+                    let last = match self.options.level {
+                        Level::O2 => compiled.push_mut(CompiledShader::take(shader, target)),
+                        Level::O3 => compiled.push_mut(search(shader, back_end, target, workspace)?),
                     };
-                    Ok(CompiledShader { ir: ir.next(), ..compiled })
+                    last.ir = ir.next();
+                    Ok(())
                 };
-                let mut finished = status.clone().and_then(|()| shaders.iter_mut().map(finish).collect());
+                let mut finished =
+                    status.clone().and_then(|()| shaders.iter_mut().try_for_each(finish)).map(|()| compiled);
                 // Only a shader that got as far as machine code can have run out of registers.
                 if finished.as_ref().is_err_and(|error: &Error| error.kind() == ErrorKind::Limit)
                     && shaders.iter().any(|shader| self.options.level == Level::O3 || shader.phase == Phase::Selected)

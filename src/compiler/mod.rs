@@ -92,11 +92,19 @@ pub struct Stretch {
 }
 
 impl Stretch {
-    /// Runs one system over the stages of a pipeline.
-    fn apply(&self, system: &dyn AnySystem, stages: &mut [Shader], workspace: &mut Workspace) -> Result<()> {
-        stages.iter_mut().try_for_each(|shader| {
-            self.run.run(system, shader, workspace).map_err(|error| in_stage(error, shader.info.stage))
-        })
+    /// Runs some of the systems over the stages of a pipeline.
+    #[inline]
+    fn apply(&self, systems: &[&dyn AnySystem], stages: &mut [Shader], workspace: &mut Workspace) -> Result<()> {
+        let RunOptions { validator, observer, skip, timed } = &self.run;
+        let is_bare = validator.is_none() && observer.is_none() && skip.is_empty() && !timed;
+        for &system in systems {
+            for shader in &mut *stages {
+                let result =
+                    if is_bare { system.run_in(shader, workspace) } else { self.run.run(system, shader, workspace) };
+                result.map_err(|error| in_stage(error, shader.info.stage))?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -214,7 +222,7 @@ impl Compiler {
         workspace: &mut Workspace,
     ) -> Result<()> {
         self.import(target, pipeline, shaders, workspace)?;
-        self.front.schedule.systems().try_for_each(|system| self.front.apply(system, shaders, workspace))?;
+        self.front.schedule.systems().try_for_each(|system| self.front.apply(&[system], shaders, workspace))?;
         self.link(pipeline, shaders, workspace)
     }
 
