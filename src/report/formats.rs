@@ -76,7 +76,9 @@ impl StatsFormat {
                 microseconds(out, row.time);
                 csv_numbers(out, shader, &columns::EXTRA);
                 // The prefix keeps a spreadsheet from reading the digits as a rounded number.
-                writeln!(out, ",{:#018x}", shader.statistics.hash)
+                out.extend(b",0x");
+                out.extend(hexadecimal(shader.statistics.hash));
+                writeln!(out)
             }
             StatsFormat::Json => {
                 write!(out, "{}\n{{\"name\":", if is_first { "" } else { "," })?;
@@ -136,7 +138,9 @@ impl StatsFormat {
 
 /// A name that a spreadsheet would run as a formula is written as the same path with `./` in front.
 pub(crate) fn csv_text(out: &mut Vec<u8>, text: &str) {
-    let is_quoted = text.bytes().any(|byte| matches!(byte, b',' | b';' | b'"' | b'\t' | b'\r' | b'\n'));
+    // Without an early exit, the compiler tests many bytes at once.
+    let is_special = |byte: u8| b",;\"\t\r\n".iter().fold(false, |found, &special| found | (byte == special));
+    let is_quoted = text.bytes().fold(false, |found, byte| found | is_special(byte));
     out.extend(is_quoted.then_some(b'"'));
     if text.trim_start().starts_with(['=', '+', '-', '@']) {
         out.extend(b"./");
@@ -159,6 +163,10 @@ fn csv_numbers(out: &mut Vec<u8>, shader: &CompiledShader, columns: &[Column]) {
             }
         }
     }
+}
+
+fn hexadecimal(number: u64) -> [u8; 16] {
+    std::array::from_fn(|index| b"0123456789abcdef"[(number >> (60 - 4 * index)) as usize % 16])
 }
 
 /// With one decimal, and never zero, since scripts divide by it.
