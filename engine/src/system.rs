@@ -13,6 +13,8 @@ pub trait System: Send + Sync {
     const REBUILDS: bool = false;
     /// Whether what it writes into `spare` can be many times as large as the shader.
     const ENLARGES: bool = false;
+    /// Whether it mostly has next to nothing to do, so that it can share a step of a group with the system before it.
+    const BRIEF: bool = false;
     /// The components that it reads and writes. Debug builds panic on any other access.
     type Query<'a>: Query;
     /// Working memory that each thread keeps from shader to shader. It holds the last run's data.
@@ -26,6 +28,9 @@ pub trait System: Send + Sync {
 pub trait AnySystem: Send + Sync {
     fn name(&self) -> &'static str;
     fn is_optional(&self) -> bool;
+    fn is_brief(&self) -> bool {
+        false
+    }
     fn access(&self) -> Access;
     fn run_in(&self, shader: &mut Shader, workspace: &mut Workspace) -> Result<()>;
 }
@@ -37,6 +42,10 @@ impl<S: System> AnySystem for S {
 
     fn is_optional(&self) -> bool {
         S::OPTIONAL
+    }
+
+    fn is_brief(&self) -> bool {
+        S::BRIEF
     }
 
     fn access(&self) -> Access {

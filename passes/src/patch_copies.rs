@@ -23,6 +23,7 @@ struct Copies(Vec<Option<Vec<Option<Input>>>>);
 
 impl System for ForwardPatchCopies {
     const NAME: &'static str = "patch-copies";
+    const BRIEF: bool = true;
     const OPTIONAL: bool = true;
     type Query<'a> = (&'a mut Code, &'a mut Uses, &'a Bounds);
     type Scratch = DeadCodeScratch;

@@ -22,6 +22,7 @@ pub struct FindSignChanges;
 
 impl System for FindSignChanges {
     const NAME: &'static str = "sign-changes";
+    const BRIEF: bool = true;
     const OPTIONAL: bool = true;
     type Query<'a> = (&'a mut Code, &'a mut Uses);
     /// Whether some user would see that the value is denormal.

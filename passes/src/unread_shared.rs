@@ -12,6 +12,7 @@ pub struct DropUnreadShared;
 
 impl System for DropUnreadShared {
     const NAME: &'static str = "unread-shared";
+    const BRIEF: bool = true;
     const OPTIONAL: bool = true;
     type Query<'a> = (&'a mut Code, &'a mut Uses);
     type Scratch = DeadCodeScratch;

@@ -17,11 +17,6 @@ use std::time::{Duration, Instant};
 const GROUP_PIPELINES: usize = 32;
 const GROUP_WORDS: usize = 64 << 10;
 
-/// These have little code and mostly little to do, so they share a step, and its reading of the clock, with the system
-/// before them.
-const BRIEF_SYSTEMS: [&str; 8] =
-    ["patch-copies", "unread-shared", "legalise-memory", "spill", "dual_issue", "hazards", "clauses", "delay_alu"];
-
 /// What became of one pipeline.
 #[derive(Debug, Default)]
 pub struct Compiled {
@@ -70,7 +65,7 @@ impl Group<'_> {
 
     fn run(&mut self, stretch: &Stretch) {
         let systems = Vec::from_iter(stretch.schedule.systems());
-        for step in systems.chunk_by(|_, next| BRIEF_SYSTEMS.contains(&next.name())) {
+        for step in systems.chunk_by(|_, next| next.is_brief()) {
             self.advance(|member, workspace| stretch.apply(step, &mut member.shaders, workspace));
         }
     }

@@ -32,8 +32,21 @@ pub(crate) fn from_lowest(bits: u32) -> u32 {
 }
 
 /// The bounds of 32-bit arithmetic, and whether it provably does not wrap.
-#[inline(never)]
+#[inline(always)]
 pub(super) fn of_arithmetic(shader: &Shader, op: Op, x: Value, y: Value, z: Value) -> (Bounds, bool) {
+    let (both, no_wrap) = in_registers(shader, op, x, y, z);
+    (Bounds { max: both as u32, bits: (both >> 32) as u32 }, no_wrap)
+}
+
+/// Three results would come back through memory, where the caller's one wide load waits for two narrow stores.
+#[inline(never)]
+fn in_registers(shader: &Shader, op: Op, x: Value, y: Value, z: Value) -> (u64, bool) {
+    let (Bounds { max, bits }, no_wrap) = derive(shader, op, x, y, z);
+    (u64::from(bits) << 32 | u64::from(max), no_wrap)
+}
+
+#[inline(always)]
+fn derive(shader: &Shader, op: Op, x: Value, y: Value, z: Value) -> (Bounds, bool) {
     let of = |value| shader.get::<Bounds>(value);
     let count = |value| shader.constant(value).map(|bits| bits as u32 & 31);
     let unless_wrapped = |max: Option<u32>, bits| (bounded(max.unwrap_or(u32::MAX), bits), max.is_some());

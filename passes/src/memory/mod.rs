@@ -251,6 +251,7 @@ impl<M: MemoryModel> System for CombineMemory<M> {
 
 impl<M: MemoryModel> System for LegaliseMemory<M> {
     const NAME: &'static str = "legalise-memory";
+    const BRIEF: bool = true;
     type Query<'a> = MemoryQuery<'a>;
     type Scratch = MemoryScratch;
 

@@ -3,7 +3,7 @@
 use super::Rebuilder;
 use crate::build::Variable;
 use crate::local_arrays::{Place, local_access, slot_types};
-use crate::lowering::Values;
+use crate::lowering::{Abstract, Values};
 use kiln_engine::ir::*;
 use kiln_engine::store::NewInst;
 use kiln_engine::{Error, Inst, Result, Shader, Value};
@@ -232,13 +232,15 @@ impl Rebuilder<'_> {
             Type::BOOL => operands.push(builder.select(datum, one, address[0])),
             _ => operands.push(datum),
         }
-        self.emit(NewInst::from(Op::Store).with(access), &operands, &[], &mut Values::new())
+        let inst = NewInst::from(Op::Store).with(access);
+        self.emit(&Abstract { inst, operands: &operands, results: &[], source: self.source }, &mut Values::new())
     }
 
     fn load_slot(&mut self, access: MemoryAccess, address: [Value; 2], ty: Type) -> Result<Value> {
         let op = if access.space == Space::Constant { Op::LoadInvariant } else { Op::Load };
         let (words, mut loaded) = (self.state.locals.words, Values::new());
-        self.emit(NewInst::from(op).with(access), &address, &words[..1 + usize::from(ty == Type::B64)], &mut loaded)?;
+        let (inst, results) = (NewInst::from(op).with(access), &words[..1 + usize::from(ty == Type::B64)]);
+        self.emit(&Abstract { inst, operands: &address, results, source: self.source }, &mut loaded)?;
         Ok(match ty {
             Type::B64 => self.builder.pack(loaded[0], loaded[1]),
             Type::B16 => self.builder.convert(Op::Low, ty, loaded[0]),

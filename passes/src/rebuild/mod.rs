@@ -15,7 +15,7 @@ use crate::build::{BuildScratch, Builder, Variable};
 use crate::local_arrays::local_access;
 use crate::lowering::{Abstract, Lowering, Values};
 use kiln_engine::ir::*;
-use kiln_engine::store::{Code, NewInst, ValueTable};
+use kiln_engine::store::{Code, ValueTable};
 use kiln_engine::{Block, Error, Inst, Result, Shader, Value};
 use locals::Locals;
 use loop_plan::LoopPlan;
@@ -226,16 +226,23 @@ impl Rebuilder<'_> {
     /// The copies of operands that are padded with `Value::NONE`.
     #[inline(always)]
     fn copies_of(&mut self, operands: [Value; 3]) -> [Value; 3] {
-        let known = self.state.copies.view();
-        let copies = operands.map(|operand| known[operand]);
-        // One branch for all three, since only a constant's first use lacks a copy.
-        let lacks = |index: usize| copies[index].is_none() & operands[index].is_some();
-        if lacks(0) | lacks(1) | lacks(2) { self.first_copies(operands) } else { copies }
+        loop {
+            let known = self.state.copies.view();
+            let copies = operands.map(|operand| known[operand]);
+            // One branch for all three, since only a constant's first use lacks a copy.
+            let lacks = |index: usize| copies[index].is_none() & operands[index].is_some();
+            if !(lacks(0) | lacks(1) | lacks(2)) {
+                return copies;
+            }
+            self.make_copies(operands[0], operands[1], operands[2]);
+        }
     }
 
     #[inline(never)]
-    fn first_copies(&mut self, operands: [Value; 3]) -> [Value; 3] {
-        operands.map(|value| if value.is_some() { self.copy_of(value) } else { value })
+    fn make_copies(&mut self, a: Value, b: Value, c: Value) {
+        for value in [a, b, c].into_iter().filter(|value| value.is_some()) {
+            self.copy_of(value);
+        }
     }
 
     #[inline(never)]
@@ -261,7 +268,7 @@ impl Rebuilder<'_> {
             }
             return Ok(());
         }
-        self.emit(source.describe(inst), operands, results, &mut copies)?;
+        self.emit(&Abstract { inst: source.describe(inst), operands, results, source }, &mut copies)?;
         for (&result, &copy) in results.iter().zip(&copies).filter(|(_, copy)| copy.is_some()) {
             self.define(result, copy);
             let known = source.get::<Bounds>(result);
@@ -277,11 +284,12 @@ impl Rebuilder<'_> {
 
     /// Emits an instruction that is not arithmetic, by way of the target if it is abstract.
     #[inline(always)]
-    fn emit(&mut self, inst: NewInst, operands: &[Value], results: &[Value], copies: &mut Values) -> Result<()> {
-        let (source, op) = (self.source, inst.opcode.op);
+    fn emit(&mut self, whole: &Abstract<'_>, copies: &mut Values) -> Result<()> {
+        let Abstract { ref inst, operands, results, source } = *whole;
+        let op = inst.opcode.op;
         match (&mut self.lowering, results.first()) {
             (Some(lowering), _) if op.is(Traits::ABSTRACT) && !inst.opcode.is_machine() => {
-                lowering.lower(&mut self.builder, &Abstract { inst, operands, results, source }, copies)?;
+                lowering.lower(&mut self.builder, whole, copies)?;
                 if copies.len() != results.len() {
                     return Err(Error::internal(format_args!(
                         "`{}` was lowered to {} values",
@@ -290,10 +298,10 @@ impl Rebuilder<'_> {
                     )));
                 }
             }
-            (_, Some(&only)) if results.len() == 1 => copies.push(self.builder.value(inst, source.ty(only), operands)),
-            (_, Some(&first)) => *copies = self.builder.values(inst, source.ty(first), results.len(), operands),
+            (_, Some(&only)) if results.len() == 1 => copies.push(self.builder.value(*inst, source.ty(only), operands)),
+            (_, Some(&first)) => *copies = self.builder.values(*inst, source.ty(first), results.len(), operands),
             (_, None) => {
-                self.builder.effect(inst, operands);
+                self.builder.effect(*inst, operands);
                 if op == Op::Demote {
                     self.note_kill(operands[0]);
                 }

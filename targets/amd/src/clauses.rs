@@ -19,6 +19,7 @@ pub struct FormClauses(pub Amd);
 
 impl System for FormClauses {
     const NAME: &'static str = "clauses";
+    const BRIEF: bool = true;
     const OPTIONAL: bool = true;
     type Query<'a> = (&'a mut Code, &'a mut Register);
     type Scratch = Edits;

@@ -58,6 +58,7 @@ pub struct Scratch {
 
 impl System for DelayAlu {
     const NAME: &'static str = "delay_alu";
+    const BRIEF: bool = true;
     const OPTIONAL: bool = true;
     type Query<'a> = (&'a mut Code, &'a mut Register);
     type Scratch = Scratch;

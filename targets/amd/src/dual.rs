@@ -20,6 +20,7 @@ pub struct PairInstructions(pub Amd);
 
 impl System for PairInstructions {
     const NAME: &'static str = "dual_issue";
+    const BRIEF: bool = true;
     const OPTIONAL: bool = true;
     type Query<'a> = (&'a mut Code, &'a mut Register);
     type Scratch = Vec<Inst>;

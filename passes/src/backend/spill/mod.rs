@@ -40,6 +40,7 @@ pub struct SpillScratch {
 
 impl<M: Machine> System for Spill<M> {
     const NAME: &'static str = "spill";
+    const BRIEF: bool = true;
     type Query<'a> = (&'a mut Code, &'a mut Constraints, LivenessResults<'a>);
     type Scratch = SpillScratch;
 

@@ -32,6 +32,7 @@ pub struct Scratch {
 
 impl System for FixHazards {
     const NAME: &'static str = "hazards";
+    const BRIEF: bool = true;
     type Query<'a> = (&'a mut Code, &'a mut Register);
     type Scratch = Scratch;
 
