@@ -32,7 +32,7 @@ enum Class {
     PerPrimitive,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Slot {
     written: Value,
     /// A geometry or mesh shader stores other values too.
@@ -43,6 +43,10 @@ struct Slot {
     /// An earlier slot holds the same value.
     is_copy: bool,
 }
+
+/// Copying these is quicker than filling them field by field.
+static UNUSED_SLOTS: [Slot; SLOTS] =
+    [Slot { written: Value::NONE, varies: false, stores: 0, read_as: None, moved_to: 0, is_copy: false }; SLOTS];
 
 #[derive(Default)]
 struct Accesses {
@@ -100,7 +104,7 @@ pub fn link(producer: &mut Shader, consumer: &mut Shader, workspace: &mut Worksp
         _ => return primitives::link(producer, consumer, workspace),
     }
     align_cull_distances(producer, consumer);
-    let (mut slots, Accesses { inputs, outputs }) = ([Slot::default(); SLOTS], workspace.scratch());
+    let (mut slots, Accesses { inputs, outputs }) = (UNUSED_SLOTS, workspace.scratch());
     let store = if producer.info.stage == Stage::Mesh { Op::StorePatch } else { Op::StoreOutput };
     let first = first_storing_block(producer);
     let mut stores = Sieve::new(producer.span(first).start..producer.order.len());

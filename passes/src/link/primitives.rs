@@ -9,21 +9,26 @@ use crate::dead_code::DeadCode;
 use kiln_engine::ir::*;
 use kiln_engine::pipeline::Stage;
 use kiln_engine::system::AnySystem;
-use kiln_engine::{Error, Inst, Result, Shader, Workspace};
+use kiln_engine::{Block, Error, Inst, Result, Shader, Workspace};
 use std::ops::Range;
 
 const SLOTS: usize = slot::LINKED_COUNT as usize;
 const LEVELS: Range<u16> = slot::PATCH..slot::PATCH_GENERIC;
 
+static STORES: OpSet = OpSet::of(&[Op::StoreOutput, Op::StorePatch]);
+static LOADS_BACK: OpSet = OpSet::of(&[Op::LoadPatch]);
+static OUTPUTS: OpSet = OpSet::of(&[Op::StoreOutput, Op::StorePatch, Op::LoadPatch]);
+static INPUTS: OpSet = OpSet::of(&[Op::LoadLinked]);
+
 /// The slot that an instruction names if it has one of some operations, with cull distances apart from clip distances.
-fn slot_of(shader: &Shader, inst: Inst, ops: &[Op]) -> Option<u16> {
-    let slot = ops.contains(&shader.op(inst)).then(|| shader.immediate::<Varying>(inst).slot)?;
+fn slot_of(shader: &Shader, inst: Inst, ops: &OpSet) -> Option<u16> {
+    let slot = ops.has(shader.op(inst)).then(|| shader.immediate::<Varying>(inst).slot)?;
     let first_cull = slot::CLIP_CULL + u16::from(shader.info.clip_distances);
     let is_cull = shader.op(inst) == Op::StoreOutput && (first_cull..slot::CLIP_CULL + 8).contains(&slot);
     Some(if is_cull { slot - first_cull + slot::CULL } else { slot })
 }
 
-fn slots_named(shader: &Shader, ops: &[Op]) -> [bool; SLOTS] {
+fn slots_named(shader: &Shader, ops: &OpSet) -> [bool; SLOTS] {
     let mut named = [false; SLOTS];
     shader.order.iter().filter_map(|&inst| slot_of(shader, inst, ops)).for_each(|slot| named[usize::from(slot)] = true);
     named
@@ -39,8 +44,8 @@ pub(super) fn link(producer: &mut Shader, consumer: &mut Shader, workspace: &mut
             stages.0.name()
         )));
     }
-    let written = slots_named(producer, &[Op::StoreOutput, Op::StorePatch]);
-    let (read, read_back) = (slots_named(consumer, &[Op::LoadLinked]), slots_named(producer, &[Op::LoadPatch]));
+    let written = slots_named(producer, &STORES);
+    let (read, read_back) = (slots_named(consumer, &INPUTS), slots_named(producer, &LOADS_BACK));
     let mut words = [None; SLOTS];
     LEVELS.for_each(|slot| words[usize::from(slot)] = Some(slot));
     let [vertex_words, patch_words] = [0..slot::PATCH, slot::PATCH_GENERIC..slot::LINKED_COUNT].map(|slots| {
@@ -49,8 +54,8 @@ pub(super) fn link(producer: &mut Shader, consumer: &mut Shader, workspace: &mut
         passed.clone().chain(kept).zip(slots).for_each(|(slot, word)| words[slot] = Some(word));
         passed.count() as u16
     });
-    renumber(producer, &[Op::StoreOutput, Op::StorePatch, Op::LoadPatch], &words);
-    renumber(consumer, &[Op::LoadLinked], &words);
+    renumber(producer, first_storing_block(producer), &OUTPUTS, &words);
+    renumber(consumer, Block(0), &INPUTS, &words);
     if stages.0 == TessControl {
         let levels_are_read = LEVELS.into_iter().any(|slot| read[usize::from(slot)]);
         let modes = both_modes(producer.info.tessellation, consumer.info.tessellation)?;
@@ -63,8 +68,7 @@ pub(super) fn link(producer: &mut Shader, consumer: &mut Shader, workspace: &mut
     DeadCode.run_in(consumer, workspace)
 }
 
-fn renumber(shader: &mut Shader, ops: &[Op], words: &[Option<u16>]) {
-    let first = if ops == [Op::LoadLinked] { kiln_engine::Block(0) } else { first_storing_block(shader) };
+fn renumber(shader: &mut Shader, first: Block, ops: &OpSet, words: &[Option<u16>]) {
     shader.retain_from(first, |shader, inst| {
         match slot_of(shader, inst, ops).map(|slot| words[usize::from(slot)]) {
             Some(Some(word)) => move_slot(shader, inst, word),
