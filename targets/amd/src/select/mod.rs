@@ -205,6 +205,7 @@ impl<'a> Selector<'a> {
         [scalar, RegFile { first: code::register(Location::vgpr(0)), max_alignment, reserved, ..RegFile::default() }]
     }
 
+    #[inline(never)]
     fn run(&mut self) -> Result<()> {
         let mid = self.mid;
         for block in mid.blocks() {

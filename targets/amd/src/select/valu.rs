@@ -52,20 +52,18 @@ fn gather_flag([a, b, c]: [Source; 3], flag: u8) -> u8 {
     u8::from(a.has(flag)) | u8::from(b.has(flag)) << 1 | u8::from(c.has(flag)) << 2
 }
 
-/// What an operand counts towards [`safe_bus_load`]. A constant may be a literal.
+/// What an operand counts towards [`safe_bus_load`]: nothing for a VGPR, 1 for an SGPR, 3 for a constant, which may be a
+/// literal, and far more if it is no word.
 #[inline(always)]
 fn bus_load(ty: Type) -> u32 {
-    let load = match ty.file {
-        File::Vector => 0,
-        File::Scalar => 2,
-        File::None => 3,
-    };
-    load + 8 * u32::from(ty.halves ^ 2)
+    const _: () = assert!(File::Scalar as u8 ^ File::Vector as u8 == 1 && File::None as u8 ^ File::Vector as u8 == 3);
+    let bits = |ty: Type| u16::from_le_bytes([ty.halves, ty.file as u8]);
+    (bits(ty) ^ bits(VECTOR)).swap_bytes().into()
 }
 
-/// One SGPR always fits. Newer chips take a second one or a literal beside it.
+/// One SGPR always fits. Newer chips take a second one or a literal beside it, but no third one.
 pub(super) fn safe_bus_load(device: &isa::Device) -> u32 {
-    if device.constant_bus > 1 && device.vop3_literal { 5 } else { 2 }
+    if device.constant_bus > 1 && device.vop3_literal { 4 } else { 1 }
 }
 
 /// What an instruction reads over the constant bus.
@@ -152,8 +150,9 @@ impl Selector<'_> {
     #[inline(never)]
     fn valu_of_words<const N: usize>(&mut self, op: isa::Op, a: Source, b: Source, c: Source) -> Source {
         let (shape, operands) = (SHAPES[op as usize], [a.value(), b.value(), c.value()]);
-        let load = |&operand: &Value| bus_load(self.out.ty(operand));
-        if shape & (PLAIN | GIVES_MASK) != PLAIN || operands[..N].iter().map(load).sum::<u32>() > self.safe_bus_load {
+        let load = |slot: usize| if slot < N { bus_load(self.out.ty(operands[slot])) } else { 0 };
+        let (total, lacks_vgpr) = (load(0) + load(1) + load(2), load(0) & load(1) & load(2) != 0);
+        if shape & (PLAIN | GIVES_MASK) != PLAIN || total > self.safe_bus_load || lacks_vgpr {
             return self.plain_valu::<N>(op, a, b, c);
         }
         let constraints = Constraints { flags: shape & ACCUMULATES, ..Constraints::default() };
