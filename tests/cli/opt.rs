@@ -47,7 +47,7 @@ fn names_what_is_wrong() {
     project.write("loop.kir", LOOP);
     project.write("bad.kir", LOOP.replace("uge %i, 8", "uge %next, 8"));
     for (arguments, status, cause) in [
-        ("opt loop.kir -p frob", 2, "unknown pass `frob`; in order, they are dead-code, unroll"),
+        ("opt loop.kir -p frob", 2, "unknown pass `frob`; in order, they are dead-code, sign-changes"),
         ("opt bad.kir", 1, "bad.kir: invalid input: an operand's definition does not dominate it"),
         ("opt none.kir", 1, "none.kir"),
     ] {
