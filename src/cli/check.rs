@@ -45,8 +45,11 @@ fn tolerance(text: &str) -> Result<(Option<Metric>, f64), String> {
 }
 
 pub fn run(args: &Args) -> Outcome {
-    let written = [("--baseline", args.baseline.as_deref().filter(|_| args.update))];
-    super::check_destinations(&written, &[args.budget.as_deref(), args.batch.inputs.state_file()])?;
+    let updated = args.baseline.as_deref().filter(|_| args.update);
+    super::check_destinations(&[("--baseline", updated)], &[args.budget.as_deref(), args.batch.inputs.state_file()])?;
+    if let Some(path) = updated.filter(|path| is_pack(path)) {
+        return Err(Fatal::usage(format!("--baseline would overwrite {}, which is a pack", path.display())));
+    }
     let unusable = |error: shaderkiln::Error| Fatal::usage(error.message());
     let budget = args.budget.as_deref().map(Budget::read).transpose().map_err(unusable)?.unwrap_or_default();
     let baseline = args.baseline.as_deref().filter(|_| !args.update).map(read_baseline).transpose()?;

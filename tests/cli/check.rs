@@ -64,6 +64,7 @@ fn a_pack_is_checked_as_it_was_built() {
     let run = project.run("check all.bin --budget budget.toml");
     let expected = "tint+HALF=1 comp gfx1030: 16 waves, but min_waves is 99 for `*+HALF=1`\n";
     assert_eq!((run.status, &*run.stderr), (Some(1), expected));
+    assert_eq!(project.run("check all.bin --baseline all.bin --update").status, Some(2));
     project.succeed("check all.bin --baseline base.csv --update");
     assert_eq!(project.succeed("check all.bin --baseline base.csv"), "read 4 shaders; 0 limits broken\n");
 }
