@@ -250,7 +250,7 @@ impl Compiler {
                 kiln_spirv::import_with(source, facts, shader, workspace)
             };
             let imported = self.front.run.step("import", shader, workspace, import);
-            let imported = imported.and_then(|()| stages::check_samplers(&pipeline.state, shader));
+            let imported = imported.and_then(|()| state_limits::check_samplers(&pipeline.state, shader));
             imported.map_err(|error| in_stage(blame_glslang(error, &source.spirv), source.stage))
         })
     }

@@ -2,8 +2,7 @@
 
 use super::{CompiledShader, Compiler, Program, Statistics, Target};
 use kiln_amd::isa::program;
-use kiln_engine::ir::{DescriptorUse, Op, OpSet, Resource};
-use kiln_engine::pipeline::{Pipeline, PipelineState, Stage};
+use kiln_engine::pipeline::{Pipeline, Stage};
 use kiln_engine::{Error, Result, Shader, Workspace};
 use kiln_passes::link::{feed, merge, write_copy_shader};
 use kiln_passes::lowering::Setup;
@@ -22,21 +21,6 @@ pub(super) fn check(pipeline: &Pipeline) -> Result<()> {
         ))),
         None => Ok(()),
     }
-}
-
-/// A Y'CbCr conversion would have to be part of the code of each stage that samples through it.
-pub(super) fn check_samplers(state: &PipelineState, shader: &Shader) -> Result<()> {
-    if state.ycbcr_bindings.is_empty() {
-        return Ok(());
-    }
-    for inst in shader.find_ops(0, const { &OpSet::of(&[Op::Descriptor]) }) {
-        let index = shader.immediate::<DescriptorUse>(inst).resource as usize;
-        let Resource { set, binding, .. } = shader.info.resources[index];
-        if state.ycbcr_bindings.contains(&(set, binding)) {
-            return Err(Error::unsupported(format_args!("the Y'CbCr conversion at set {set}, binding {binding}")));
-        }
-    }
-    Ok(())
 }
 
 pub(super) fn copy_setup(from: &mut Shader, to: &mut Shader) {
