@@ -11,6 +11,8 @@ mod check;
 mod explain;
 #[cfg(feature = "glslang")]
 mod graphics;
+#[cfg(feature = "glslang")]
+mod graphics_code;
 mod help;
 mod modules;
 mod opt;
