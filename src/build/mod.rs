@@ -106,6 +106,11 @@ impl Builder<'_> {
 
         let [state_path, store_path] = ["state", "store"].map(|extension| own_file(manifest, extension));
         let mut earlier = State::read(&state_path);
+        if !earlier.outputs.contains_key(&store_path) {
+            // The state was copied from another folder, whose outputs are not this build's to delete.
+            earlier.outputs.clear();
+            earlier.complete = None;
+        }
         let targets: Vec<_> = manifest.targets.iter().map(|target| target.name()).collect();
         let compiler = hash((env!("CARGO_PKG_VERSION"), self.program, targets, manifest.wave_size, manifest.level));
         let is_usable = earlier.compiler == compiler && !self.afresh;

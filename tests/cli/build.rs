@@ -164,6 +164,17 @@ fn an_output_that_became_a_source_is_not_deleted() {
 }
 
 #[test]
+fn building_a_copy_leaves_the_outputs_of_the_original() {
+    let (original, copy) = (project(), Project::new());
+    original.succeed("build");
+    let files = original.files("");
+    files.iter().for_each(|(name, bytes)| copy.write(name, bytes));
+    copy.builds("6 changed, 0 compiled");
+    assert!(original.files("") == files);
+    assert!(copy.files("out") == original.files("out"));
+}
+
+#[test]
 fn a_failure_is_told_once_and_costs_no_other_variant() {
     let project = project();
     project.write("scale.comp", format!("{SCALE}#if FACTOR == 5\n#error five\n#endif\n"));
