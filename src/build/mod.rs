@@ -183,7 +183,13 @@ impl Builder<'_> {
         let make = |variant: &Wanted<'_>, buffers: &mut Buffers| {
             let loaded = Loader::new(variant.group.load_options(&variant.choice, &host)).load(variant.job, buffers);
             let mut made = Made { includes: loaded.dependencies, ..Made::default() };
+            // The stages beside one that failed have been linked without it, and would get the wrong code.
+            let failed = loaded.pipelines.iter().filter(|found| found.pipeline.is_err());
+            let failed: AHashSet<_> = failed.map(|found| found.name.clone()).collect();
             for found in loaded.pipelines {
+                if found.pipeline.is_ok() && failed.contains(&found.name) {
+                    continue;
+                }
                 let key = found.pipeline.map_err(Failure::Input).map(|pipeline| {
                     let key = key_of(&pipeline);
                     if !is_stored(key) && claimed.lock().unwrap_or_else(PoisonError::into_inner).insert(key) {

@@ -175,6 +175,15 @@ fn building_a_copy_leaves_the_outputs_of_the_original() {
 }
 
 #[test]
+fn a_stage_that_fails_takes_the_linked_ones_with_it() {
+    let project = project();
+    project.write("post/fill.vert", "#version 450\nvoid main() { broken }\n");
+    let run = project.run("build");
+    assert_eq!((run.status, counts(&run.stdout)), (Some(1), "6 changed, 3 compiled; 1 failed"));
+    assert_eq!(project.pack().pipeline("post/fill").count(), 0);
+}
+
+#[test]
 fn a_failure_is_told_once_and_costs_no_other_variant() {
     let project = project();
     project.write("scale.comp", format!("{SCALE}#if FACTOR == 5\n#error five\n#endif\n"));
