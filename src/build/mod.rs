@@ -69,6 +69,8 @@ struct Wanted<'a> {
     group: &'a Group,
     job: &'a Job,
     choice: Choice<'a>,
+    /// Covers the job's files as they were when the build began.
+    sources: u128,
     key: u128,
 }
 
@@ -85,6 +87,10 @@ fn hash(value: impl Hash) -> u128 {
     let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
     value.hash(&mut hasher);
     hasher.digest128()
+}
+
+fn hash_sources(job: &Job, hashes: &mut Hashes) -> u128 {
+    hash(Vec::from_iter(job.paths().into_iter().map(|path| (path, hashes.of(path)))))
 }
 
 fn stored_name(key: u128) -> String {
@@ -151,6 +157,12 @@ impl Builder<'_> {
 
         let compiled = results.compiled;
         let Assembled { store, pack, mut state, mut failures } = results.assemble(store)?;
+        // A source that was edited meanwhile may have been read with other contents than its key covers.
+        let (mut now, mut is_settled) = (Hashes::default(), true);
+        for variant in stale.iter().filter(|variant| hash_sources(variant.job, &mut now) != variant.sources) {
+            state.variants.remove(&variant.key);
+            is_settled = false;
+        }
         let mut outputs = Outputs { earlier: earlier.outputs, written: Default::default(), errors: Vec::new() };
         outputs.write(&store_path, &store);
         outputs.write(&store_path.with_file_name(".gitignore"), b"*\n");
@@ -160,7 +172,7 @@ impl Builder<'_> {
         outputs.write_all(manifest, pack, &jobs);
         let Outputs { written, mut errors, .. } = outputs;
         (state.compiler, state.outputs) = (compiler, written);
-        state.complete = (failures.is_empty() && errors.is_empty()).then_some(whole);
+        state.complete = (is_settled && failures.is_empty() && errors.is_empty()).then_some(whole);
         let saved = state.to_bytes().and_then(|bytes| AtomicFile::save(&state_path, &bytes));
         errors.extend(saved.err().map(|error| (state_path, error)));
         let unwritten = |(path, error)| Failed { failure: Failure::Output { path, error }, variants: Vec::new() };
@@ -250,11 +262,11 @@ fn expand<'a>(manifest: &'a Manifest, jobs: &'a [Vec<Job>], hashes: &mut Hashes)
         group.state_file.as_deref().map(|path| hashes.of(path));
         let options = group.key();
         for job in jobs {
-            let files: Vec<_> = job.paths().into_iter().map(|path| (path, hashes.of(path))).collect();
-            let common = hash((options, &group.prefix, job.name(), files));
+            let sources = hash_sources(job, hashes);
+            let common = hash((options, &group.prefix, job.name(), sources));
             // A source that cannot be found fails once, not in each variant.
             for choice in group.choices().take(if job.is_notice() { 1 } else { usize::MAX }) {
-                wanted.push(Wanted { group, job, key: hash((common, &choice)), choice });
+                wanted.push(Wanted { group, job, sources, key: hash((common, &choice)), choice });
             }
             if wanted.len() > MOST_VARIANTS {
                 return Err(Error::limit(format_args!("more than {MOST_VARIANTS} variants")));

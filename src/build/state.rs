@@ -13,7 +13,7 @@ const FORMAT: &[u8] = b"kiln build state 1\n";
 pub(super) struct State {
     /// Covers the compiler and its options.
     pub compiler: u128,
-    /// Covers every variant's key and the list of outputs. `None` after a build with failures.
+    /// Covers every variant's key and the list of outputs. `None` after failures, or edits during the build.
     pub complete: Option<u128>,
     pub includes: Vec<Dependency>,
     /// Those that compiled, by a key that covers their names, options and sources.

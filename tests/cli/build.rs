@@ -1,6 +1,7 @@
 //! `kiln build` and `kiln pack`
 
 use crate::Project;
+use shaderkiln::build::{Builder, Manifest};
 use shaderkiln::pack::Pack;
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -181,6 +182,17 @@ fn a_stage_that_fails_takes_the_linked_ones_with_it() {
     let run = project.run("build");
     assert_eq!((run.status, counts(&run.stdout)), (Some(1), "6 changed, 3 compiled; 1 failed"));
     assert_eq!(project.pack().pipeline("post/fill").count(), 0);
+}
+
+#[test]
+fn an_edit_during_a_build_is_not_kept_once_it_is_undone() {
+    let project = project();
+    let manifest = Manifest::read(&project.path("kiln.toml")).unwrap();
+    let edit = |_: usize, _: usize| project.write("post/fill.frag", FILL.replace("0.25", "0.75"));
+    Builder { progress: Some(&edit), ..Builder::default() }.build(&manifest).unwrap();
+    project.write("post/fill.frag", FILL);
+    let built = Builder::default().build(&manifest).unwrap();
+    assert_eq!((built.changed, built.compiled), (1, 1));
 }
 
 #[test]
