@@ -95,11 +95,14 @@ pub fn run(args: &Args) -> Outcome {
     Ok(finished.all_compiled && failures.is_empty())
 }
 
+fn has_figures(table: &Table, metric: Metric) -> bool {
+    table.records.iter().any(|record| record.get(metric).is_some())
+}
+
 /// A baseline without a metric's figures would let any change in it pass.
 fn read_baseline(path: &Path) -> Result<Table, Fatal> {
     let table = Table::read(path).map_err(|error| Fatal::usage(error.message()))?;
-    let is_lacking = |&metric: &Metric| table.records.iter().all(|record| record.get(metric).is_none());
-    let lacking = Vec::from_iter(Metric::main().filter(is_lacking).map(Metric::name));
+    let lacking = Vec::from_iter(Metric::main().filter(|&metric| !has_figures(&table, metric)).map(Metric::name));
     let cause = format!("{}: it has no figures for {}", path.display(), lacking.join(", "));
     match lacking.len() {
         count if count == 0 || table.records.is_empty() => {}
@@ -144,13 +147,17 @@ fn regressions(baseline: &Table, current: &Table, tolerances: &[(Option<Metric>,
     let Comparison { pairs, gained, .. } = Comparison::join(baseline, current, true);
     let mut failures: Vec<_> =
         gained.iter().map(|record| format!("{}: not in the baseline; add it with --update", record.key)).collect();
-    for (pair, metric) in pairs.iter().flat_map(|pair| Metric::main().map(move |metric| (pair, metric))) {
-        let Some((before, after)) = pair.get(metric) else { continue };
+    let checked = Vec::from_iter(Metric::main().filter(|&metric| has_figures(baseline, metric)));
+    for (pair, metric) in pairs.iter().flat_map(|pair| checked.iter().map(move |&metric| (pair, metric))) {
+        let key = &pair.after.key;
+        let Some((before, after)) = pair.get(metric) else {
+            failures.push(format!("{key}: the baseline has no figure for {metric}; add it with --update"));
+            continue;
+        };
         let percent = given(Some(metric)).or(given(None)).unwrap_or(0.0);
         if metric.worsening(before, after) > 1.0
             && f64::from(before.abs_diff(after)) * 100.0 > percent * f64::from(before)
         {
-            let key = &pair.after.key;
             failures.push(format!("{key}: {after} {metric}, but the baseline is {before} with {percent}% tolerance"));
         }
     }

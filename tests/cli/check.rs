@@ -57,6 +57,16 @@ fn a_baseline_without_figures_does_not_pass() {
 }
 
 #[test]
+fn an_empty_cell_in_a_baseline_does_not_pass() {
+    let project = Project::with_shaders(1);
+    let rows = "0/k0,comp,gfx1030,\nsky,vert,gfx1030,99999\nsky,frag,gfx1030,99999\n";
+    project.write("base.csv", format!("name,stage,target,instructions\n{rows}"));
+    let run = project.run("check in --baseline base.csv");
+    let expected = "0/k0 comp gfx1030: the baseline has no figure for instructions; add it with --update\n";
+    assert!(run.status == Some(1) && run.stderr.ends_with(expected), "{}", run.stderr);
+}
+
+#[test]
 fn a_pack_is_checked_as_it_was_built() {
     let project = Project::new();
     project.write("all.bin", include_bytes!("../library/version-1.kpack"));
