@@ -121,6 +121,9 @@ fn is_pack(path: &Path) -> bool {
 fn visit_pack(path: &Path, mut visit: impl FnMut(&str, &str, Target, &Statistics)) -> Result<Finished, Fatal> {
     let failed = |cause: &dyn Display| Fatal::Failed(format!("{}: {cause}", path.display()));
     let pack = Pack::open(path).map_err(|error| failed(&error))?;
+    if pack.is_empty() {
+        return Err(Fatal::Failed(format!("found no shaders in {}", path.display())));
+    }
     for shader in pack.iter() {
         let target = Target::find(shader.target).map_err(|error| failed(&error.message()))?;
         visit(shader.name, shader.stage, target, &shader.statistics().map_err(|error| failed(&error))?);

@@ -1,6 +1,7 @@
 //! `kiln check`
 
 use crate::{Project, modules};
+use shaderkiln::pack::PackWriter;
 
 #[test]
 fn each_matching_entry_applies() {
@@ -77,6 +78,16 @@ fn a_pack_is_checked_as_it_was_built() {
     assert_eq!(project.run("check all.bin --baseline all.bin --update").status, Some(2));
     project.succeed("check all.bin --baseline base.csv --update");
     assert_eq!(project.succeed("check all.bin --baseline base.csv"), "read 4 shaders; 0 limits broken\n");
+}
+
+#[test]
+fn an_empty_pack_does_not_pass_and_leaves_the_baseline() {
+    let project = Project::new();
+    project.write("all.kpack", PackWriter::default().finish());
+    project.write("base.csv", "earlier");
+    let run = project.run("check all.kpack --baseline base.csv --update");
+    assert_eq!((run.status, &*run.stderr), (Some(1), "error: found no shaders in all.kpack\n"));
+    assert_eq!(project.read("base.csv"), "earlier");
 }
 
 #[test]
