@@ -34,6 +34,12 @@ fn targets() -> Vec<String> {
     shaderkiln::Target::all().map(shaderkiln::Target::name).collect()
 }
 
+/// Whether a search would take a file of this name for a shader or an archive.
+#[pyfunction]
+fn is_input_name(path: PathBuf) -> bool {
+    shaderkiln::inputs::is_input_name(&path)
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
@@ -43,6 +49,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<shader::Shader>()?;
     module.add_class::<pack::Pack>()?;
     module.add_class::<pack::PackedShader>()?;
+    module.add_function(wrap_pyfunction!(is_input_name, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
     module.add_function(wrap_pyfunction!(targets, module)?)
 }

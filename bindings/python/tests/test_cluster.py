@@ -95,3 +95,12 @@ def test_a_shard_that_never_finishes_leaves_no_statistics() -> None:
     result = run("kiln-cluster", "corpus", "--workers", "1", "--shards", "1", "--stats", "a.csv", "--", "-t", "gfx1")
     assert result.returncode == 1 and "error: shard 1/1 ended with status 2" in result.stderr
     assert "unknown target `gfx1`" in result.stderr and not Path("a.csv").exists()
+
+
+def test_a_slip_costs_no_file() -> None:
+    Path("a.csv").write_text("earlier")
+    result = run("kiln-cluster", "misspelt", "--workers", "1", "--shards", "1", "--stats", "a.csv")
+    assert result.returncode == 1 and "error: compiled no shaders in misspelt" in result.stderr
+    assert Path("a.csv").read_text() == "earlier"
+    result = run("kiln-cluster", "--workers", "1", "--stats", "corpus/broken.comp", "corpus/plain.comp.spv")
+    assert result.returncode == 2 and Path("corpus/broken.comp").read_text() == SCALE

@@ -15,6 +15,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from ._native import is_input_name
+
 EXAMPLES = """examples:
   kiln-cluster corpus --stats all.csv
   kiln-cluster /data/corpus --stats all.csv --scheduler tcp://head:8786 --shards 500 -- -t gfx1100 -o /data/out"""
@@ -154,13 +156,17 @@ def main() -> int:
     split = words.index("--") if "--" in words else len(words)
     given = vars(parser.parse_args(words[:split]))
     stats = given.pop("stats")
+    if is_input_name(stats):
+        parser.error(f"--stats names a file to write, but {stats} is a shader's name")
     try:
         progress = _show_progress if sys.stderr.isatty() else None
         results = compile_sharded(options=words[split + 1 :], progress=progress, **given)
         for message in results.messages:
             print(message, file=sys.stderr)
-        if results.all_compiled and not results.rows:
-            raise ShardError(f"found no shaders in {', '.join(given['paths'])}")
+        # A misspelt path must not cost the earlier statistics.
+        if not results.rows:
+            verb = "found" if results.all_compiled else "compiled"
+            raise ShardError(f"{verb} no shaders in {', '.join(given['paths'])}")
         results.write_csv(stats)
     except ModuleNotFoundError as error:
         print(f"error: {error}; install the package with its extra, shaderkiln[cluster]", file=sys.stderr)
