@@ -2,6 +2,7 @@
 
 import doctest
 import json
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from conftest import ROOT, SCALE, kiln, run
 
 import shaderkiln
 from shaderkiln import CompileError, Compiler, Pack
+from shaderkiln.cluster import Results
 
 PACK = ROOT / "tests/library/version-1.kpack"
 
@@ -123,3 +125,13 @@ def test_the_stubs_name_every_statistic() -> None:
     stubs = Path(shaderkiln.__file__).with_name("_native.pyi").read_text()
     statistics = Compiler().compile({"tint.spv": Pack(PACK)[0].spirv})[0].statistics
     assert [name for name in statistics if f"    {name}: " not in stubs] == []
+
+
+def test_merged_statistics_reach_a_pipe_and_leave_no_partial_file() -> None:
+    reader, writer = os.pipe()
+    with open(reader) as pipe, open(writer, "w"):
+        Results(["name"], [["sky"]], [], True).write_csv(f"/dev/fd/{writer}")
+        assert [pipe.readline(), pipe.readline()] == ["name\n", "sky\n"]
+    with pytest.raises(UnicodeEncodeError):
+        Results(["name"], [["\ud800"]], [], True).write_csv("out/all.csv")
+    assert os.listdir("out") == []

@@ -10,6 +10,7 @@ import os
 import re
 import subprocess
 import sys
+import uuid
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -42,14 +43,23 @@ class Results:
 
     def write_csv(self, path: str | os.PathLike[str]) -> None:
         """The file appears whole or not at all."""
-        target = Path(path).resolve()
+        target = Path(path)
+        # A device or a pipe is written in place. A pipe has no real path.
+        if target.exists() and not target.is_file():
+            self._write(target)
+            return
+        target = target.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
-        is_replaced = target.is_file() or not target.exists()
-        partial = target.with_name(f".kiln-{os.getpid()}.tmp") if is_replaced else target
-        with partial.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file, lineterminator="\n").writerows([self.header, *self.rows])
-        if is_replaced:
+        partial = target.with_name(f".kiln-{uuid.uuid4().hex}.tmp")
+        try:
+            self._write(partial)
             partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def _write(self, path: Path) -> None:
+        with path.open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file, lineterminator="\n").writerows([self.header, *self.rows])
 
 
 def _compile_shard(arguments: list[str], shard: str, folder: str) -> Results:
