@@ -56,7 +56,8 @@ pub struct Compiler {
     loader: Loader,
     batch_loader: Loader,
     threads: usize,
-    pool: OnceLock<Result<rayon::ThreadPool, rayon::ThreadPoolBuildError>>,
+    /// With the id of the process that started it.
+    pool: OnceLock<(u32, Result<rayon::ThreadPool, rayon::ThreadPoolBuildError>)>,
     reuse: bool,
 }
 
@@ -156,7 +157,10 @@ impl Compiler {
         jobs: impl Iterator<Item = Job> + Send,
         progress: Option<Py<PyAny>>,
     ) -> PyResult<Vec<Pipeline>> {
-        let pool = self.pool.get_or_init(|| thread_pool(self.threads)).as_ref();
+        let (owner, kept) = self.pool.get_or_init(|| (std::process::id(), thread_pool(self.threads)));
+        // A forked process has none of its parent's threads, and would wait for them for ever.
+        let fresh = (*owner != std::process::id()).then(|| thread_pool(self.threads));
+        let pool = fresh.as_ref().unwrap_or(kept).as_ref();
         let pool = Some(pool.map_err(|error| PyOSError::new_err(format!("cannot start threads: {error}")))?);
         let batch = Batch { pool, reuse: self.reuse, ..Batch::new(&self.compiler, &self.batch_loader) };
         let (done, is_cancelled) = (AtomicUsize::new(0), AtomicBool::new(false));

@@ -2,6 +2,7 @@
 
 import doctest
 import json
+import multiprocessing
 import os
 import sys
 import threading
@@ -97,6 +98,20 @@ def test_other_threads_run_meanwhile(work: Callable[[Compiler], object]) -> None
     finally:
         sys.setswitchinterval(interval)
         thread.join()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_process_can_use_its_parents_compiler() -> None:
+    compiler, paths = Compiler(threads=1), [ROOT / "samples/lit.frag"]
+
+    def work() -> None:
+        assert compiler.compile_paths(paths)[0].shaders
+
+    work()
+    child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+    child.start()
+    child.join(120)
+    assert child.exitcode == 0
 
 
 def test_packs_are_read() -> None:
