@@ -60,14 +60,11 @@ pub fn run(args: &Args) -> Outcome {
     let output = args.output.as_deref().map(create).transpose()?;
 
     let output = args.output.as_deref().zip(output.as_ref());
-    let mut found_any = false;
-    let Finished { summary, all_compiled } = args.batch.run(&compiler, &loader, output, |report| {
-        found_any |= !report.job.is_notice();
-        records.add(report)
-    })?;
+    let Finished { summary, all_compiled } =
+        args.batch.run(&compiler, &loader, output, |report| records.add(report))?;
     // A misspelt path must not cost the earlier statistics.
     let prints_rows = args.stats.as_deref().is_some_and(is_standard_output);
-    if found_any || all_compiled || prints_rows {
+    if prints_rows || args.batch.inputs.paths().iter().any(|path| path.exists()) {
         records.finish()?;
     }
     match (args.batch.quiet, prints_rows) {

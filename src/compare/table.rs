@@ -41,6 +41,7 @@ struct Layout {
     stage: usize,
     target: Option<usize>,
     metrics: Vec<(usize, Metric)>,
+    width: usize,
 }
 
 impl Key {
@@ -97,10 +98,14 @@ impl Layout {
         let [name, stage] = if archive.is_some() { ["Pipeline hash", "Executable name"] } else { ["name", "stage"] };
         let metrics = cells().enumerate().filter_map(|(place, cell)| Some((place, Metric::find(cell)?)));
         let (name, stage) = (column(name)?, column(stage)?);
-        Some(Layout { archive, name, stage, target: column("target"), metrics: metrics.collect() })
+        Some(Layout { archive, name, stage, target: column("target"), metrics: metrics.collect(), width: header.len() })
     }
 
     fn record(&self, row: &StringRecord) -> Result<Record, String> {
+        // A remark may stand beside the table, but a figure there has been pushed out of its column.
+        if row.get(self.width).is_some_and(|extra| extra.starts_with(|first: char| first.is_ascii_digit())) {
+            return Err("the row has more figures than the header has columns".into());
+        }
         let cell = |place: usize| row.get(place).ok_or("the row is cut short");
         // kiln puts `./` before a name that a spreadsheet would run.
         let path = |place| cell(place).map(|name| name.strip_prefix("./").unwrap_or(name));

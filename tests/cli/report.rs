@@ -58,6 +58,7 @@ fn a_bad_file_is_named_with_the_cause() {
     for (text, cause) in [
         (BEFORE.replace("1000", "1.000"), "a.csv: line 2: instructions: `1.000` may have three decimals"),
         (BEFORE.replace(",7,16", ""), "a.csv: line 5: the row is cut short"),
+        (BEFORE.replace("1000", "1,000"), "a.csv: line 2: the row has more figures"),
         ("a,b\n1,2\n".into(), "a.csv: no header"),
     ] {
         let run = project(text, AFTER).run("report a.csv b.csv");
