@@ -41,7 +41,7 @@ mod reuse;
 
 pub use atomic_file::AtomicFile;
 pub(crate) use destinations::check_destinations;
-pub use outcome::{Cancelled, Failure, FailureKind, JobReport, PipelineReport};
+pub use outcome::{Cancelled, Collected, Failure, FailureKind, JobReport, PipelineReport};
 pub(crate) use output::without_outputs;
 pub use output::{Emit, OutputFolder, below};
 
@@ -99,15 +99,25 @@ impl<'a> Batch<'a> {
     pub fn collect(
         &self,
         jobs: impl Iterator<Item = Job> + Send,
-        mut progress: impl FnMut(usize) -> ControlFlow<()> + Send,
+        progress: impl FnMut(usize) -> ControlFlow<()> + Send,
     ) -> Result<Vec<PipelineReport>, Cancelled> {
-        let (mut reports, mut done) = (Vec::new(), 0);
+        self.collect_with_warnings(jobs, progress).map(|collected| collected.pipelines)
+    }
+
+    /// As [`Batch::collect`], and also keeps what a search has passed over.
+    pub fn collect_with_warnings(
+        &self,
+        jobs: impl Iterator<Item = Job> + Send,
+        mut progress: impl FnMut(usize) -> ControlFlow<()> + Send,
+    ) -> Result<Collected, Cancelled> {
+        let (mut collected, mut done) = (Collected::default(), 0);
         let flow = self.run(jobs, |report| {
-            reports.extend(report.pipelines);
+            collected.pipelines.extend(report.pipelines);
+            collected.warnings.extend(report.loaded.warning.map(|warning| warning.to_string()));
             done += 1;
             progress(done)
         });
-        flow.continue_value().map(|()| reports).ok_or(Cancelled)
+        flow.continue_value().map(|()| collected).ok_or(Cancelled)
     }
 
     /// Calls `on_report` for each job in turn, on any of the threads. Once it breaks, no thread takes further jobs.

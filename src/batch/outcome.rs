@@ -34,6 +34,14 @@ pub struct PipelineReport {
     pub(super) results: Option<Results>,
 }
 
+/// All that a batch gave.
+#[derive(Debug, Default)]
+pub struct Collected {
+    pub pipelines: Vec<PipelineReport>,
+    /// Each names a file that was passed over or renamed, or an archive that is cut short.
+    pub warnings: Vec<String>,
+}
+
 #[derive(Debug)]
 pub enum Failure {
     Input(kiln_inputs::Error),

@@ -36,7 +36,7 @@ typedef struct KilnCompiler KilnCompiler;
 // It owns all that its shaders point to.
 typedef struct KilnPack KilnPack;
 
-// It owns all that its shaders and failures point to, and may outlive its compiler.
+// It owns all that its shaders, failures and warnings point to, and may outlive its compiler.
 typedef struct KilnResults KilnResults;
 
 // Bytes for the caller to give to `kiln_buffer_free`. Unless `data` is NULL, a zero byte follows them.
@@ -222,6 +222,9 @@ void kiln_pack_free(struct KilnPack *pack);
 const struct KilnShader *kiln_results_shaders(const struct KilnResults *results, size_t *count);
 
 const struct KilnFailure *kiln_results_failures(const struct KilnResults *results, size_t *count);
+
+// Each names a file that was passed over or renamed, or an archive that is cut short.
+const char *const *kiln_results_warnings(const struct KilnResults *results, size_t *count);
 
 // The file that a loader reads, for the shader at `index`: ELF for AMD, and kiln's own container for Apple.
 enum KilnStatus kiln_results_elf(const struct KilnResults *results,

@@ -120,9 +120,9 @@ impl KilnCompiler {
         let is_batch = jobs.size_hint().1 != Some(1);
         let pool = self.pool.as_ref().filter(|_| is_batch);
         let batch = Batch { pool, reuse: self.reuse, ..Batch::new(&self.compiler, &self.loader) };
-        let reports = batch.collect(jobs, move |done| callback.report(done));
-        let reports = reports.map_err(|cancelled| Fault(KilnStatus::Cancelled, cancelled.to_string()))?;
-        Ok(handle(KilnResults::new(reports, &self.compiler.options().targets)))
+        let collected = batch.collect_with_warnings(jobs, move |done| callback.report(done));
+        let collected = collected.map_err(|cancelled| Fault(KilnStatus::Cancelled, cancelled.to_string()))?;
+        Ok(handle(KilnResults::new(collected, &self.compiler.options().targets)))
     }
 }
 

@@ -1,7 +1,7 @@
 //! What a batch gives.
 
 use crate::boundary::{Fault, KilnBuffer, KilnBytes, KilnStatus, call, free, object};
-use shaderkiln::batch::PipelineReport;
+use shaderkiln::batch::{Collected, PipelineReport};
 use shaderkiln::{CompiledShader, Statistics, Target};
 use std::ffi::{CString, c_char};
 
@@ -23,18 +23,19 @@ pub struct KilnFailure {
     pub message: *const c_char,
 }
 
-/// It owns all that its shaders and failures point to, and may outlive its compiler.
+/// It owns all that its shaders, failures and warnings point to, and may outlive its compiler.
 pub struct KilnResults {
     reports: Vec<PipelineReport>,
     /// For each shader, its report and its index there.
     places: Vec<(usize, usize)>,
     shaders: Vec<KilnShader>,
     failures: Vec<KilnFailure>,
+    warnings: Vec<*const c_char>,
     _strings: Vec<CString>,
 }
 
 impl KilnResults {
-    pub(crate) fn new(reports: Vec<PipelineReport>, targets: &[Target]) -> KilnResults {
+    pub(crate) fn new(Collected { pipelines: reports, warnings }: Collected, targets: &[Target]) -> KilnResults {
         let (mut places, mut shaders, mut failures, mut strings) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let mut keep =
             |text: &str| strings.push_mut(CString::new(text.replace('\0', "?")).unwrap_or_default()).as_ptr();
@@ -56,7 +57,8 @@ impl KilnResults {
                 failures.push(KilnFailure { name, status: failure.kind().into(), message });
             }
         }
-        KilnResults { reports, places, shaders, failures, _strings: strings }
+        let warnings = warnings.iter().map(|warning| keep(warning)).collect();
+        KilnResults { reports, places, shaders, failures, warnings, _strings: strings }
     }
 }
 
@@ -84,6 +86,13 @@ pub unsafe extern "C" fn kiln_results_shaders(results: *const KilnResults, count
 pub unsafe extern "C" fn kiln_results_failures(results: *const KilnResults, count: *mut usize) -> *const KilnFailure {
     // SAFETY: the header's rules for pointers.
     unsafe { lend(results.as_ref().map(|results| &results.failures), count) }
+}
+
+/// Each names a file that was passed over or renamed, or an archive that is cut short.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kiln_results_warnings(results: *const KilnResults, count: *mut usize) -> *const *const c_char {
+    // SAFETY: the header's rules for pointers.
+    unsafe { lend(results.as_ref().map(|results| &results.warnings), count) }
 }
 
 /// The file that a loader reads, for the shader at `index`: ELF for AMD, and kiln's own container for Apple.

@@ -1,4 +1,5 @@
-// Every call of the header from C++, with right and wrong arguments. The argument is the path of version-1.kpack.
+// Every call of the header from C++, with right and wrong arguments. The arguments are version-1.kpack, and a folder
+// with a ray tracing shader.
 
 #include <cassert>
 #include <fstream>
@@ -62,6 +63,10 @@ int main(int, char **argv) {
     KilnProgress note = [](void *last, size_t done) { return ++*static_cast<size_t *>(last) == done; };
     KilnProgress cancel = [](void *, size_t done) { return done < 10; };
     KilnResults *results;
+    assert(kiln_compile_paths(compiler, argv + 2, 1, nullptr, nullptr, &results, nullptr) == KILN_STATUS_OK);
+    const char *const *warnings = kiln_results_warnings(results, &count);
+    assert(count == 1 && std::string(warnings[0]).find("a.rgen: ray tracing") != std::string::npos);
+    kiln_results_free(results);
     assert(fails(kiln_compile(compiler, jobs.data(), 100, cancel, nullptr, &results, &message), KILN_STATUS_CANCELLED, "cancelled"));
     assert(fails(kiln_compile(nullptr, jobs.data(), 1, nullptr, nullptr, &results, &message), KILN_STATUS_ARGUMENT, "compiler"));
     assert(!kiln_results_shaders(results, &count) && count == 0);

@@ -44,5 +44,6 @@ fn every_call_works_and_frees_what_it_takes() {
     let mut compile = Command::new("c++");
     compile.args(["-Wall", "-Werror", "-fsanitize=address", "-Iinclude", "tests/calls.cpp", "-o"]).arg(&program);
     output(compile.arg(library.join(format!("libkiln{}", std::env::consts::DLL_SUFFIX))).current_dir(ROOT));
-    output(Command::new(program).arg(format!("{ROOT}/../../tests/library/version-1.kpack")));
+    std::fs::write(folder.path().join("a.rgen"), "").unwrap();
+    output(Command::new(program).arg(format!("{ROOT}/../../tests/library/version-1.kpack")).arg(folder.path()));
 }

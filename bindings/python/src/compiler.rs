@@ -5,7 +5,7 @@ use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
 use pyo3::types::PyDict;
-use shaderkiln::batch::{Batch, PipelineReport, thread_pool};
+use shaderkiln::batch::{Batch, Collected, PipelineReport, thread_pool};
 use shaderkiln::inputs::{Job, LoadOptions, Loader, Search};
 use shaderkiln::{Level, Options, Target};
 use std::ops::ControlFlow;
@@ -172,22 +172,25 @@ impl Compiler {
             py.check_signals()?;
             progress.iter().try_for_each(|report| report.call1(py, (done.load(Ordering::Relaxed),)).map(drop))
         };
-        let reports = py.detach(|| {
+        let collected = py.detach(|| {
             std::thread::scope(|scope| {
                 let (sender, finished) = mpsc::channel();
-                scope.spawn(move || _ = sender.send(batch.collect(jobs, note)));
+                scope.spawn(move || _ = sender.send(batch.collect_with_warnings(jobs, note)));
                 loop {
                     match finished.recv_timeout(TICK) {
-                        Ok(reports) => return PyResult::Ok(reports.unwrap_or_default()),
+                        Ok(collected) => return PyResult::Ok(collected.unwrap_or_default()),
                         Err(RecvTimeoutError::Timeout) => {
                             Python::attach(tick).inspect_err(|_| is_cancelled.store(true, Ordering::Relaxed))?
                         }
                         // The scope hands on the thread's panic.
-                        Err(RecvTimeoutError::Disconnected) => return Ok(Vec::new()),
+                        Err(RecvTimeoutError::Disconnected) => return Ok(Collected::default()),
                     }
                 }
             })
         })?;
-        tick(py).map(|()| self.wrap(reports))
+        for warning in &collected.warnings {
+            py.import("warnings")?.call_method1("warn", (warning,))?;
+        }
+        tick(py).map(|()| self.wrap(collected.pipelines))
     }
 }

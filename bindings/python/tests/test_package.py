@@ -38,6 +38,12 @@ def test_the_library_gives_what_the_command_gives() -> None:
     assert [shader.code for shader in linked] == [shader.code for shader in shaders if shader.name == "lit"]
 
 
+def test_a_file_that_is_passed_over_gives_a_warning() -> None:
+    Path("a.rgen").write_text("")
+    with pytest.warns(UserWarning, match="a.rgen: ray tracing"):
+        assert Compiler().compile_paths(["."]) == []
+
+
 def test_the_level_reaches_the_compiler() -> None:
     def hashes(compiler: Compiler) -> list[int]:
         pipelines = compiler.compile_paths([ROOT / "samples"])
