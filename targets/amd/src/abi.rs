@@ -156,6 +156,11 @@ impl Abi {
         matches!(&self.program.stage, Stage::Vertex(vertex) if vertex.ngg)
     }
 
+    /// On GFX10.1 all waves of an NGG group must have started before one asks for room for its exports.
+    pub(crate) fn gathers_before_allocating(&self) -> bool {
+        self.program.device.generation == Generation::Gfx10
+    }
+
     #[inline]
     pub fn is_merged(&self) -> bool {
         matches!(&self.program.stage, Stage::Vertex(vertex) if vertex.is_merged(self.program.device))

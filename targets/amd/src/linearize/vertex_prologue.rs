@@ -19,6 +19,9 @@ impl Linearizer<'_> {
         self.effect(isa::Op::s_setprio, ngg::VERTEX_PRIORITY, &[]);
         let [wave, primitive] =
             [Argument::WaveInfo, Argument::Primitive].map(|argument| self.word(self.abi.locate(argument)));
+        if self.abi.gathers_before_allocating() {
+            self.effect(isa::Op::s_barrier, 0, &[]);
+        }
         if self.device.generation < Generation::Gfx11 {
             self.allocate_exports(wave);
         }

@@ -67,6 +67,9 @@ impl Lowerer<'_> {
         let wave = self.argument(b, Argument::WaveInfo);
         if self.passes_primitive_id() {
             raise_priority(b);
+            if self.abi.gathers_before_allocating() {
+                lds_barrier(b);
+            }
             self.allocate_exports(b, ngg::GROUP_PRIMITIVES);
             self.begin_first_lanes(b, wave, ngg::WAVE_PRIMITIVES);
             let primitive = self.leave_primitive_id(b);

@@ -260,3 +260,16 @@ fn a_typed_load_is_no_wider_than_its_buffer_is_aligned() {
         check_listing(target, &program, &[(target, expected)]);
     }
 }
+
+#[test]
+fn the_first_ngg_chips_start_all_waves_before_they_allocate() {
+    let reads_id =
+        parse("stage frag\nb:\n%id:32 = load_input [slot=144 kind=Uint]\nstore_output %id\nend", &()).unwrap();
+    for builtins_read in [0, Setup::builtins_read_by(&reads_id)] {
+        for (target, waits) in [("gfx1010", true), ("gfx1030", false)] {
+            let program = compile(target, VERTEX, Setup { builtins_read, ..Setup::default() }).unwrap();
+            let listing = kiln_amd::isa::listing(&program).unwrap();
+            assert_eq!(listing.split_once("s_sendmsg").unwrap().0.contains("s_barrier"), waits, "{listing}");
+        }
+    }
+}
