@@ -22,9 +22,8 @@ impl Walk<'_> {
         if barrier.shared && self.own_scope() == Scope::Subgroup {
             counts = pending.finishing(Access::Shared);
         }
-        // Before GFX11 the accesses of one CU stay in order in its first cache.
-        let in_order =
-            barrier.memory == Scope::Workgroup && !self.usage.wgp_mode && self.device.generation < Generation::Gfx11;
+        // Before GFX10 the accesses of one CU stay in order. Later ones may still be queued when the barrier opens.
+        let in_order = barrier.memory == Scope::Workgroup && self.device.generation < Generation::Gfx10;
         if barrier.device && !in_order {
             counts = counts.and(pending.finishing(Access::DeviceLoad)).and(pending.finishing(Access::DeviceStore));
         }

@@ -126,7 +126,8 @@ fn barriers_do_only_what_their_scope_needs() {
     waits("gfx1030", shared);
     waits("gfx1030 one_wave", "ds_write_b32 v0 v1; barrier shared device; s_endpgm");
     waits("gfx1201", "ds_write_b32 v0 v1; +s_wait_dscnt 0; +s_barrier_signal -1; +s_barrier_wait -1; barrier shared");
-    waits("gfx1030", "STORE v0; +s_barrier; barrier device");
+    waits("gfx900", "STORE v0; +s_barrier; barrier device");
+    waits("gfx1030", "STORE v0; +s_waitcnt_vscnt null, 0x0; +s_barrier; barrier device");
     waits("gfx1030 wgp", "STORE v0; +s_waitcnt_vscnt null, 0x0; +s_barrier; +buffer_gl0_inv; barrier device");
     waits(
         "gfx1030 one_wave",
