@@ -10,6 +10,7 @@ use crate::code::native;
 use crate::isa::control::{Buffer, Cache, Scope};
 use crate::isa::program::{UserData, task_rings};
 use crate::isa::{self, Generation};
+use crate::select::cache_policy;
 use kiln_engine::ir::{self, Barrier, Builtin, MemoryAccess, Modifiers, Op, Space, SystemValue, Type};
 use kiln_engine::pipeline::Stage;
 use kiln_engine::store::NewInst;
@@ -89,8 +90,11 @@ impl Lowerer<'_> {
         let (table, zero) = (self.pointer(b, UserData::TaskRings), b.uint(0));
         let descriptor = load_descriptor(b, Type::B128, table, zero, 0);
         // On GFX12 the firmware reads past the device's cache.
-        let scope = if self.device.generation >= Generation::Gfx12 { Scope::System } else { Scope::default() };
-        let control = Buffer { offset, cache: Cache { scope, ..Cache::default() }, ..Buffer::default() };
+        let cache = match self.device.generation {
+            Generation::Gfx12 => Cache { scope: Scope::System, ..Cache::default() },
+            _ => cache_policy(self.device, Op::Store, true, false),
+        };
+        let control = Buffer { offset, cache, ..Buffer::default() };
         let operands = [&[descriptor, zero, self.task_offset(b, task_rings::DISPATCH_BYTES)], data].concat();
         b.effect(native(Op::ImageStore, op).with(control.pack()), &operands);
     }

@@ -67,12 +67,12 @@ pub(crate) fn cache_policy(device: &Device, behaviour: Op, coherent: bool, non_t
             let scope = if coherent || atomic { Scope::Device } else { Scope::ComputeUnit };
             Cache { glc: non_temporal && !atomic, scope, ..Cache::default() }
         }
-        // From GFX10 stores always reach the level that the whole device shares.
+        // From GFX11 stores always reach the level that the whole device shares.
         generation => {
             // Any image may have narrow texels.
             let coherent = coherent || behaviour == Op::ImageStore && corrupts_narrow_stores(device);
-            let glc = coherent && !atomic && (loads || generation < Generation::Gfx10);
-            let dlc = glc && matches!(generation, Generation::Gfx10 | Generation::Gfx10_3);
+            let glc = coherent && !atomic && (loads || generation < Generation::Gfx11);
+            let dlc = glc && loads && matches!(generation, Generation::Gfx10 | Generation::Gfx10_3);
             Cache { glc, slc: non_temporal, dlc, ..Cache::default() }
         }
     }

@@ -261,6 +261,13 @@ fn the_first_chips_keep_narrow_stores_out_of_their_cache() {
 }
 
 #[test]
+fn coherent_stores_say_so_before_gfx11() {
+    let body = "%r:32 = not %a\nstore %buffer, %at, %r [offset=4 align_log2=2 coherent]";
+    let expected = [("gfx1010", "offset:4 glc"), ("gfx1030", "offset:4 glc"), ("gfx1030", "!dlc"), ("gfx1100", "!glc")];
+    check_each(&kernel("", body), &expected, integers, |[a, ..]| !a);
+}
+
+#[test]
 fn small_waves_get_sixteen_initial_sgprs_where_they_need_them() {
     let text = kernel("", "%r:32 = not %a");
     let count = |target| compile(target, &text, Setup::default()).unwrap().user_data.len();
