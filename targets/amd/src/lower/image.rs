@@ -18,6 +18,9 @@ use smallvec::SmallVec;
 
 type Addresses = SmallVec<[Value; 16]>;
 
+/// In the first word of its descriptor.
+const UNNORMALIZED_SAMPLER: u32 = 1 << 15;
+
 /// How a sample or gather chooses its level, in the order of the tables below.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Level {
@@ -186,7 +189,17 @@ impl Lowerer<'_> {
     fn centre_integer_gather(&mut self, b: &mut Builder<'_>, access: ImageAccess, parts: &mut ImageOperands) {
         let query = ImageOperands { image: parts.image, ..ImageOperands::default() };
         let size = self.size(b, ImageAccess { op: ImageOp::Size, ..access }, &query);
-        for (coordinate, extent) in parts.coordinates.iter_mut().zip(size).take(2) {
+        // Only a plain 2D image may have a sampler whose coordinates count texels.
+        let sampler = (access.dim == ImageDim::D2 && !access.arrayed).then(|| descriptor_words(b, parts.sampler));
+        let counts_texels = sampler.flatten().map(|words| {
+            let (bit, zero) = (b.with_uint(Op::And, words[0], UNNORMALIZED_SAMPLER), b.uint(0));
+            b.compare(Op::INe, bit, zero)
+        });
+        for (coordinate, mut extent) in parts.coordinates.iter_mut().zip(size).take(2) {
+            if let Some(counts_texels) = counts_texels {
+                let one = b.uint(1);
+                extent = b.select(counts_texels, one, extent);
+            }
             let extent = b.convert(Op::UToF, Type::B32, extent);
             let (texel, half) = (b.unary(Op::FRcp, extent), b.float(Type::B32, -0.5));
             *coordinate = b.ternary(Op::FFma, texel, half, *coordinate);

@@ -2,7 +2,7 @@
 
 use crate::{Expected, bytes, check_listing, compile, device, targets, words};
 use half::f16;
-use kiln_emulator::{Options, Resources, amd};
+use kiln_emulator::{Descriptor, Format, ImageLayout, Options, Resources, Sampler, Slot, amd};
 use kiln_passes::lowering::Setup;
 
 /// One workgroup of 64. The body takes `%lane`, its inputs `%a`, `%b` and `%c`, and lane 63's `%a` as `%u`; it gives `%r`.
@@ -265,6 +265,26 @@ fn coherent_stores_say_so_before_gfx11() {
     let body = "%r:32 = not %a\nstore %buffer, %at, %r [offset=4 align_log2=2 coherent]";
     let expected = [("gfx1010", "offset:4 glc"), ("gfx1030", "offset:4 glc"), ("gfx1030", "!dlc"), ("gfx1100", "!glc")];
     check_each(&kernel("", body), &expected, integers, |[a, ..]| !a);
+}
+
+#[test]
+fn integer_gathers_take_either_kind_of_coordinates() {
+    let body =
+        "%image:256 = descriptor 0 [resource=1 part=Image]\n%sampler:128 = descriptor 0 [resource=1 part=Sampler]
+        %x:32, %y:32, %z:32, %r:32 = image_read %image, %sampler, %a, %a [op=Gather dim=D2 integer present=7]";
+    let text = kernel("resource 0 1 CombinedImageSampler 1", body);
+    for target in ["gfx600", "gfx803", "gfx900"] {
+        let program = compile(target, &text, Setup::default()).unwrap();
+        for (unnormalized, place) in [(false, 0.5625f32), (true, 2.25)] {
+            let mut resources = Resources::default();
+            let buffer = resources.bind_buffer(0, 0, bytes([place.to_bits(); 256]));
+            let image = resources.add_image(ImageLayout::plane(Format::R32_UINT, 4, 4), bytes(0..16)).unwrap();
+            let sampler = Sampler { unnormalized, ..Sampler::default() };
+            resources.bind(Slot::new(0, 1), Descriptor::ImageSampler(image, sampler));
+            amd::dispatch(&program, [1; 3], &mut resources, &mut Options::default()).unwrap();
+            assert_eq!(words(resources.bytes(buffer).unwrap())[3], 5, "{target}, {place}");
+        }
+    }
 }
 
 #[test]
