@@ -46,6 +46,9 @@ const SCALAR_LOADS: Sizes = [
     [s_buffer_load_dword, s_buffer_load_dwordx2, s_buffer_load_dwordx4, s_buffer_load_dwordx8, s_buffer_load_dwordx16, s_buffer_load_dwordx3],
 ];
 
+/// The widest scalar load from here still ends within the page that must be mapped after a buffer.
+const LAST_PADDED_OFFSET: u32 = 4096 - 64;
+
 /// The last word of a buffer descriptor up to GFX7, which is null without a format.
 pub(crate) const FLOAT_32_FORMAT: u32 = 7 << 12 | 4 << 15;
 
@@ -154,6 +157,27 @@ impl Selector<'_> {
         self.emit_words(new, &operands, ty, count, Constraints { flags, ..operands.constraints() })
     }
 
+    /// Up to GFX7 a scalar load that is out of bounds gives zeros, but still faults on an unmapped page. This keeps it
+    /// within the padding after the buffer, and gives its offset and constant.
+    #[cold]
+    fn bounded_offset(&mut self, descriptor: Value, offset: Source, constant: u32) -> (Source, u32) {
+        let (mid, known) = (self.mid, self.constant_of(offset).map(|more| constant.wrapping_add(more as u32)));
+        if mid.producer(descriptor) != Op::Descriptor || known.is_some_and(|known| known <= LAST_PADDED_OFFSET) {
+            return (offset, constant);
+        }
+        let inst = mid.definition(descriptor);
+        let (place, third_word) = (self.two_operands(inst), (mid.immediate::<u64>(inst) as u32).wrapping_add(8));
+        let size = self.scalar_load(s_load_dword, place, third_word, SCALAR, 1);
+        let whole = match known {
+            Some(known) => self.uint(known),
+            None => {
+                let plain = self.plain(offset);
+                self.offset_by(plain, constant)
+            }
+        };
+        (self.word_op(Op::UMin, whole, Source::word(size)), 0)
+    }
+
     /// A buffer's or an image's descriptor.
     pub(super) fn resource(&mut self, source: Source) -> Value {
         match self.is_undefined(source) {
@@ -174,7 +198,11 @@ impl Selector<'_> {
         if Amd::is_scalar_load(behaviour, how, mid.is_uniform(operands[0]) && mid.is_uniform(operands[1])) {
             let size = if results.len() == 3 { 5 } else { results.len().ilog2() as usize };
             let op = SCALAR_LOADS[usize::from(how.space == Space::Buffer)][size];
-            let first = self.scalar_load(op, [base, offset], how.offset, SCALAR, results.len());
+            let (offset, constant) = match self.bounds_scalar_loads && how.space == Space::Buffer {
+                true => self.bounded_offset(operands[0], offset, how.offset),
+                false => (offset, how.offset),
+            };
+            let first = self.scalar_load(op, [base, offset], constant, SCALAR, results.len());
             self.set_words(results, first);
             return Ok(());
         }

@@ -38,6 +38,7 @@ use kiln_engine::ir::*;
 use kiln_engine::machine::{RegFile, RegisterPlan};
 use kiln_engine::store::{Code, NewInst, ValueTable};
 use kiln_engine::{Block, Error, Inst, Result, Shader, System, Value};
+use kiln_passes::lowering::Setup;
 use memo::Memo;
 use source::Source;
 
@@ -76,8 +77,11 @@ impl System for Select {
         scratch.memo.clear();
         scratch.constructs.clear();
         scratch.pairing.reset();
+        let bounds_scalar_loads =
+            self.0.device.generation <= isa::Generation::Gfx7 && shader.resource::<Setup>().state.robust_buffer_access;
         let files = shader.with_resource(|mid, abi: &mut Abi| {
             let mut selector = Selector::new(mid, spare, abi, scratch);
+            selector.bounds_scalar_loads = bounds_scalar_loads;
             selector.run().map(|()| selector.files())
         })?;
         shader.adopt_code(spare);
@@ -163,6 +167,8 @@ struct Selector<'a> {
     /// From this block on nothing but markers remain.
     tail: Block,
     helpers: fragment::Helpers,
+    /// Robust access on a chip whose scalar loads touch memory even when they are out of bounds.
+    bounds_scalar_loads: bool,
 }
 
 impl<'a> Selector<'a> {
@@ -184,6 +190,7 @@ impl<'a> Selector<'a> {
             exec_copy: Value::NONE,
             tail: Block::NONE,
             helpers: fragment::Helpers::default(),
+            bounds_scalar_loads: false,
             mid,
             out,
             abi,

@@ -3,6 +3,7 @@
 use crate::{Expected, bytes, check_listing, compile, device, targets, words};
 use half::f16;
 use kiln_emulator::{Descriptor, Format, ImageLayout, Options, Resources, Sampler, Slot, amd};
+use kiln_engine::pipeline::PipelineState;
 use kiln_passes::lowering::Setup;
 
 /// One workgroup of 64. The body takes `%lane`, its inputs `%a`, `%b` and `%c`, and lane 63's `%a` as `%u`; it gives `%r`.
@@ -283,6 +284,27 @@ fn integer_gathers_take_either_kind_of_coordinates() {
             resources.bind(Slot::new(0, 1), Descriptor::ImageSampler(image, sampler));
             amd::dispatch(&program, [1; 3], &mut resources, &mut Options::default()).unwrap();
             assert_eq!(words(resources.bytes(buffer).unwrap())[3], 5, "{target}, {place}");
+        }
+    }
+}
+
+#[test]
+fn robust_scalar_loads_stay_near_their_buffer_on_the_first_chips() {
+    let text = kernel("", "%r:32 = load_invariant %buffer, %u [align_log2=2]");
+    for (target, robust_buffer_access, expected) in [
+        ("gfx600", true, "s_min_u32"),
+        ("gfx701", true, "s_min_u32"),
+        ("gfx701", false, "!s_min_u32"),
+        ("gfx803", true, "!s_min_u32"),
+    ] {
+        let state = PipelineState { robust_buffer_access, ..PipelineState::default() };
+        let program = compile(target, &text, Setup { state, ..Setup::default() }).unwrap();
+        check_listing(target, &program, &[(target, expected)]);
+        for (offset, wanted) in [(16, 16), (1 << 20, 0)] {
+            let mut resources = Resources::default();
+            let buffer = resources.bind_buffer(0, 0, bytes([offset; 256]));
+            amd::dispatch(&program, [1; 3], &mut resources, &mut Options::default()).unwrap();
+            assert_eq!(words(resources.bytes(buffer).unwrap())[3], wanted, "{target}");
         }
     }
 }
