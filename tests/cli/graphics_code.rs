@@ -140,3 +140,17 @@ fn barycentric_coordinates_follow_the_primitive() {
     assert_eq!(listing("0.0", "a.geom"), listing("gl_BaryCoordEXT.z", "a.geom"));
     assert!(project.run("compile a.frag -t gfx900").stderr.contains("barycentric coordinates on gfx900"));
 }
+
+#[test]
+fn a_vertex_shader_without_parameters_finishes_its_stores_before_the_position() {
+    let project = Project::new();
+    let text = "#version 450\nlayout(binding = 0) buffer B { uint seen[]; };
+        void main() { seen[gl_VertexIndex] = 1; gl_Position = vec4(1); }";
+    project.write("a.vert", text);
+    for (target, wait) in [("gfx1012", "s_waitcnt_vscnt"), ("gfx1030", "s_waitcnt_vscnt"), ("gfx1201", "storecnt")] {
+        project.succeed(&format!("compile a.vert --validate -t {target} -o out --emit asm"));
+        let listing = project.read(&format!("out/{target}/a.vert.s"));
+        let places = ["buffer_store", wait, "pos0"].map(|text| listing.find(text));
+        assert!(places[0].is_some() && places.is_sorted(), "{listing}");
+    }
+}

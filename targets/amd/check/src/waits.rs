@@ -124,6 +124,12 @@ pub fn store_before_position(step: &Step, facts: &mut Facts) -> Option<Fact> {
     facts.find(0, WAVE.when(step.is_last_position()))
 }
 
+/// Finds a store that only starts after the last position export.
+fn store_after_position(step: &Step, facts: &mut Facts) -> Option<Fact> {
+    facts.add(0, WAVE.when(step.is_last_position()), FOREVER, step);
+    facts.find(0, WAVE.when(step.is_store() && step.instruction.op.info().format != kiln_amd_isa::Format::Scratch))
+}
+
 pub fn check(graph: &Graph) -> Result<(), Finding> {
     let generation = graph.program.device.generation;
     let missing =
@@ -131,7 +137,8 @@ pub fn check(graph: &Graph) -> Result<(), Finding> {
     graph.walk(registers_in_flight, missing)?;
     match &graph.program.stage {
         Stage::Vertex(vertex) if generation >= Generation::Gfx10 && vertex.parameters.is_empty() => {
-            graph.walk(store_before_position, |_| Problem::StoreBeforePosition)
+            graph.walk(store_before_position, |_| Problem::StoreBeforePosition)?;
+            graph.walk(store_after_position, |_| Problem::StoreBeforePosition)
         }
         _ => Ok(()),
     }

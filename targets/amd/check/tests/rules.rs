@@ -295,6 +295,13 @@ fn stores_finish_before_a_position_without_parameters() {
 }
 
 #[test]
+fn no_store_follows_a_position_without_parameters() {
+    let program = program("gfx1030", &[export(Export::POS0, 15), store(buffer_store_dword)]);
+    let finding = check(&Program { stage: Stage::Vertex(Vertex::default()), ..program }).unwrap_err();
+    assert_eq!(finding.problem, Problem::StoreBeforePosition);
+}
+
+#[test]
 fn broken_code_is_a_finding() {
     let mut endless = program("gfx1030", &[nops(1)]);
     endless.instruction_bytes = 4;

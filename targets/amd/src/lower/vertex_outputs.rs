@@ -12,9 +12,9 @@ use crate::code::native;
 use crate::isa::control::{Buffer, Cache, Export, Scope};
 use crate::isa::program::{Channels, Positions, Shape, UserData};
 use crate::isa::{self, Generation, Hazard};
-use kiln_engine::ir::{Modifiers, Op, Type, slot};
+use kiln_engine::ir::{MemoryAccess, Modifiers, Op, Space, Type, slot};
 use kiln_engine::pipeline::{Stage, Topology};
-use kiln_engine::{Error, Result, Value};
+use kiln_engine::{Error, Result, Shader, Value};
 use kiln_passes::build::Builder;
 use smallvec::SmallVec;
 
@@ -52,6 +52,17 @@ pub(super) fn check_parameter_count(count: usize) -> Result<()> {
         true => Err(Error::limit(format_args!("{count} output locations; {MOST_PARAMETERS} fit"))),
         false => Ok(()),
     }
+}
+
+/// Whether the code so far writes memory that a fragment shader could read.
+#[cold]
+fn writes_memory(shader: &Shader) -> bool {
+    shader.order.iter().any(|&inst| match shader.op(inst) {
+        Op::Store | Op::Atomic => {
+            !matches!(shader.immediate::<MemoryAccess>(inst).space, Space::Shared | Space::Scratch)
+        }
+        op => matches!(op, Op::ImageStore | Op::ImageAtomic),
+    })
 }
 
 impl Lowerer<'_> {
@@ -152,6 +163,10 @@ impl Lowerer<'_> {
         }
         let parameters = self.parameters_of(|slot| self.slot(slot).is_some());
         check_parameter_count(parameters.len())?;
+        // Without parameters, pixel waves can start at the last position. No store may be scheduled behind it.
+        if parameters.is_empty() && self.device.generation >= Generation::Gfx10 && writes_memory(b.shader) {
+            finish_stores(b);
+        }
         let mut values = self.parameter_values(&parameters);
         let positions = if self.device.attribute_ring && !values.is_empty() {
             self.export_with_ring(b, &mut values)
