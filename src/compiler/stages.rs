@@ -1,6 +1,7 @@
 //! How a pipeline's stages become a target's programs: merged in pairs or apart, and with a copy shader or without.
 
 use super::{CompiledShader, Compiler, Program, Statistics, Target};
+use kiln_amd::Amd;
 use kiln_amd::isa::program;
 use kiln_engine::pipeline::{Pipeline, Stage};
 use kiln_engine::{Error, Result, Shader, Workspace};
@@ -30,9 +31,9 @@ pub(super) fn copy_setup(from: &mut Shader, to: &mut Shader) {
 impl Compiler {
     /// Turns linked stages into one shader for each program of the target.
     pub(super) fn arrange(&self, target: Target, shaders: &mut Vec<Shader>, workspace: &mut Workspace) -> Result<()> {
-        let (merges, copies) = match target {
-            Target::Amd(device) => (device.merged_stages, !device.ngg),
-            Target::Agx => (true, false),
+        let (merges, amd) = match target {
+            Target::Amd(device) => (device.merged_stages, Some(Amd { device })),
+            Target::Agx => (true, None),
         };
         let run = &self.front.run;
         for index in (1..shaders.len()).rev() {
@@ -40,7 +41,10 @@ impl Compiler {
             if !matches!(info.stage, Stage::TessControl | Stage::Geometry) || info.merged_with.is_some() {
                 continue;
             }
-            if copies && info.stage == Stage::Geometry {
+            let follows_tessellation = shaders[index - 1].info.stage == Stage::TessEval;
+            if info.stage == Stage::Geometry
+                && amd.is_some_and(|amd| !amd.has_ngg_for(info.geometry, follows_tessellation))
+            {
                 let (mut copy, geometry) = (workspace.new_shader(), &mut shaders[index]);
                 copy_setup(geometry, &mut copy);
                 run.step("link", &mut copy, workspace, |copy, workspace| write_copy_shader(copy, geometry, workspace))?;

@@ -102,6 +102,16 @@ fn geometry_follows_tessellation() {
     draws(&CHIPS, &ALL_STAGES, PATCHES, 1, |cell, place| tessellated(cell, place).map(|value| value + 1.0));
 }
 
+#[test]
+fn large_geometry_after_tessellation_leaves_ngg_before_gfx11() {
+    let names = ["cell.vert", "cell.tesc", "cell.tese", "roomy.geom", "color.frag"];
+    for (target, copies) in [("gfx1010", true), ("gfx1030", true), ("gfx1100", false)] {
+        let listing = compile(target, &names).unwrap()[1].assembly().unwrap();
+        assert_eq!(listing.contains(".Lcopy_shader:"), copies, "{target}");
+    }
+    draws(&["gfx1030"], &names, PATCHES, 1, |cell, place| tessellated(cell, place).map(|value| value + 1.0));
+}
+
 fn meshed(cell: u32, [x, y]: [f32; 2]) -> [f32; 4] {
     [x, y, cell as f32, (cell % 32) as f32]
 }

@@ -5,7 +5,7 @@ use crate::code::location;
 use crate::isa::{self, Class, Device, Format, Generation, Usage};
 use kiln_engine::Shader;
 use kiln_engine::ir::text::Dialect;
-use kiln_engine::ir::{File, MemoryAccess, Op, Opcode, Register, Space, TileLayout};
+use kiln_engine::ir::{File, GeometryInfo, MemoryAccess, Op, Opcode, Register, Space, TileLayout};
 use kiln_engine::machine::{Machine, Pressure, RegisterPlan, Storage, Timing};
 use kiln_passes::lowering::MemoryModel;
 
@@ -15,6 +15,20 @@ pub struct Amd {
 }
 
 impl Amd {
+    /// Whether a geometry shader runs with NGG, and so needs no copy shader.
+    pub fn has_ngg_for(self, geometry: GeometryInfo, follows_tessellation: bool) -> bool {
+        // So many of the largest vertices fit one group's LDS.
+        const SURE_VERTICES: u32 = 96;
+        let GeometryInfo { invocations, max_vertices, .. } = geometry;
+        let may_need_split = invocations > 1 && invocations.saturating_mul(max_vertices) > SURE_VERTICES;
+        self.device.ngg && (!may_need_split || self.can_split_invocations(follows_tessellation))
+    }
+
+    /// Before GFX11 a group for each geometry invocation can hang the chip if the primitives come from the tessellator.
+    pub(crate) fn can_split_invocations(self, follows_tessellation: bool) -> bool {
+        !follows_tessellation || self.device.generation >= Generation::Gfx11
+    }
+
     /// How WMMA wants cooperative matrices, where the chip has it.
     pub fn tile_layout(self) -> Option<TileLayout> {
         let layout =

@@ -81,6 +81,10 @@ impl VertexStage<'_> {
         if !state.ngg {
             return Ok((shaded, group.lanes.into_iter().map(|lane| lane.corners).collect()));
         }
+        let splits = state.geometry.is_some_and(|geometry| geometry.splits_invocations);
+        if splits && state.tessellation.is_some() && waves[0].device.generation < Generation::Gfx11 {
+            return Err(Error::Setup("before GFX11, geometry invocations cannot be split after tessellation".into()));
+        }
         // From GFX11 the hardware can allocate for a passthrough shader by itself.
         let passes_through = state.geometry.is_none() && !state.primitive_id;
         let implied = (waves[0].device.generation >= Generation::Gfx11 && passes_through).then_some(exports);

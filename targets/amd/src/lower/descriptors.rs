@@ -94,7 +94,7 @@ impl Lowerer<'_> {
         program.push_constant_bytes = layout.map_or(info.push_constant_bytes, |layout| layout.push_constant_bytes);
         let bindings = self.setup.bindings(info);
         program.bindings = abi::place_bindings(&bindings, program.push_constant_bytes);
-        let has_rings = info.feeds == Some(Stage::Geometry) || info.stage == Stage::Geometry && !self.device.ngg;
+        let has_rings = info.feeds == Some(Stage::Geometry) || info.stage == Stage::Geometry && !self.abi.is_ngg();
         // The most that the stage could ask for.
         let mut system_values = match info.stage {
             Stage::Compute => 0,

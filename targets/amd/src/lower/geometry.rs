@@ -9,10 +9,12 @@ use super::geometry_rings::cut_strip;
 use super::lds::{is_below, lds_barrier, load_lds, padded_words, scaled, store_lds};
 use super::tessellation::shape;
 use super::vertex_outputs::export_primitive;
+use crate::Amd;
 use crate::abi::Argument;
 use crate::isa::Generation;
 use crate::isa::program::Geometry;
 use kiln_engine::ir::{GeometryInfo, Modifiers, Op, Shape};
+use kiln_engine::pipeline::Stage;
 use kiln_engine::{Error, Result, Shader, Value};
 use kiln_passes::build::{Builder, Variable};
 use kiln_passes::link::emitted_slots;
@@ -66,7 +68,10 @@ impl Lowerer<'_> {
         let mut lds_bytes = input_bytes;
         if self.abi.is_ngg() {
             let bytes = |invocations: u32| input_bytes + invocations * max_vertices * self.emitter.record_bytes();
-            state.splits_invocations = invocations > 1
+            let can_split =
+                Amd { device: self.device }.can_split_invocations(source.info.merged_with == Some(Stage::TessEval));
+            state.splits_invocations = can_split
+                && invocations > 1
                 && (invocations * max_vertices > MOST_OUTPUT_VERTICES || bytes(invocations) > LDS_TARGET);
             if !state.splits_invocations {
                 let most =

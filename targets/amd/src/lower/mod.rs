@@ -82,8 +82,13 @@ impl System for Lower {
 fn start_program(device: &'static Device, info: &Info, setup: &Setup) -> Result<Program> {
     let is_dispatched = matches!(info.stage, Stage::Compute | Stage::Task);
     let small = is_dispatched && info.workgroup_invocations() <= 32;
+    let ngg = match info.stage {
+        Stage::Geometry if info.is_copy_shader => false,
+        Stage::Geometry => Amd { device }.has_ngg_for(info.geometry, info.merged_with == Some(Stage::TessEval)),
+        stage => device.ngg && stage != Stage::TessControl,
+    };
     // The rings of a geometry shader without NGG are laid out for 64 lanes.
-    let has_choice = device.wave32 && (device.ngg || info.stage != Stage::Geometry);
+    let has_choice = device.wave32 && (ngg || info.stage != Stage::Geometry);
     let wanted = setup.required_wave_size(info.stage, if has_choice { &[32, 64] } else { &[64] })?.or(setup.wave_size);
     let wave_size = if has_choice { wanted.unwrap_or(if small { 32 } else { 64 }) } else { 64 };
     let wave_size = features::matrix_wave_size(device, info)?.unwrap_or(wave_size);
@@ -100,7 +105,7 @@ fn start_program(device: &'static Device, info: &Info, setup: &Setup) -> Result<
         Stage::Vertex | Stage::TessControl | Stage::TessEval | Stage::Geometry | Stage::Mesh => {
             check_arrangement(device, info)?;
             program::Stage::Vertex(program::Vertex {
-                ngg: device.ngg && info.stage != Stage::TessControl,
+                ngg,
                 tessellation: tessellation::modes(info)?,
                 feeds: info.feeds.map(|stage| match stage {
                     Stage::TessControl => program::Feeds::Hull,
@@ -135,7 +140,7 @@ fn check_arrangement(device: &Device, info: &Info) -> Result<()> {
     let follows = matches!(info.stage, Stage::TessControl | Stage::Geometry) && !info.is_copy_shader;
     let fits = info.merged_with.is_some() == (follows && device.merged_stages)
         && (info.feeds.is_none() || !device.merged_stages && matches!(info.stage, Stage::Vertex | Stage::TessEval))
-        && (!info.is_copy_shader || !device.ngg && info.stage == Stage::Geometry);
+        && (!info.is_copy_shader || !device.attribute_ring && info.stage == Stage::Geometry);
     if fits { Ok(()) } else { Err(Error::invalid(format_args!("the shader has not been linked for {device}"))) }
 }
 
