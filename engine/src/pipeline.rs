@@ -99,6 +99,8 @@ pub struct PipelineState {
     /// Zero and one both mean a single sample.
     pub samples: u32,
     pub sample_shading: bool,
+    /// The shading rate may make a fragment cover several pixels.
+    pub coarse_shading: bool,
     pub alpha_to_coverage: bool,
     /// Every colour that is not an integer gets an alpha of one, after alpha to coverage has read the shader's.
     pub alpha_to_one: bool,

@@ -12,6 +12,7 @@ const FRAGMENT_OUTPUT: u64 = 8;
 pub(super) const ALL_PARTS: u64 = 15;
 
 // `VkDynamicState`
+const DYNAMIC_SHADING_RATE: u32 = 1_000_226_000;
 const DYNAMIC_TOPOLOGY: u32 = 1_000_267_002;
 const DYNAMIC_VERTEX_INPUT: u32 = 1_000_352_000;
 const DYNAMIC_PATCH_SIZE: u32 = 1_000_377_000;
@@ -134,6 +135,8 @@ pub(super) fn apply(
     }
     if parts & (PRE_RASTERIZATION | FRAGMENT_SHADER) != 0 {
         state.view_mask = view_mask;
+        state.coarse_shading |=
+            dynamic.contains(&DYNAMIC_SHADING_RATE) || extension(&info.p_next, structure::SHADING_RATE).is_some();
     }
     if parts & (FRAGMENT_SHADER | FRAGMENT_OUTPUT) != 0 {
         state.unknown.samples |= dynamic.contains(&DYNAMIC_SAMPLES);

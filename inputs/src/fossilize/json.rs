@@ -177,6 +177,7 @@ pub(super) mod structure {
     pub const YCBCR_CONVERSION: u32 = 1_000_156_000;
     pub const DIVISORS: u32 = 1_000_190_001;
     pub const SUBGROUP_SIZE: u32 = 1_000_225_001;
+    pub const SHADING_RATE: u32 = 1_000_226_001;
     pub const ATTACHMENT_LOCATIONS: u32 = 1_000_232_001;
     pub const PROVOKING_VERTEX: u32 = 1_000_254_001;
     pub const LIBRARIES: u32 = 1_000_290_000;

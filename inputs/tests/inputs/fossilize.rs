@@ -115,6 +115,14 @@ fn recorded_state_is_kept() {
 }
 
 #[test]
+fn a_dynamic_shading_rate_may_be_coarse() {
+    let mut archive = Archive::new();
+    archive
+        .graphics(1, json!({"stages": [stage(1, 1), stage(16, 2)], "dynamicState": {"dynamicState": [1_000_226_000]}}));
+    assert!(archive.pipelines()[0].state.coarse_shading);
+}
+
+#[test]
 fn alpha_to_one_is_kept() {
     let mut archive = Archive::new();
     archive.graphics(1, json!({"stages": [stage(1, 1), stage(16, 2)], "multisampleState": {"alphaToOneEnable": 1}}));

@@ -2,11 +2,12 @@
 
 use super::Lowerer;
 use crate::abi::Argument;
-use crate::isa::Generation;
 use crate::isa::program::{Pixel, Stage, UserData};
+use crate::isa::{Generation, Hazard};
 use kiln_engine::Value;
-use kiln_engine::ir::{Builtin, Op, SystemValue, Type};
+use kiln_engine::ir::{Builtin, Derivative, Op, SystemValue, Type};
 use kiln_engine::pipeline;
+use kiln_engine::store::NewInst;
 use kiln_passes::build::Builder;
 
 /// Vulkan's limit on workgroups in y and z; x has all 32 bits.
@@ -127,7 +128,24 @@ impl Lowerer<'_> {
 
     fn frag_coord(&mut self, b: &mut Builder<'_>, component: u8) -> Value {
         let value = self.pixel_input(b, Pixel::POSITION_X << component.min(3));
-        if component == 3 { b.unary(Op::FRcp, value) } else { value }
+        match component {
+            2 if self.setup.state.coarse_shading && self.device.has_hazard(Hazard::CoarseFragmentDepth) => {
+                self.centred_depth(b, value)
+            }
+            3 => b.unary(Op::FRcp, value),
+            _ => value,
+        }
+    }
+
+    #[cold]
+    fn centred_depth(&mut self, b: &mut Builder<'_>, depth: Value) -> Value {
+        let across = NewInst::from(Op::Derivative).with(Derivative { vertical: false, fine: true });
+        let (slope, distance) = (b.value(across, Type::B32, &[depth]), b.float(Type::B32, 0.0625));
+        let moved = b.ternary(Op::FFma, slope, distance, depth);
+        let ancillary = self.pixel_input(b, Pixel::ANCILLARY);
+        let (rate, one) = (b.extract_bits(ancillary, 2, 2), b.uint(1));
+        let is_wide = b.compare(Op::IEq, rate, one);
+        b.select(is_wide, moved, depth)
     }
 
     fn local_id(&mut self, b: &mut Builder<'_>, axis: u8) -> Value {

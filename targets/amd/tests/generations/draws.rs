@@ -273,3 +273,15 @@ fn the_first_ngg_chips_start_all_waves_before_they_allocate() {
         }
     }
 }
+
+#[test]
+fn some_chips_correct_the_depth_of_a_coarse_fragment() {
+    let text = "stage frag\nb:\n%z:32 = system_value [builtin=FragCoord component=2]\nstore_output %z\nend";
+    for (target, coarse_shading, expected) in
+        [("gfx1030", true, "quad_perm"), ("gfx1030", false, "!quad_perm"), ("gfx1032", true, "!quad_perm")]
+    {
+        let state = PipelineState { coarse_shading, ..PipelineState::default() };
+        let program = compile(target, text, Setup { state, ..Setup::default() }).unwrap();
+        check_listing(target, &program, &[(target, expected)]);
+    }
+}

@@ -97,7 +97,7 @@ fn rule(hazard: Hazard) -> Rule {
         ValuReadSgpr => Staged(gfx11::valu_read_sgpr),
         DualSourceParity => Local(gfx11::dual_source_parity),
         DualOverwritesSource => Local(gfx11::dual_overwrites_source),
-        ScalarOffsetUnchecked | LsVgprInit | LdsMisaligned | NggFullyCulled => NotInCode,
+        ScalarOffsetUnchecked | LsVgprInit | LdsMisaligned | NggFullyCulled | CoarseFragmentDepth => NotInCode,
     }
 }
 

@@ -84,6 +84,8 @@ hazards! {
     NegativeUnalignedScratch Gfx10..=Gfx10_3,
     /// A fully culled NGG group must still export a primitive.
     NggFullyCulled Gfx10..=Gfx10,
+    /// The depth that a fragment two pixels wide is given lies a sixteenth of a fragment to its left.
+    CoarseFragmentDepth,
     /// `v_permlane` follows `v_cmpx`.
     VcmpxPermlane Gfx10..=Gfx10 | Gfx11..=Gfx12,
     /// `s_denorm_mode` follows a float memory atomic.
