@@ -229,7 +229,13 @@ impl Importer<'_> {
         let (shape, x) = self.floats(inst, FIRST)?;
         let exponents = self.integers(inst.word(FIRST + 1), shape.len)?;
         self.define_each(inst, shape, |ir, index| {
-            let exponent = resize(ir, exponents[index], exponents.scalar, Scalar::I32, true);
+            let mut exponent = exponents[index];
+            // The result is undefined for a huge exponent, but not for a hugely negative one.
+            if exponents.scalar == Scalar::I64 {
+                let least = ir.constant(Type::B64, i64::from(i16::MIN) as u64);
+                exponent = ir.binary(Op::IMax, exponent, least);
+            }
+            let exponent = resize(ir, exponent, exponents.scalar, Scalar::I32, true);
             ir.binary(Op::FLdexp, x[index], exponent)
         })
     }

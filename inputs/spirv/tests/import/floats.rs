@@ -27,3 +27,18 @@ fn modf_preserves_specials_where_it_must() {
         }
     }
 }
+
+#[test]
+fn ldexp_reads_all_of_a_64_bit_exponent() {
+    let ldexp = spirv::GlslStd450Op::Ldexp as u32;
+    for (low, expected) in [(0, 0f32), (-2i32 as u32, 0.75)] {
+        let declarations = "%float = OpTypeFloat 32; %three = OpConstant %float 3.0; %long = OpTypeInt 64 1
+            %halves = OpTypeVector %uint 2; %ones = OpConstant %uint 4294967295";
+        let code = format!(
+            "%both = OpCompositeConstruct %halves %x %ones; %exponent = OpBitcast %long %both
+            %out = OpExtInst %float %glsl {ldexp} %three %exponent; %bits = OpBitcast %uint %out; OpStore %second %bits"
+        );
+        let module = compute("%glsl = OpExtInstImport \"GLSL.std.450\"", declarations, &code);
+        assert_eq!(result(&module, low), expected.to_bits());
+    }
+}
