@@ -51,7 +51,11 @@ impl Results {
             match result.map_err(|failure| self.cause(failure)) {
                 Ok(pipeline) => variant.pipelines.push((name, pipeline)),
                 Err(cause) => {
-                    self.failures[cause].variants.push(name);
+                    let variants = &mut self.failures[cause].variants;
+                    // Stages that share a broken include fail alike.
+                    if variants.last() != Some(&name) {
+                        variants.push(name);
+                    }
                     self.incomplete.insert(key);
                 }
             }

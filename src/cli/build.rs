@@ -2,6 +2,7 @@
 
 use super::console::{self, complain, count};
 use super::{Fatal, Outcome, compiler_args, host, input_args};
+use ahash::AHashSet;
 use shaderkiln::batch::Failure;
 use shaderkiln::build::{Builder, Built, Failed, Manifest, Stamp};
 use shaderkiln::inputs::SourceOptions;
@@ -110,7 +111,8 @@ fn build(args: &Args, builder: Builder<'_>) -> Result<(Manifest, Built), Fatal> 
     built.warnings.iter().for_each(|warning| say(format!("warning: {warning}")));
     built.failures.iter().for_each(|failed| say(describe(failed, &manifest)));
     if !args.quiet {
-        let failed: usize = built.failures.iter().map(|failed| failed.variants.len()).sum();
+        // Each stage of a variant can fail for a cause of its own.
+        let failed = AHashSet::from_iter(built.failures.iter().flat_map(|failed| &failed.variants)).len();
         console::print(format_args!(
             "built {} in {:.3} s: {} changed, {} compiled{}",
             count(built.variants as u64, "variant"),

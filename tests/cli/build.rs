@@ -185,6 +185,19 @@ fn a_stage_that_fails_takes_the_linked_ones_with_it() {
 }
 
 #[test]
+fn a_variant_fails_once_however_many_of_its_stages_do() {
+    let project = project();
+    project.write("include/broken.glsl", "#error broken\n");
+    for text in ["#version 450\nvoid main() { broken }\n", "#version 450\n#include \"broken.glsl\"\n"] {
+        project.write("post/fill.vert", text);
+        project.write("post/fill.frag", text);
+        let run = project.run("build");
+        assert!(run.stdout.ends_with("; 1 failed\n"), "{}", run.stdout);
+        assert!(run.stderr.ends_with("in post/fill\n"), "{}", run.stderr);
+    }
+}
+
+#[test]
 fn an_edit_during_a_build_is_not_kept_once_it_is_undone() {
     let project = project();
     let manifest = Manifest::read(&project.path("kiln.toml")).unwrap();
