@@ -51,11 +51,7 @@ impl Results {
             match result.map_err(|failure| self.cause(failure)) {
                 Ok(pipeline) => variant.pipelines.push((name, pipeline)),
                 Err(cause) => {
-                    let variants = &mut self.failures[cause].variants;
-                    // Stages that share a broken include fail alike.
-                    if variants.last() != Some(&name) {
-                        variants.push(name);
-                    }
+                    self.failures[cause].variants.push(name);
                     self.incomplete.insert(key);
                 }
             }
@@ -84,6 +80,8 @@ impl Results {
                 pack.add(PackedShader { name, ..shader });
             }
         }
+        // Stages of one variant can fail alike, as when they share a broken include.
+        self.failures.iter_mut().for_each(|failed| failed.variants.dedup());
         let variants = self.variants.into_iter().filter(|(key, _)| !self.incomplete.contains(key)).collect();
         let state = State { includes: self.includes.list, variants, ..State::default() };
         Ok(Assembled { store: store.into_bytes(), pack: pack.finish(), state, failures: self.failures })
