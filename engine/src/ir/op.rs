@@ -320,7 +320,7 @@ ops! {
     ReadLane "read_lane" 2 1 REMOVABLE | UNIFORM;
     Shuffle "shuffle" 2 3 REMOVABLE | ABSTRACT;
     /// Bits `2i + 1` and `2i` of the immediate name the lane that lane `i` of each quad reads.
-    QuadSwizzle "quad_swizzle" 1 1 REMOVABLE | QUAD: u64;
+    QuadSwizzle "quad_swizzle" 1 1 REMOVABLE | QUAD | ABSTRACT: u64;
     /// Takes any value but a Boolean.
     Reduce "reduce" 1 10 REMOVABLE | ABSTRACT: Reduction;
     /// Adds the product of two 16 x 16 tiles to a third. Takes the words of the sum and then of each factor, as

@@ -46,6 +46,9 @@ impl Importer<'_> {
             ExtInst | ExtInstWithForwardRefsKHR => match self.module.id(inst.word(2))?.kind {
                 Kind::GlslInstructions => self.glsl(inst),
                 Kind::NonSemanticInstructions => Ok(()),
+                set @ (Kind::BallotInstructions | Kind::GcnInstructions | Kind::TrinaryInstructions) => {
+                    self.amd_instruction(inst, set)
+                }
                 Kind::OtherInstructions => {
                     let import = self.declaration(inst.word(2))?;
                     Err(unsupported!("the instruction set {}", import.text(1)))
@@ -126,6 +129,7 @@ impl Importer<'_> {
             FAdd => self.float_binary(inst, 2, Op::FAdd),
             FMul => self.float_binary(inst, 2, Op::FMul),
             FDiv => self.float_binary(inst, 2, Op::FDiv),
+            FmaKHR => self.fused_multiply_add(inst),
             FSub => self.subtract_floats(inst),
             FNegate => self.change_sign(inst, 2, Op::FNeg),
             FMod => self.float_remainder(inst, Op::FFloor),

@@ -40,6 +40,31 @@ struct Request {
 
 impl Importer<'_> {
     pub fn image_instruction(&mut self, inst: Instruction<'_>) -> Result<()> {
+        let is_write = inst.is(Spv::ImageWrite);
+        match self.use_image(inst) {
+            // Optimisers leave such uses on paths that never run.
+            Err(_) if self.is_undefined_handle(inst.word(if is_write { 0 } else { 2 })) => {
+                if is_write {
+                    Ok(())
+                } else {
+                    self.undef(inst)
+                }
+            }
+            result => result,
+        }
+    }
+
+    /// Whether the operand is an image, or one with a sampler, that names no binding.
+    #[cold]
+    fn is_undefined_handle(&mut self, id: u32) -> bool {
+        let is_image = self.run(id).is_ok_and(|run| self.tables.types.image(run.ty).is_ok());
+        is_image
+            && self
+                .vector(id)
+                .is_ok_and(|handle| handle.iter().step_by(2).any(|&root| self.ir.shader.producer(root) == Op::Undef))
+    }
+
+    fn use_image(&mut self, inst: Instruction<'_>) -> Result<()> {
         use Spv::*;
         match inst.op() {
             SampledImage => {

@@ -38,6 +38,7 @@ macro_rules! by_opcode {
     }};
 }
 
+mod amd_sets;
 mod composite;
 mod constants;
 mod control;

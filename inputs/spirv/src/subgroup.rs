@@ -9,7 +9,15 @@ use kiln_engine::pipeline::Stage;
 use kiln_engine::store::NewInst;
 use kiln_engine::{Result, Value};
 use kiln_passes::build::Builder;
-use spirv::{GroupOperation, Op as Spv};
+use spirv::{GroupOperation, Op as Spv, Scope};
+
+/// The ranges of instructions whose first operand is a scope.
+const SCOPED: [(Spv, Spv); 4] = [
+    (Spv::GroupNonUniformElect, Spv::GroupNonUniformQuadSwap),
+    (Spv::GroupNonUniformRotateKHR, Spv::GroupNonUniformRotateKHR),
+    (Spv::GroupAll, Spv::GroupSMax),
+    (Spv::GroupIAddNonUniformAMD, Spv::GroupSMaxNonUniformAMD),
+];
 
 fn vote(ir: &mut Builder<'_>, condition: Value, needs_all: bool) -> Value {
     if !needs_all {
@@ -20,7 +28,7 @@ fn vote(ir: &mut Builder<'_>, condition: Value, needs_all: bool) -> Value {
     ir.unary(Op::Not, any_fails)
 }
 
-fn move_between_lanes(ir: &mut Builder<'_>, vector: Vector, inst: NewInst, lane: Option<Value>) -> Vector {
+pub fn move_between_lanes(ir: &mut Builder<'_>, vector: Vector, inst: NewInst, lane: Option<Value>) -> Vector {
     let mut words = to_words(ir, vector.scalar, &vector);
     for word in &mut words {
         *word = ir.value(inst, Type::B32, &[*word, lane.unwrap_or_default()][..1 + usize::from(lane.is_some())]);
@@ -28,7 +36,7 @@ fn move_between_lanes(ir: &mut Builder<'_>, vector: Vector, inst: NewInst, lane:
     Vector::from_fn(vector.scalar, vector.len(), |index| from_words(ir, vector.scalar, &words, index))
 }
 
-fn has_bit(ir: &mut Builder<'_>, mask: Value, index: Value) -> Value {
+pub fn has_bit(ir: &mut Builder<'_>, mask: Value, index: Value) -> Value {
     let shifted = ir.binary(Op::UShr, mask, index);
     let low = ir.convert(Op::Low, Type::B32, shifted);
     let bit = ir.with_uint(Op::And, low, 1);
@@ -65,19 +73,19 @@ fn reduce_op(op: Spv) -> Option<(ReduceOp, ScalarTest)> {
     use Spv::*;
     let is_boolean = |scalar| scalar == Scalar::Bool;
     Some(match op {
-        GroupNonUniformIAdd => (ReduceOp::IAdd, Scalar::is_integer),
+        GroupNonUniformIAdd | GroupIAdd | GroupIAddNonUniformAMD => (ReduceOp::IAdd, Scalar::is_integer),
         GroupNonUniformIMul => (ReduceOp::IMul, Scalar::is_integer),
-        GroupNonUniformSMin => (ReduceOp::IMin, Scalar::is_integer),
-        GroupNonUniformSMax => (ReduceOp::IMax, Scalar::is_integer),
-        GroupNonUniformUMin => (ReduceOp::UMin, Scalar::is_integer),
-        GroupNonUniformUMax => (ReduceOp::UMax, Scalar::is_integer),
+        GroupNonUniformSMin | GroupSMin | GroupSMinNonUniformAMD => (ReduceOp::IMin, Scalar::is_integer),
+        GroupNonUniformSMax | GroupSMax | GroupSMaxNonUniformAMD => (ReduceOp::IMax, Scalar::is_integer),
+        GroupNonUniformUMin | GroupUMin | GroupUMinNonUniformAMD => (ReduceOp::UMin, Scalar::is_integer),
+        GroupNonUniformUMax | GroupUMax | GroupUMaxNonUniformAMD => (ReduceOp::UMax, Scalar::is_integer),
         GroupNonUniformBitwiseAnd => (ReduceOp::And, Scalar::is_integer),
         GroupNonUniformBitwiseOr => (ReduceOp::Or, Scalar::is_integer),
         GroupNonUniformBitwiseXor => (ReduceOp::Xor, Scalar::is_integer),
-        GroupNonUniformFAdd => (ReduceOp::FAdd, Scalar::is_float),
+        GroupNonUniformFAdd | GroupFAdd | GroupFAddNonUniformAMD => (ReduceOp::FAdd, Scalar::is_float),
         GroupNonUniformFMul => (ReduceOp::FMul, Scalar::is_float),
-        GroupNonUniformFMin => (ReduceOp::FMin, Scalar::is_float),
-        GroupNonUniformFMax => (ReduceOp::FMax, Scalar::is_float),
+        GroupNonUniformFMin | GroupFMin | GroupFMinNonUniformAMD => (ReduceOp::FMin, Scalar::is_float),
+        GroupNonUniformFMax | GroupFMax | GroupFMaxNonUniformAMD => (ReduceOp::FMax, Scalar::is_float),
         GroupNonUniformLogicalAnd => (ReduceOp::And, is_boolean),
         GroupNonUniformLogicalOr => (ReduceOp::Or, is_boolean),
         GroupNonUniformLogicalXor => (ReduceOp::Xor, is_boolean),
@@ -99,15 +107,16 @@ impl Importer<'_> {
     pub fn subgroup_instruction(&mut self, inst: Instruction<'_>) -> Result<()> {
         use Spv::*;
         let op = inst.op();
-        // The instructions of the older extensions and the quad votes take no scope.
-        let has_scope = (GroupNonUniformElect as u16..=GroupNonUniformQuadSwap as u16).contains(&inst.opcode())
-            || op == GroupNonUniformRotateKHR;
+        let has_scope = SCOPED.iter().any(|&(first, last)| (first as u16..=last as u16).contains(&inst.opcode()));
+        if has_scope && self.literal(inst.word(2))? != Scope::Subgroup as u32 {
+            return Err(unsupported!("{} over more or less than a subgroup", inst.name()));
+        }
         let first = 2 + usize::from(has_scope);
         let result = match op {
             GroupNonUniformElect => self.ir.value(Op::Elect, Type::BOOL, &[]),
-            GroupNonUniformAll | SubgroupAllKHR | GroupNonUniformAny | SubgroupAnyKHR => {
+            GroupNonUniformAll | SubgroupAllKHR | GroupAll | GroupNonUniformAny | SubgroupAnyKHR | GroupAny => {
                 let condition = self.scalar_of(inst.word(first), Scalar::Bool)?;
-                vote(&mut self.ir, condition, matches!(op, GroupNonUniformAll | SubgroupAllKHR))
+                vote(&mut self.ir, condition, matches!(op, GroupNonUniformAll | SubgroupAllKHR | GroupAll))
             }
             GroupNonUniformQuadAllKHR | GroupNonUniformQuadAnyKHR => self.quad_vote(inst)?,
             GroupNonUniformAllEqual | SubgroupAllEqualKHR => self.all_equal(inst.word(first))?,
@@ -136,6 +145,7 @@ impl Importer<'_> {
                 )
             }
             GroupNonUniformBroadcast
+            | GroupBroadcast
             | GroupNonUniformBroadcastFirst
             | SubgroupReadInvocationKHR
             | SubgroupFirstInvocationKHR
@@ -230,7 +240,7 @@ impl Importer<'_> {
         let (operand, own) = (self.uint(inst.word(first))?, self.system_value(Builtin::LaneId, 0));
         let swizzle = |pattern: u64| Ok((NewInst::from(Op::QuadSwizzle).with(pattern), None));
         let lane = match (op, self.ir.as_constant(operand)) {
-            (GroupNonUniformBroadcast | SubgroupReadInvocationKHR, _) => {
+            (GroupNonUniformBroadcast | GroupBroadcast | SubgroupReadInvocationKHR, _) => {
                 return Ok((Op::ReadLane.into(), Some(operand)));
             }
             (GroupNonUniformQuadBroadcast, Some(lane)) => return swizzle(lane % 4 * 0b01_01_01_01),

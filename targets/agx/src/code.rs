@@ -107,3 +107,11 @@ pub(crate) fn instruction_inline(shader: &Shader, inst: Inst, op: isa::Op, place
     }
     instruction
 }
+
+/// One shuffle does a `quad_swizzle` that reads one thread, or that flips bits of each thread's index. Gives that thread or
+/// those bits, and whether it flips.
+pub(crate) fn quad_shuffle(pattern: u64) -> Option<(u32, bool)> {
+    let (index, repeated) = (pattern as u32 & 3, (pattern & 3) * 0x55);
+    let flips = pattern ^ 0b11_10_01_00 == repeated;
+    (flips || pattern == repeated).then_some((index, flips))
+}

@@ -25,7 +25,7 @@ impl Importer<'_> {
 
     /// Applies a function to each component of `N` operands that have the result's type.
     #[inline(never)]
-    pub(super) fn map_floats<const N: usize>(
+    pub fn map_floats<const N: usize>(
         &mut self,
         inst: Instruction<'_>,
         first: usize,
@@ -82,6 +82,11 @@ impl Importer<'_> {
 
     pub fn float_binary(&mut self, inst: Instruction<'_>, first: usize, op: Op) -> Result<()> {
         self.map_floats(inst, first, |ir, [a, b]| ir.binary(op, a, b))
+    }
+
+    /// Unlike GLSL's `Fma`, it always rounds once.
+    pub fn fused_multiply_add(&mut self, inst: Instruction<'_>) -> Result<()> {
+        self.map_floats(inst, 2, |ir, three| ir.arithmetic(Op::FFma, ir.ty(three[0]), three, Modifiers::EXACT))
     }
 
     pub fn subtract_floats(&mut self, inst: Instruction<'_>) -> Result<()> {

@@ -106,7 +106,10 @@ impl Module<'_> {
             EntryPoint => lists.push(List::EntryPoints, position),
             ExecutionMode | ExecutionModeId => lists.push(List::ExecutionModes, position),
             String => _ = self.declare(inst.word(0), Kind::String, position)?,
-            ExtInstImport => _ = self.declare(inst.word(0), instruction_set(inst), position)?,
+            ExtInstImport => {
+                let set = self.declare(inst.word(0), instruction_set(inst), position)?.kind;
+                self.facts.ends_killed_lanes |= set == Kind::BallotInstructions;
+            }
             DecorateId => self.index_decoration(inst)?,
             GroupDecorate => {
                 inst.words_from(1).iter().try_for_each(|&target| self.apply_group(inst.word(0), target, NONE))?;
@@ -139,6 +142,7 @@ impl Module<'_> {
             capability,
             Capability::PhysicalStorageBufferAddresses
                 | Capability::DemoteToHelperInvocation
+                | Capability::Groups
                 | Capability::GroupNonUniform
                 | Capability::GroupNonUniformVote
                 | Capability::GroupNonUniformArithmetic
@@ -195,13 +199,18 @@ impl Module<'_> {
     }
 }
 
+/// By the start of their names.
+const INSTRUCTION_SETS: [(&str, Kind); 7] = [
+    ("GLSL.std.450", Kind::GlslInstructions),
+    ("NonSemantic.", Kind::NonSemanticInstructions),
+    ("OpenCL.DebugInfo", Kind::NonSemanticInstructions),
+    ("DebugInfo", Kind::NonSemanticInstructions),
+    ("SPV_AMD_shader_ballot", Kind::BallotInstructions),
+    ("SPV_AMD_gcn_shader", Kind::GcnInstructions),
+    ("SPV_AMD_shader_trinary_minmax", Kind::TrinaryInstructions),
+];
+
 fn instruction_set(import: Instruction<'_>) -> Kind {
-    let starts_with = |prefix: &str| import.starts_with(1, prefix.as_bytes());
-    if starts_with("GLSL.std.450") {
-        Kind::GlslInstructions
-    } else if ["NonSemantic.", "OpenCL.DebugInfo", "DebugInfo"].into_iter().any(starts_with) {
-        Kind::NonSemanticInstructions
-    } else {
-        Kind::OtherInstructions
-    }
+    let known = INSTRUCTION_SETS.iter().find(|(prefix, _)| import.starts_with(1, prefix.as_bytes()));
+    known.map_or(Kind::OtherInstructions, |&(_, kind)| kind)
 }

@@ -49,6 +49,9 @@ pub enum Kind {
     /// `data` is its index in `Info::files` plus one, once it has one.
     String,
     GlslInstructions,
+    BallotInstructions,
+    GcnInstructions,
+    TrinaryInstructions,
     NonSemanticInstructions,
     OtherInstructions,
 }

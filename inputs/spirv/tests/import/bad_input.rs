@@ -49,6 +49,8 @@ fn unsupported_features_are_named() {
         ("RayQueryKHR", "ray queries"),
         ("DescriptorHeapEXT", "descriptor heaps"),
         ("UntypedPointersKHR", "untyped pointers"),
+        ("LongVectorEXT", "long vectors"),
+        ("Shader64BitIndexingEXT", "64-bit indices"),
         ("Float8EXT", "8-bit floats"),
         ("GeometryShaderPassthroughNV", "passthrough geometry shaders"),
         ("SampleMaskOverrideCoverageNV", "override the coverage"),
@@ -69,6 +71,7 @@ fn bad_code_is_named_with_its_place() {
     refuses(code("%plain = OpVariable %uint Function"), Invalid, "not a pointer type");
     refuses(code("%again = OpFunctionCall %void %main"), Invalid, "calls itself");
     refuses(code("OpBranch %circle; %circle = OpLabel; OpBranch %circle; %end = OpLabel"), Invalid, "not structured");
+    refuses(code("%sum = OpGroupIAdd %uint %2 0 %x"), Unsupported, "more or less than a subgroup");
     refuses(code("OpBeginInvocationInterlockEXT"), Unsupported, "OpBeginInvocationInterlockEXT");
 }
 

@@ -42,3 +42,11 @@ fn ldexp_reads_all_of_a_64_bit_exponent() {
         assert_eq!(result(&module, low), expected.to_bits());
     }
 }
+
+#[test]
+fn the_core_fma_rounds_once() {
+    let code = "%square = OpFMul %float %in %in; %minus = OpFNegate %float %square
+        %out = OpFmaKHR %float %in %in %minus";
+    let input = 1.0 + f32::EPSILON;
+    assert_eq!(apply("", code, input), (f32::EPSILON * f32::EPSILON).to_bits());
+}

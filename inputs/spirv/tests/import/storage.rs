@@ -187,3 +187,13 @@ fn invariant_outputs_and_no_contraction_are_exact() {
     assert_eq!(exact(VERTEX), [4, 0]);
     assert_eq!(exact(&VERTEX.replace("%position Invariant", "%sum NoContraction")), [0, 1]);
 }
+
+#[test]
+fn an_undefined_image_is_neither_read_nor_written() {
+    let declarations =
+        "%image = OpTypeImage %uint 0 0 0 0 2 0; %texel = OpTypeVector %uint 4; %nothing = OpUndef %image";
+    let code = "%read = OpImageRead %texel %nothing %x; OpImageWrite %nothing %x %read; OpStore %second %x";
+    let shader = compute("", declarations, code);
+    assert!(all(&shader, Op::Descriptor).iter().all(|&inst| shader.ty(shader.result(inst)) != Type::B256));
+    assert_eq!(result(&shader, 7), 7);
+}

@@ -1,7 +1,7 @@
 //! Operations across the 32 threads of a SIMD group.
 
 use super::read_special;
-use crate::code::native;
+use crate::code::{native, quad_shuffle};
 use crate::isa::{self, Control, Field, device, special};
 use kiln_engine::Value;
 use kiln_engine::ir::*;
@@ -45,8 +45,20 @@ pub(super) fn lower(b: &mut Builder<'_>, inst: NewInst, ty: Type, operands: &[Va
             b.unary(Op::BitCount, lower)
         }
         Op::Shuffle => shuffle(b, operands[0], operands[1]),
+        Op::QuadSwizzle if quad_shuffle(inst.immediate).is_none() => swizzle_by_broadcasts(b, inst, operands[0]),
         _ => b.value(inst, ty, operands),
     }
+}
+
+fn swizzle_by_broadcasts(b: &mut Builder<'_>, inst: NewInst, value: Value) -> Value {
+    let own = lane_id(b);
+    let place = b.with_uint(Op::And, own, 3);
+    (0..4).fold(Value::NONE, |result, thread| {
+        let fetched = b.value(inst.with((inst.immediate >> (2 * thread) & 3) * 0x55), Type::B32, &[value]);
+        let thread = b.uint(thread);
+        let wanted = b.compare(Op::IEq, place, thread);
+        if result.is_some() { b.select(wanted, fetched, result) } else { fetched }
+    })
 }
 
 fn shuffle(b: &mut Builder<'_>, value: Value, source: Value) -> Value {

@@ -76,9 +76,7 @@ impl Selector<'_> {
             }
             Op::ReadLane => (self.small(second), Field::Wide.is(1)),
             Op::QuadSwizzle => {
-                let pattern = self.mid.immediate::<u64>(inst) as u32;
-                let (index, flips) = (pattern & 3, pattern ^ 0b11_10_01_00 == (pattern & 3) * 0x55);
-                (flips || pattern == index * 0x55).then_some(())?;
+                let (index, flips) = crate::code::quad_shuffle(self.mid.immediate(inst))?;
                 (self.immediate(index), Field::Shuffle.is(flips.into()))
             }
             _ => return None,
