@@ -1,13 +1,14 @@
 //! Finds which values are the same in all active lanes, and which branches and loops the lanes may take apart.
 //!
-//! Needs structured SSA. Fills `Uniformity`, and `Weight`, which spreads the same way. It sets or clears `Modifiers::DIVERGENT` on every marker. One forward
-//! walk assumes that values on back edges are uniform, and notes inside loops what rests on which value. A value that
-//! turns out divergent then takes its dependents along, each of them once.
+//! Needs structured SSA and `Uses`. Fills `Uniformity`, and `Weight`, which spreads the same way. It sets or clears
+//! `Modifiers::DIVERGENT` on every marker. One forward walk assumes that values on back edges are uniform, and notes inside
+//! loops what rests on which value. A value that turns out divergent then takes its dependents along, each of them once.
 
 use crate::dead_code::break_blocks;
 use kiln_engine::ir::*;
 use kiln_engine::store::{Code, ValueTable};
 use kiln_engine::{Block, Inst, Result, Shader, System, Value};
+use std::hint::select_unpredictable;
 
 pub struct FindUniformity;
 
@@ -32,7 +33,7 @@ pub struct UniformityScratch {
 
 impl System for FindUniformity {
     const NAME: &'static str = "uniformity";
-    type Query<'a> = (&'a Code, &'a mut Modifiers, &'a mut Uniformity, &'a mut Weight);
+    type Query<'a> = (&'a Code, &'a Uses, &'a mut Modifiers, &'a mut Uniformity, &'a mut Weight);
     type Scratch = UniformityScratch;
 
     fn run(&self, shader: &mut Shader, scratch: &mut UniformityScratch, _: &mut Shader) -> Result<()> {
@@ -65,6 +66,10 @@ const DIVERGES: u8 = 1;
 const HEAVY: u8 = 2;
 /// Only in `RULES`: the immediate decides.
 const DEPENDS: u8 = 4;
+/// One in the count of a light value's shared leaves: the divergent values with several users that its expression reads.
+const LEAF: u8 = 8;
+/// Such leaves stay where they are, so an expression with more would hold more registers for being computed late.
+const MOST_LEAVES: u8 = 3;
 
 /// Its operands are there for the whole shader, or nearly.
 pub(crate) const fn is_cheap_root(op: Op, is_uniform: bool) -> bool {
@@ -92,6 +97,14 @@ fn marks_of(shader: &Shader, inst: Inst, operands: u8) -> u8 {
         DEPENDS => HEAVY | (DIVERGES * u8::from(diverges_by_immediate(shader, inst, operands & DIVERGES != 0))),
         marks => marks,
     }
+}
+
+/// Adds to a result's marks the shared leaves that it brings to a user, or its weight if there are too many.
+#[inline(always)]
+fn with_shared_leaves(shader: &Shader, (inst, result): (Inst, Value), own: u8, [a, b, c]: [u8; 3]) -> u8 {
+    let leaves = (a / LEAF + b / LEAF + c / LEAF) * u8::from(shader.op(inst).is(Traits::ARITHMETIC));
+    let brought = select_unpredictable(shader.use_count(result) == 1, leaves.min(MOST_LEAVES), own & DIVERGES);
+    own | (brought * LEAF) | (HEAVY * u8::from(leaves > MOST_LEAVES))
 }
 
 #[inline]
@@ -124,7 +137,7 @@ impl UniformityScratch {
             let own;
             if let Some(([a, b, c], result)) = shader.short_form(inst) {
                 own = marks_of(shader, inst, marks[a] | marks[b] | marks[c]);
-                marks[result] = own;
+                marks[result] = with_shared_leaves(shader, (inst, result), own, [marks[a], marks[b], marks[c]]);
             } else if shader.get_ref::<Results>(inst).0.is_empty() {
                 continue;
             } else {

@@ -285,7 +285,8 @@ pub enum Uniformity {
 /// What computing a value late would keep alive. It is filled along with `Uniformity`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Weight {
-    /// It follows from constants, inputs, descriptors and uniform loads of invariant memory alone.
+    /// It follows from constants, inputs, descriptors and uniform loads of invariant memory alone, by way of few
+    /// values that others share.
     Light,
     #[default]
     Heavy,
