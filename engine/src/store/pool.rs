@@ -10,6 +10,8 @@ use std::ptr::NonNull;
 
 const KINDS: usize = 3;
 const FIRST_ROWS: [u32; KINDS] = [128, 192, 16];
+/// hecs doubles its columns by itself. Filling them in steps keeps each batch in cache, and leaves the rest untouched.
+const MOST_SPAWNED: u32 = 1024;
 /// A guess at a size is trusted only this far.
 const MOST_EXPECTED: usize = 1 << 14;
 
@@ -42,7 +44,7 @@ impl Rows {
     #[cold]
     #[inline(never)]
     fn grow(&mut self, kind: usize) {
-        self.grow_to(kind, 2 * self.capacity[kind]);
+        self.grow_to(kind, self.capacity[kind] + self.capacity[kind].min(MOST_SPAWNED));
     }
 
     fn grow_to(&mut self, kind: usize, capacity: u32) {
