@@ -4,6 +4,7 @@
 mod amd_sets;
 mod cases;
 mod command;
+mod derivatives;
 mod matrices;
 #[cfg(feature = "oracles")]
 mod oracles;

@@ -1,5 +1,6 @@
 //! The entry point and its execution modes.
 
+use crate::derivative_groups::DerivativeGroup;
 use crate::importer::Importer;
 use crate::limits;
 use crate::module::{Instruction, List, Module};
@@ -20,6 +21,7 @@ pub struct EntryPoint<'a> {
     pub interface: &'a [u32],
     /// Halves must be rounded to the nearest, where otherwise any rounding will do.
     pub rounds_halves_to_even: bool,
+    pub derivative_group: Option<DerivativeGroup>,
 }
 
 fn stage_of(model: u32) -> Option<Stage> {
@@ -110,7 +112,8 @@ impl<'a> EntryPoint<'a> {
         }
         info.stage = source.stage;
         let interface = inst.after_string(2);
-        let mut entry = EntryPoint { function: inst.word(1), interface, rounds_halves_to_even: false };
+        let mut entry =
+            EntryPoint { function: inst.word(1), interface, rounds_halves_to_even: false, derivative_group: None };
         for (mode, inst) in modes(module, &source.spirv, entry.function) {
             entry.apply_mode(mode, inst.word(2), info)?;
         }
@@ -148,6 +151,12 @@ impl<'a> EntryPoint<'a> {
             RoundingModeRTZ => *toward_zero = true,
             RoundingModeRTE => self.rounds_halves_to_even |= operand == 16,
             PostDepthCoverage => info.fragment.post_depth_coverage = true,
+            DerivativeGroupLinearKHR if info.stage.has_workgroups() => {
+                self.derivative_group = Some(DerivativeGroup::Row)
+            }
+            DerivativeGroupQuadsKHR if info.stage.has_workgroups() => {
+                self.derivative_group = Some(DerivativeGroup::Square)
+            }
             Xfb => return Err(unsupported!("transform feedback")),
             _ if info.stage == Stage::Geometry => apply_geometry_mode(mode, operand, &mut info.geometry),
             _ if info.stage == Stage::Mesh => apply_mesh_mode(mode, operand, &mut info.mesh),
@@ -194,6 +203,7 @@ impl Importer<'_> {
         }
         ensure!(!size.contains(&0), "the workgroup size is missing or zero");
         self.ir.info().workgroup_size = size;
-        limits::WORKGROUP_INVOCATIONS.check(self.ir.info().workgroup_invocations() as usize)
+        limits::WORKGROUP_INVOCATIONS.check(self.ir.info().workgroup_invocations() as usize)?;
+        self.check_derivative_groups()
     }
 }

@@ -243,7 +243,7 @@ impl Importer<'_> {
         let has_level = request.operands.lod.is_some() || request.operands.gradient_x[0].is_some();
         ensure!(is_gather || has_level != is_implicit, "the level of detail is missing or not allowed");
         if is_implicit {
-            self.expect_stage(Stage::Fragment, "sampling with an implicit level")?;
+            self.expect_derivatives("sampling with an implicit level")?;
         }
         let op = if is_implicit { Op::ImageSample } else { Op::ImageRead };
         let results = match request.offsets {
@@ -352,7 +352,7 @@ impl Importer<'_> {
         let axes = request.access.dimensions();
         let (op, count) = match query {
             ImageOp::Lod => {
-                self.expect_stage(Stage::Fragment, "a query of the level of detail")?;
+                self.expect_derivatives("a query of the level of detail")?;
                 self.read_numbers(inst.word(3), true, &mut request.operands.coordinates[..axes])?;
                 (Op::ImageSample, 2)
             }

@@ -43,6 +43,7 @@ mod composite;
 mod constants;
 mod control;
 mod cooperative;
+mod derivative_groups;
 mod dispatch;
 mod entry;
 mod image;

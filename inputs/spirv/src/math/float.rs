@@ -5,7 +5,6 @@ use crate::importer::{Importer, Run, Shape, Vector};
 use crate::module::Instruction;
 use crate::types::{Class, Scalar};
 use kiln_engine::ir::{Derivative, Modifiers, Op, Type};
-use kiln_engine::pipeline::Stage;
 use kiln_engine::store::NewInst;
 use kiln_engine::{Result, Value};
 use kiln_passes::build::Builder;
@@ -143,7 +142,7 @@ impl Importer<'_> {
     }
 
     pub fn derivative(&mut self, inst: Instruction<'_>) -> Result<()> {
-        self.expect_stage(Stage::Fragment, "a derivative")?;
+        self.expect_derivatives("a derivative")?;
         ensure!(self.shape(inst)?.scalar != Scalar::F64, "64-bit floats have no derivatives");
         let op = inst.op();
         let fine = matches!(op, Spv::DPdxFine | Spv::DPdyFine | Spv::FwidthFine);

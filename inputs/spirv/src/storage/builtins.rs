@@ -133,7 +133,7 @@ impl Importer<'_> {
         self.check_builtin(builtin, port, stages, scalar, len)?;
         let component = port.varying.slot as u8;
         Ok(match (source, builtin) {
-            (Source::System(builtin), _) => self.system_value(builtin, component),
+            (Source::System(builtin), _) => self.dealt_value(builtin, component),
             (Source::Varying(first), _) => {
                 port.varying = Varying { slot: self.builtin_slot(builtin, port, first), ..port.varying };
                 self.load_varying(port, at)
@@ -148,7 +148,7 @@ impl Importer<'_> {
             (_, BuiltIn::WorkgroupSize) => self.ir.uint(self.ir.shader.info.workgroup_size[usize::from(component)]),
             (_, BuiltIn::GlobalInvocationId) => {
                 let group = self.system_value(Builtin::WorkgroupId, component);
-                let local = self.system_value(Builtin::LocalInvocationId, component);
+                let local = self.dealt_value(Builtin::LocalInvocationId, component);
                 let size = self.ir.info().workgroup_size[usize::from(component)];
                 let first = self.ir.with_uint(Op::IMul, group, size);
                 self.ir.binary(Op::IAdd, first, local)

@@ -207,6 +207,9 @@ impl Lowering for Lowerer<'_> {
             let is_wide = |value: Value| source.ty(value) == Type::B64;
             let is_double = match source.op(inst) {
                 op if op.is(Traits::ARITHMETIC) && !has_wide => continue,
+                Op::Derivative | Op::ImageSample if source.info.stage != Stage::Fragment => {
+                    return Err(lacks("derivatives outside fragment shaders"));
+                }
                 Op::IToF | Op::UToF => is_wide(source.result(inst)),
                 Op::FToI | Op::FToU => is_wide(source.operand(inst, 0)),
                 op if op.is(Traits::FLOAT) => is_wide(source.operand(inst, 0)) || is_wide(source.result(inst)),
