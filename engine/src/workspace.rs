@@ -87,7 +87,7 @@ impl Workspace {
     }
 }
 
-/// Pools double from 128 instructions on.
+/// Each class holds pools up to twice as large as the last, from 128 instructions on.
 fn size_class(instructions: usize) -> usize {
     (instructions.div_ceil(128).next_power_of_two().ilog2() as usize).min(LARGE)
 }
